@@ -1,0 +1,94 @@
+"""The `cond-attention` command: its arguments, and how its errors reach the user."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cond_attention import __version__
+from cond_attention.errors import InputError
+
+_MODEL = "a workdir (its best checkpoint) or an exported folder"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="cond-attention",
+        description="Read a sequence out of an image, and show where the model looked.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+
+    train = command(
+        "train",
+        "Prepare the data, train or resume, score the best checkpoint and draw its attention.",
+        "--config.KEY=VALUE sets any config key, such as --config.data.path=FOLDER.",
+    )
+    train.add_argument(
+        "--config", required=True, metavar="NAME_OR_FILE[:small]", help="such as demo or reader"
+    )
+    train.add_argument("--workdir", metavar="DIR", help="default: runs/NAME")
+
+    evaluate = command("eval", "Score a model on a whole split.")
+    evaluate.add_argument("model", metavar="MODEL", help=_MODEL)
+    evaluate.add_argument("--data", metavar="PATH", help="default: the model's own data set")
+    evaluate.add_argument("--split", default="test", help="train, validation or test (default)")
+    evaluate.add_argument("--results", metavar="FILE", help="write every prediction here, as JSON")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+
+    predict = command("predict", "Read images.")
+    predict.add_argument("model", metavar="MODEL", help=_MODEL)
+    predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
+    predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
+    predict.add_argument("--json", action="store_true", help="print one JSON object an image")
+
+    export = command("export", "Write a model's weights, config and vocabulary to a new folder.")
+    export.add_argument("model", metavar="MODEL", help=_MODEL)
+    export.add_argument("out_dir", metavar="OUT_DIR")
+    return parser
+
+
+def _split_overrides(argv: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """Takes out `--config.KEY=VALUE` and `--config.KEY VALUE`. A bare key means True."""
+    words, rest, overrides = list(argv), [], []
+    while words:
+        word = words.pop(0)
+        if word.startswith("--config.") and argv[0] == "train":
+            key, equals, value = word.removeprefix("--config.").partition("=")
+            if not equals:
+                value = words.pop(0) if words and not words[0].startswith("--") else "True"
+            overrides.append((key, value))
+        else:
+            rest.append(word)
+    return rest, overrides
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        rest, overrides = _split_overrides(sys.argv[1:] if argv is None else argv)
+        args = _parser().parse_args(rest, argparse.Namespace(overrides=overrides))
+        logging.getLogger("absl").setLevel(logging.ERROR)  # Advice from tfds and Orbax to us.
+
+        from cond_attention.commands import COMMANDS  # Spares --help the import of JAX.
+
+        return COMMANDS[args.command](args)
+    except BrokenPipeError:  # As in `predict ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print("Error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,118 @@
+"""What each command does. Each imports only what it needs, and returns the exit status."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+import cond_attention
+from cond_attention.data.images import find_images, open_image
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import note, say, table
+from cond_attention.settings.loading import override, split_preset
+from cond_attention.storage.files import absolute, write_atomically
+
+
+def train(args: Namespace) -> int:
+    config = cond_attention.get_config(args.config)
+    for key, text in args.overrides:
+        override(config, key, text)
+    name, preset = split_preset(args.config)
+    default = Path("runs", "_".join(filter(None, [Path(name).stem, preset])))
+    cond_attention.train(config, args.workdir or default)
+    return 0
+
+
+def evaluate(args: Namespace) -> int:
+    from cond_attention.inference.evaluation import evaluate
+    from cond_attention.runtime import devices
+
+    model = cond_attention.load(args.model)
+    note(devices.describe())
+    scores, results = evaluate(model, args.data, args.split)
+    say(json.dumps(scores) if args.json else table(scores))
+    if args.results:
+        write_atomically(absolute(args.results), json.dumps(results, indent=1) + "\n")
+    return 0
+
+
+def predict(args: Namespace) -> int:
+    from PIL import Image
+
+    from cond_attention.inference.prediction import as_json
+    from cond_attention.runtime import devices
+
+    model = cond_attention.load(args.model)
+    note(devices.describe())
+    out = absolute(args.attention) if args.attention else None
+    files, problems = _image_files(args.images, skip=out)
+    answered: list[Path] = []
+
+    def readable(batch: list[Path]) -> Iterator[Image.Image]:
+        for file in batch:
+            try:
+                yield open_image(file)
+                answered.append(file)
+            except InputError as error:
+                problems.append(f"{error}; repair it or leave it out.")
+
+    pictures = _picture_names(files)
+    for start in range(0, len(files), model.batch_size):
+        answered.clear()
+        predictions = model.predict(readable(files[start : start + model.batch_size]))
+        for file, prediction in zip(answered, predictions, strict=True):
+            plain = f"{file}\t{prediction.text}\t{prediction.confidence:.3f}"
+            say(json.dumps(as_json(prediction, str(file))) if args.json else plain)
+            if out and not prediction.attention:
+                note("This model has no attention, so there is nothing to draw.")
+                out = None
+            if out:
+                prediction.draw(out / pictures[file])
+    if out and answered:
+        note(f"Attention pictures: {out}")
+    for problem in problems:
+        note(f"Error: {problem}")
+    return 2 if problems else 0
+
+
+def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:
+    """The files that the arguments name, less pictures drawn earlier, and any empty folders."""
+    files, problems = [], []
+    for path in (Path(argument).expanduser() for argument in arguments):
+        found = [path]
+        if path.is_dir():
+            found = [
+                file
+                for file in find_images(path)
+                if not (absolute(file.parent) == skip and file.name.endswith(".attention.png"))
+            ]
+        if not found:
+            problems.append(f"{path} holds no images; give another folder.")
+        files += found
+    return files, problems
+
+
+def _picture_names(files: list[Path]) -> dict[Path, str]:
+    """Names that differ even where two images share a name, and never replace an image."""
+    names: dict[Path, str] = {}
+    taken: set[str] = set()
+    for file in dict.fromkeys(files):
+        stem, number = file.stem, 1
+        while stem.casefold() in taken:
+            number += 1
+            stem = f"{file.stem}-{number}"
+        taken.add(stem.casefold())
+        names[file] = f"{stem}.attention.png"
+    return names
+
+
+def export(args: Namespace) -> int:
+    from cond_attention.storage.exports import write_export
+    from cond_attention.storage.models import read_model
+
+    write_export(absolute(args.out_dir), *read_model(args.model))
+    say(f"Exported to {absolute(args.out_dir)}")
+    return 0
+
+
+COMMANDS = {"train": train, "eval": evaluate, "predict": predict, "export": export}

@@ -1,0 +1,90 @@
+"""Downloads and unpacks archives. What is half done never has its final name."""
+
+import gzip
+import shutil
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+import filelock
+import requests
+from tqdm.utils import CallbackIOWrapper
+
+from cond_attention.data.records import data_dir, digest, stamp
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import progress
+
+_CHUNK = 2**16
+
+
+def download(url: str, path: Path) -> None:
+    """Continues an interrupted download, if the server can."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    with filelock.FileLock(f"{path}.lock"):
+        if path.exists():
+            return
+        try:
+            _fetch(url, partial)
+        except requests.RequestException as error:
+            raise InputError(
+                f"Could not download {url} ({type(error).__name__}); run again to continue, give a "
+                "local copy with --config.data.path=FOLDER, or try --config=demo, which needs no data."
+            ) from error
+        partial.replace(path)
+
+
+def _fetch(url: str, partial: Path) -> None:
+    have = partial.stat().st_size if partial.exists() else 0
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(url, headers=headers, stream=True, timeout=(5, 60)) as response:
+        if response.status_code == requests.codes.range_not_satisfiable and have:
+            partial.unlink()
+            return _fetch(url, partial)
+        response.raise_for_status()
+        if response.status_code != requests.codes.partial_content:
+            have = 0
+        length = response.headers.get("Content-Length")
+        total = have + int(length) if length else None
+        title = f"Downloading {partial.stem}"
+        bar = progress(title, total=total, initial=have, unit="B", unit_scale=True)
+        with bar, partial.open("ab" if have else "wb") as file:
+            for chunk in response.iter_content(_CHUNK):
+                bar.update(file.write(chunk))
+
+
+def unpacked(archive: Path) -> Path:
+    """A folder with a .tar.gz's files, each under its base name, so that none can land outside."""
+    folder = data_dir() / "downloads" / "unpacked" / f"{archive.name}_{digest([stamp(archive)])}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    partial = folder.with_name(folder.name + ".partial")
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                _unpack(archive, partial)
+            except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+                raise InputError(
+                    f"{archive} is truncated or damaged; delete it and download it again."
+                ) from error
+            partial.rename(folder)
+    return folder
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    size = archive.stat().st_size
+    with (
+        progress(f"Unpacking {archive.name}", total=size, unit="B", unit_scale=True) as bar,
+        archive.open("rb") as file,
+        gzip.open(CallbackIOWrapper(bar.update, file, "read")) as stream,  # type: ignore[call-overload]
+        tarfile.open(fileobj=stream, mode="r|") as tar,
+    ):
+        while member := tar.next():
+            name = PurePosixPath(member.name).name
+            if member.isfile() and name.lstrip(".") and (content := tar.extractfile(member)):
+                with (folder / name).open("wb") as target:
+                    shutil.copyfileobj(content, target)
+            tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps every header.
+        while stream.read(_CHUNK):  # gzip checks its checksum only at the very end.
+            pass

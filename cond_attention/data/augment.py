@@ -1,0 +1,62 @@
+"""What the model sees of the stored pixels. This runs on the device, inside the compiled step."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.ndimage import map_coordinates
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+from ml_collections import ConfigDict
+
+Pixels = UInt8[Array, "stored_height stored_width 3"]
+View = Float[Array, "height width 3"]
+
+
+def centre_view(pixels: Pixels, trim: int) -> View:
+    """The view for evaluation and prediction."""
+    height, width, _ = pixels.shape
+    return _standardise(pixels[trim : height - trim, trim : width - trim])
+
+
+def random_view(pixels: Pixels, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
+    """The view for training. With no warp in the settings it is the paper's random crop."""
+    place_key, order_key, sign_key = jax.random.split(key, 3)
+    shape = (pixels.shape[0] - 2 * trim, pixels.shape[1] - 2 * trim, 3)
+    if settings.zoom or settings.rotate or settings.shear or settings.keep_whole:
+        view = _warp(pixels, place_key, shape[:2], settings)
+    else:
+        top, left = jax.random.randint(place_key, (2,), 0, 2 * trim + 1)
+        view = jax.lax.dynamic_slice(pixels, (top, left, 0), shape)
+    view = _standardise(view)
+    if settings.colours:
+        sign = jax.random.rademacher(sign_key, ())  # Light on dark reads like dark on light.
+        view = sign * view[..., jax.random.permutation(order_key, 3)]
+    return view
+
+
+def _warp(pixels: Pixels, key: PRNGKeyArray, shape: tuple[int, int], settings: ConfigDict) -> View:
+    """A random affine map. Points are (row, column), measured from the middle of each picture."""
+    angle, shear, *draws = jax.random.uniform(key, (6,), minval=-1, maxval=1)
+    zoom, shift = jnp.array(draws).reshape(2, 2)
+    angle = angle * jnp.deg2rad(settings.rotate)
+    rotation = jnp.array([[jnp.cos(angle), -jnp.sin(angle)], [jnp.sin(angle), jnp.cos(angle)]])
+    forward = rotation.at[1].add(shear * settings.shear * rotation[0])
+    source, target = (jnp.array(pixels.shape[:2]) - 1) / 2, (jnp.array(shape) - 1) / 2
+    if settings.keep_whole:
+        # Shrink each axis until the corners fit, and move only within the room that is left.
+        scale = 1 - settings.zoom * jnp.abs(zoom)
+        forward *= (scale * target / (jnp.abs(forward) * source).sum(axis=1))[:, None]
+        shift *= (1 - scale) * target
+    else:
+        forward *= (1 + settings.zoom * zoom)[:, None]
+        shift *= source - target
+
+    # Written out, because a TPU rounds a matrix product's inputs to 16 bits.
+    (a, b), (c, d) = forward / (forward[0, 0] * forward[1, 1] - forward[0, 1] * forward[1, 0])
+    y, x = jnp.mgrid[: shape[0], : shape[1]] - (target + shift)[:, None, None]
+    points = [d * y - b * x + source[0], a * x - c * y + source[1]]
+    sample = jax.vmap(lambda channel: map_coordinates(channel, points, 1, "nearest"), 2, 2)
+    return sample(pixels.astype(jnp.float32))
+
+
+def _standardise(view: Array) -> View:
+    view = view.astype(jnp.float32)
+    return (view - view.mean()) / jnp.maximum(view.std(), 1.0)

@@ -1,0 +1,46 @@
+"""From a picture to the fixed-size pixels that are stored, and read by the model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from cond_attention.data.images import MAX_PIXELS
+from cond_attention.errors import InputError
+
+MARGIN = 0.15  # On each side: Goodfellow et al. enlarge the digits' box by 30%.
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+def crop(image: Image.Image, box: Box | None, mode: str) -> Image.Image:
+    """The box with its margin. Where that leaves the picture, the edge pixels are repeated."""
+    if box is None or mode == "none":
+        return image
+    if not (
+        -box.width < box.left < image.width
+        and -box.height < box.top < image.height
+        and min(box.width, box.height) > 0
+        and max(box.width, box.height) ** 2 < MAX_PIXELS
+    ):
+        raise InputError(f"has a box {tuple(box)} that is empty or off its {image.size} picture")
+    width, height = (max(box[2:]),) * 2 if mode == "square" else box[2:]
+
+    def span(centre: float, size: float, limit: int) -> np.ndarray:
+        start, stop = (round(centre + side * size * (0.5 + MARGIN)) for side in (-1, 1))
+        return np.arange(start, max(stop, start + 1)).clip(0, limit - 1)
+
+    rows = span(box.top + box.height / 2, height, image.height)
+    columns = span(box.left + box.width / 2, width, image.width)
+    return Image.fromarray(np.asarray(image)[np.ix_(rows, columns)])
+
+
+def to_pixels(image: Image.Image, height: int, width: int) -> UInt8[np.ndarray, "height width 3"]:
+    """The one resize that both preparation and `predict` use."""
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))

@@ -1,0 +1,102 @@
+"""Any image that a user brings, as the upright RGB picture that a viewer shows."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+
+from cond_attention.errors import InputError
+
+ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+
+MAX_PIXELS = 100_000_000
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic", ".avif"}
+_TOO_LARGE = "is above 100 megapixels"
+
+
+def open_image(source: ImageLike) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return _as_viewed(source)
+    if not isinstance(source, str | os.PathLike):
+        return _as_viewed(_from_array(np.asarray(source)))
+    try:
+        with _open_header(Path(source).expanduser()) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            return _as_viewed(image)
+    except Image.DecompressionBombError:
+        problem = _TOO_LARGE
+    except FileNotFoundError:
+        problem = "is missing"
+    except PermissionError:
+        problem = "may not be read"
+    except Image.UnidentifiedImageError:
+        problem = f"is empty or not an image ({', '.join(_FORMATS)})"
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError):
+        problem = "is truncated or damaged"
+    raise InputError(f"{source} {problem}")
+
+
+def find_images(folder: Path) -> Iterator[Path]:
+    """The images in and below a folder. One that looks like an image by name counts, even broken."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from () if path.is_symlink() else find_images(path)
+        elif path.suffix.lower() in _SUFFIXES or _has_image_header(path):
+            yield path
+
+
+def _has_image_header(path: Path) -> bool:
+    try:
+        with _open_header(path):
+            return True
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+
+
+def _open_header(path: Path) -> Image.Image:
+    with warnings.catch_warnings(action="ignore"):  # Pillow's own size warning comes too early.
+        return Image.open(path, formats=_FORMATS)
+
+
+def _as_viewed(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
+        values = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        grey = np.where(values == image.info.get("transparency"), 1, values / white)
+        image = Image.fromarray(np.rint(grey.clip(0, 1) * 255).astype(np.uint8))
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        srgb = ImageCms.createProfile("sRGB")
+        try:
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")  # type: ignore[assignment]
+        except ImageCms.PyCMSError:
+            pass  # A viewer also ignores a broken profile.
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[-1] == 1:
+        array = array[..., 0]
+    if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[-1] <= 4))):
+        raise InputError(f"An array of shape {array.shape} is no image; give (height, width, 3).")
+    if array.dtype == np.uint16:
+        array = array / 65535
+    elif array.dtype.kind in "fb" and array.max() <= 1:
+        array = array.astype(np.float32)
+    else:
+        array = array / 255
+    if not (array.min() >= 0 and array.max() <= 1):
+        raise InputError("An image array needs values from 0 to 255, or floats from 0 to 1.")
+    return Image.fromarray(np.rint(array * 255).astype(np.uint8))

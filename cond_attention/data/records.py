@@ -1,0 +1,59 @@
+"""What every kind of data set looks like before it is prepared."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from cond_attention.data.crops import Box, crop
+from cond_attention.data.images import open_image
+from cond_attention.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+
+
+class Record(NamedTuple):
+    name: str
+    text: str
+    box: Box | None
+    image: str | Image.Image  # A path, or the picture itself.
+
+    def picture(self, crop_mode: str) -> Image.Image:
+        image = open_image(self.image)
+        try:
+            return crop(image, self.box, crop_mode)
+        except InputError as error:
+            raise InputError(f"{self.image} {error}") from None
+
+
+class Split(NamedTuple):
+    size: int
+    records: Callable[[], Iterator[Record]]
+    fingerprint: str  # Changes whenever the labels or the image files do.
+
+
+Source = Callable[[str], Split]  # From a split's name. Opens only the files which that split needs.
+
+
+def digest(items: Iterable[object]) -> str:
+    """A hash of the items in any order, taken in constant memory."""
+    total = sum(int.from_bytes(hashlib.sha256(repr(item).encode()).digest()) for item in items)
+    return f"{total % 16**16:016x}"
+
+
+def stamp(path: str | os.PathLike[str]) -> tuple[object, ...]:
+    """What tells a file from an edited, replaced or missing one without reading it."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return (os.fspath(path),)
+    return os.fspath(path), status.st_size, status.st_mtime_ns
+
+
+def data_dir() -> Path:
+    """Where downloads and prepared data go."""
+    root = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+    return Path(root).expanduser().resolve()

@@ -1,0 +1,86 @@
+"""House numbers that the package draws itself, for the demo."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from cond_attention.data.crops import Box
+from cond_attention.data.fonts import font
+from cond_attention.data.records import SPLITS, Record, Source, Split, digest
+
+_VERSION = 1  # Raise it when the pictures change, so that prepared copies are rebuilt.
+_FONTS = (
+    *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),
+    *(f"DejaVuSansMono{style}" for style in ("", "-Bold")),
+    *(f"DejaVuSerif{style}" for style in ("", "-Bold", "-Italic", "-BoldItalic")),
+    *(f"STIXGeneral{style}" for style in ("", "Bol", "Italic", "BolIta")),
+    *("cmss10", "cmb10", "cmtt10"),
+)
+_SIZE = 36
+
+
+def rendered_source(count: int) -> Source:
+    """`count` training images, and a twelfth as many each for validation and test."""
+
+    def open_split(split: str) -> Split:
+        size = count if split == "train" else max(count // 12, 1)
+
+        def records() -> Iterator[Record]:
+            for index in range(size):
+                rng = np.random.default_rng([SPLITS.index(split), index])
+                length = rng.choice(5, p=[0.18, 0.38, 0.3, 0.11, 0.03]) + 1
+                text = "".join(map(str, rng.integers(10, size=length)))
+                image, box = render(text, rng)
+                yield Record(f"{split}/{index}", text, box, image)
+
+        return Split(size, records, digest([("rendered", _VERSION, size)]))
+
+    return open_split
+
+
+def render(text: str, rng: np.random.Generator) -> tuple[Image.Image, Box]:
+    """The text in a random font and colours on a wall, blurred and noisy, and its box."""
+    name = _FONTS[rng.integers(len(_FONTS))]
+    glyphs = [_glyph(character, name) for character in text]
+    gap, slope = int(rng.integers(0, 9)), rng.normal(0, 0.06)
+    lefts = np.cumsum([0] + [max(glyph.width, 12) + gap for glyph in glyphs])
+    tops = np.rint(lefts * slope + rng.normal(0, 0.5, len(lefts))).astype(int)
+    width = int(lefts[-1]) - gap
+    tops -= tops[:-1].min()
+    height = int(max(top + glyph.height for top, glyph in zip(tops, glyphs, strict=False)))
+    x, y = 16 + width // 4, 16
+
+    wall, ink = _colours(rng)
+    image = Image.new("RGB", (width + 2 * x, height + 2 * y), wall)
+    draw = ImageDraw.Draw(image)
+    if rng.random() < 0.5:  # A plaque, or the edge of a door.
+        left, top, right, bottom = rng.uniform(2, 14, 4)
+        frame = (x - left, y - top, x + width + right, y + height + bottom)
+        image.paste(_colours(rng)[0], (0, 0, *image.size))
+        draw.rectangle(frame, wall, outline=ink, width=int(rng.integers(0, 3)))
+    for left, top, glyph in zip(lefts, tops, glyphs, strict=False):
+        image.paste(ink, (x + int(left) + max(12 - glyph.width, 0) // 2, y + int(top)), glyph)
+
+    pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 1.9))), np.float32)
+    light = np.linspace(*rng.uniform(0.75, 1.15, 2), image.width)[:, None]
+    pixels = pixels * light + rng.normal(0, rng.uniform(0, 5), (*pixels.shape[:2], 1))
+    slack = rng.uniform(-1, 4, 4)  # Boxes that people draw are a little loose.
+    box = Box(x - slack[0], y - slack[1], width + slack[0] + slack[2], height + slack[1] + slack[3])
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), box
+
+
+@functools.cache
+def _glyph(character: str, font_name: str) -> Image.Image:
+    mask = Image.new("L", (2 * _SIZE, 2 * _SIZE))
+    ImageDraw.Draw(mask).text((_SIZE // 2, 0), character, 255, font(font_name, _SIZE))
+    return mask.crop(mask.getbbox())
+
+
+def _colours(rng: np.random.Generator) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Two muted colours whose brightness differs enough to read one on the other."""
+    dark = rng.uniform(10, 150)
+    levels = rng.permutation([dark, rng.uniform(dark + 50, 240)])
+    wall, ink = (levels[:, None] + rng.normal(0, 14, (2, 3))).clip(0, 255).astype(int).tolist()
+    return tuple(wall), tuple(ink)

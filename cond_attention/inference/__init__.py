@@ -1,0 +1,1 @@
+"""Using a trained model: predictions, scores and pictures."""

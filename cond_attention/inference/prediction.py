@@ -1,0 +1,61 @@
+"""What a model says about one image."""
+
+import dataclasses
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from cond_attention.data.crops import Box
+from cond_attention.errors import InputError
+from cond_attention.inference.pictures import draw_maps, save_picture
+
+
+class Token(NamedTuple):
+    text: str
+    probability: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prediction:
+    """The text read from an image, and where the model looked.
+
+    Attributes:
+      text: The most probable sequence.
+      confidence: The model's probability of the whole sequence, its end included.
+      tokens: Each character's `text` and `probability`.
+      attention: For each attended layer, one map a token, which sums to 1. Empty if the model
+        has no attention.
+      box: Where the text is, as (x, y, width, height); None if the model does not locate it.
+    """
+
+    text: str
+    confidence: float
+    tokens: list[Token]
+    attention: dict[str, Float[np.ndarray, "tokens height width"]] = dataclasses.field(repr=False)
+    box: tuple[float, float, float, float] | None
+    _picture: Image.Image = dataclasses.field(repr=False)  # Upright, and shrunk for drawing.
+    _seen: Box = dataclasses.field(repr=False)  # What the maps cover, in fractions of the picture.
+
+    def draw(self, path: str | os.PathLike[str] | None = None) -> Image.Image:
+        """Draws one map for each token and layer over the image, and saves it if given a path."""
+        if not self.attention:
+            raise InputError("This model has no attention, so there is nothing to draw.")
+        title = f"{self.text}   (confidence {self.confidence:.2f})"
+        labels = [f"{token.text}  {token.probability:.2f}" for token in self.tokens]
+        picture = draw_maps(self._picture, self._seen, self.attention, title, labels)
+        if path is not None:
+            save_picture(picture, path)
+        return picture
+
+
+def as_json(prediction: Prediction, file: str) -> dict[str, Any]:
+    return {
+        "file": file,
+        "text": prediction.text,
+        "confidence": prediction.confidence,
+        "tokens": [token._asdict() for token in prediction.tokens],
+        "box": prediction.box,
+    }

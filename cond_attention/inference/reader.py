@@ -1,0 +1,60 @@
+"""A trained reader of house numbers, meters, plates and the like."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import flax.linen as nn
+import jax
+from jaxtyping import Array, PyTree, UInt8
+
+from cond_attention.data.augment import centre_view
+from cond_attention.data.images import ImageLike
+from cond_attention.decoding.positions import most_probable
+from cond_attention.inference.prediction import Prediction
+from cond_attention.inference.predictor import Predictor
+from cond_attention.models.registry import build_model
+from cond_attention.runtime import devices
+from cond_attention.runtime.console import note
+from cond_attention.storage.spec import Spec
+
+
+def reader_module(spec: Spec, axis_name: str | None = None) -> nn.Module:
+    return build_model(
+        spec.config,
+        num_classes=len(spec.vocabulary) + 1,  # The last class is the blank.
+        length=spec.config.data.max_length,
+        dtype=devices.compute_dtype(spec.config.dtype),
+        axis_name=axis_name,
+    )
+
+
+class Reader(Predictor):
+    separator = ""
+
+    def __init__(self, spec: Spec, variables: PyTree) -> None:
+        super().__init__(spec, variables)
+        self.module = reader_module(spec)
+        self.mention_crops = spec.config.data.crop != "none"
+        self._compiled = jax.jit(self._read)
+
+    def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
+        if self.mention_crops:
+            self.mention_crops = False
+            shape = "a square crop" if self.config.data.crop == "square" else "a crop"
+            note(
+                f"This reader was trained on boxes: give it {shape} of the digits with a 15% "
+                "margin on each side, not a whole photo."
+            )
+        return super().predict(images)
+
+    def decode(self, inputs: UInt8[Array, "batch height width 3"]) -> dict[str, Any]:
+        return self._compiled(self.variables, inputs)
+
+    def _read(
+        self, variables: PyTree, pixels: UInt8[Array, "batch height width 3"]
+    ) -> dict[str, Any]:
+        views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
+        logits, aux = self.module.apply(variables, views, train=False)
+        ids, log_p = most_probable(logits)
+        length = (ids < len(self.spec.vocabulary)).sum(axis=1)
+        return {"ids": ids, "log_p": log_p, "length": length, "attention": aux.get("attention", {})}

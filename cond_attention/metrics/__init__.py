@@ -1,0 +1,1 @@
+"""Scores that compare predicted text with reference text."""

@@ -1,0 +1,1 @@
+"""Pure Flax modules. Nothing here reads or writes a file."""

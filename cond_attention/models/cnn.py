@@ -1,0 +1,61 @@
+"""The reader's encoder: He et al. 2019, Table 1, at any width and depth."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+xavier = nn.initializers.xavier_uniform()
+
+
+class Features(NamedTuple):
+    local: dict[str, Float[Array, "batch height width channels"]]  # By layer name: "conv4_3".
+    summary: Float[Array, "batch hidden"]  # The global feature G.
+
+
+class CNN(nn.Module):
+    """Blocks of 3x3 convolution, batch norm and ReLU, then one dense layer."""
+
+    widths: Sequence[int]  # Channels of each block.
+    depths: Sequence[int]  # Convolutions in each block.
+    pools: Sequence[int]  # Max pooling after each block; 1 is none.
+    hidden: int
+    first_stride: int
+    dropout: float  # Scales the paper's rates.
+    norm_momentum: float
+    dtype: DTypeLike = jnp.float32
+    axis_name: str | None = None  # Batch statistics are shared along this axis.
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch height width 3"], train: bool) -> Features:
+        def drop(x: Array, rate: float) -> Array:
+            return nn.Dropout(rate * self.dropout, deterministic=not train)(x)
+
+        local = {}
+        blocks = zip(self.widths, self.depths, self.pools, strict=True)
+        for block, (width, depth, pool) in enumerate(blocks, start=1):
+            for layer in range(1, depth + 1):
+                name, first = f"conv{block}_{layer}", block == layer == 1
+                stride = self.first_stride if first else 1
+                x = nn.Conv(width, (3, 3), stride, kernel_init=xavier, dtype=self.dtype, name=name)(
+                    x
+                )
+                x = nn.BatchNorm(
+                    use_running_average=not train,
+                    momentum=self.norm_momentum,
+                    epsilon=1e-3,
+                    dtype=self.dtype,
+                    axis_name=self.axis_name,
+                    name=f"norm{block}_{layer}",
+                )(x)
+                x = local[name] = nn.relu(x)
+                if layer < depth:
+                    x = drop(x, 0.3 if first else 0.4)
+            if pool > 1:  # SAME rounds sizes up, as the paper's 27, 14, 7, 4, 2 need.
+                x = nn.max_pool(x, (pool, pool), (pool, pool), padding="SAME")
+        x = x.reshape(len(x), -1)
+        x = nn.Dense(self.hidden, kernel_init=xavier, dtype=self.dtype, name="fc")(x)
+        return Features(local, drop(nn.relu(x), 0.5))

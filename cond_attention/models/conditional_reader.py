@@ -1,0 +1,133 @@
+"""He et al. 2019, Figure 2: read one character a step, each from where the LSTM looks next."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from cond_attention.errors import InputError, suggest
+from cond_attention.models.attention import ConditionalAttention, position_code
+from cond_attention.models.cnn import CNN, xavier
+from cond_attention.models.lstm import LSTM, State
+
+Memory = dict[str, Float[Array, "batch height width channels"]]  # The layers L, by name.
+Maps = dict[str, Float[Array, "batch height width"]]
+Carry = tuple[State, Float[Array, "batch hidden"]]  # The LSTM's state, and the query CG.
+
+
+class InitialState(nn.Module):
+    """Predicts c_0 or h_0 from the global feature (section 4.1)."""
+
+    dropout: float
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch hidden"], train: bool
+    ) -> Float[Array, "batch hidden"]:
+        hidden = x.shape[-1]
+        x = jnp.tanh(nn.Dense(hidden, kernel_init=xavier, dtype=self.dtype, name="fc1")(x))
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        x = nn.Dense(hidden, kernel_init=xavier, dtype=self.dtype, name="fc2")(x)
+        return x.astype(jnp.float32)
+
+
+class Step(nn.Module):
+    """Attends to every layer with the current query, then makes the next query."""
+
+    scaled: bool
+    dropout: float
+    dtype: DTypeLike
+    train: bool
+
+    @nn.compact
+    def __call__(
+        self, carry: Carry, memory: Memory
+    ) -> tuple[Carry, tuple[Float[Array, "batch channels"], Maps]]:
+        state, query = carry
+        glimpses, maps = [], {}
+        for name, layer in sorted(memory.items()):
+            batch, height, width, channels = layer.shape
+            attention = ConditionalAttention(self.scaled, name=f"attention_{name}")
+            glimpse, weights = attention(layer.reshape(batch, -1, channels), query)
+            glimpses.append(glimpse)
+            maps[name] = weights.reshape(batch, height, width)
+        g = jnp.concatenate(glimpses, axis=-1)
+        state, query = LSTM(self.dropout, self.dtype, name="lstm")(state, g, self.train)  # Eq. 3.1
+        return (state, query), (g, maps)
+
+
+class ConditionalReader(nn.Module):
+    """The defaults are the paper's att2. docs/configs.md explains each field."""
+
+    num_classes: int
+    length: int
+    attend: Sequence[str] = ("conv4_3", "conv5_3")
+    widths: Sequence[int] = (64, 128, 256, 512, 512, 512, 512)
+    depths: Sequence[int] = (2, 2, 3, 3, 3, 1, 1)
+    pools: Sequence[int] = (1, 1, 2, 2, 2, 2, 2)
+    first_stride: int = 1
+    hidden: int = 512
+    scaled: bool = False
+    positions: bool = False
+    shared_classifier: bool = True
+    cnn_dropout: float = 1.0
+    decoder_dropout: float = 1.0
+    norm_momentum: float = 0.99
+    dtype: DTypeLike = jnp.float32
+    axis_name: str | None = None
+
+    @nn.compact
+    def __call__(
+        self, images: Float[Array, "batch height width 3"], train: bool
+    ) -> tuple[Float[Array, "batch length classes"], dict[str, Any]]:
+        if not len(self.widths) == len(self.depths) == len(self.pools):
+            raise InputError("model.widths, model.depths and model.pools need one entry a block.")
+        local, summary = CNN(
+            self.widths,
+            self.depths,
+            self.pools,
+            self.hidden,
+            self.first_stride,
+            self.cnn_dropout,
+            self.norm_momentum,
+            self.dtype,
+            self.axis_name,
+            name="encoder",
+        )(images, train)
+        memory = {name: self._layer(local, name) for name in self.attend}
+
+        c = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_c")(summary, train)
+        h = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_h")(summary, train)
+        steps = nn.scan(
+            Step,
+            variable_broadcast="params",
+            split_rngs={"params": False, "dropout": True},
+            in_axes=nn.broadcast,
+            out_axes=1,
+            length=self.length,
+        )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
+        # The first query is the global feature itself (section 3.1).
+        _, (glimpses, maps) = steps(((c, h), summary.astype(jnp.float32)), memory)
+        return self._classify(glimpses), {"attention": maps}
+
+    def _layer(self, local: Memory, name: str) -> Float[Array, "batch height width channels"]:
+        if name not in local:
+            raise InputError(f"model.attend: there is no layer {name!r}; {suggest(name, local)}")
+        layer = local[name]
+        if self.positions:
+            layer += position_code(*layer.shape[1:]).astype(layer.dtype)
+        return layer
+
+    def _classify(
+        self, g: Float[Array, "batch length channels"]
+    ) -> Float[Array, "batch length classes"]:
+        """Eq. 3.5, in float32."""
+        dense: Any = nn.Dense
+        if not self.shared_classifier:
+            dense = nn.vmap(dense, 1, 1, variable_axes={"params": 0}, split_rngs={"params": True})
+        init = nn.initializers.truncated_normal(0.01)
+        return dense(self.num_classes, kernel_init=init, dtype=jnp.float32, name="classifier")(g)

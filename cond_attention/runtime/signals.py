@@ -1,0 +1,36 @@
+"""Lets a loop finish its step and save before SIGTERM or Ctrl-C takes effect."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Yields a list that a signal is added to, and delivers that signal on leaving.
+
+    A second signal is delivered at once.
+    """
+    received: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()  # Only it may set handlers.
+    previous = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def defer(number: int, _: FrameType | None) -> None:
+        received.append(number)
+        restore()
+
+    for number in previous:
+        signal.signal(number, defer)
+    try:
+        yield received
+    finally:
+        restore()
+    if received:
+        signal.raise_signal(received[0])
+        raise SystemExit(128 + received[0])  # The old handler let it pass, but the loop has ended.

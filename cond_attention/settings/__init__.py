@@ -1,0 +1,1 @@
+"""Finding, overriding and checking configs."""

@@ -1,0 +1,1 @@
+"""Workdirs, checkpoints and exported models. docs/formats.md describes the files."""

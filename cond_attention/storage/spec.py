@@ -1,0 +1,58 @@
+"""What a model needs besides its weights. Workdirs and exports store it in the same two files."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from cond_attention.errors import InputError
+from cond_attention.settings.loading import completed
+from cond_attention.storage.files import write_atomically
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.json"
+VOCABULARY_FILE = "vocabulary.json"
+
+
+class Spec(NamedTuple):
+    config: ConfigDict  # With every automatic setting resolved.
+    vocabulary: list[str]  # The token of each class.
+    labels: str = ""  # A hash of the training table, by which a moved copy of it is recognised.
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade cond-attention."
+        )
+
+
+def write_spec(folder: Path, spec: Spec) -> None:
+    """The config goes last, because its presence is what makes a folder a model."""
+    stored = {
+        "format_version": FORMAT_VERSION,
+        "config": spec.config.to_dict(),
+        "labels": spec.labels,
+    }
+    write_atomically(folder / VOCABULARY_FILE, json.dumps(spec.vocabulary) + "\n")
+    write_atomically(folder / CONFIG_FILE, json.dumps(stored, indent=2) + "\n")
+
+
+def read_spec(folder: Path) -> Spec:
+    if not (folder / CONFIG_FILE).is_file():
+        raise InputError(f"{folder} has no {CONFIG_FILE}; give a workdir or an exported model.")
+    path = folder / CONFIG_FILE
+    try:
+        stored = json.loads(path.read_bytes())
+        check_version(stored["format_version"], path)
+        config = completed(stored["config"])
+        path = folder / VOCABULARY_FILE
+        return Spec(config, json.loads(path.read_bytes()), stored["labels"])
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is missing, damaged or not from cond-attention; restore it or use another folder."
+        ) from error

@@ -1,0 +1,27 @@
+"""Pytrees as they are stored: arrays by name, such as "params/encoder/fc/kernel"."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+from jaxtyping import PyTree
+
+Named = dict[str, np.ndarray]
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def to_named(tree: PyTree) -> Named:
+    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def from_named(named: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
+    return jax.tree.map_with_path(lambda path, _: named[_name(path)], like)
+
+
+def nest(named: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return traverse_util.unflatten_dict(dict(named), sep="/")

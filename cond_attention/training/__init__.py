@@ -1,0 +1,1 @@
+"""Tasks, the train step and the loop."""

@@ -1,0 +1,76 @@
+"""The train step: one per-replica function with a named axis, compiled for all devices."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import PartitionSpec
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from cond_attention.runtime import devices
+from cond_attention.runtime.devices import AXIS
+
+Metrics = dict[str, Float[Array, ""]]
+
+
+class State(NamedTuple):
+    step: Int[Array, ""]  # Steps taken so far.
+    variables: PyTree  # "params", and collections such as "batch_stats".
+    optimizer: optax.OptState
+
+
+class Keys(NamedTuple):
+    examples: PRNGKeyArray  # One for each example, the same on any number of devices.
+    model: PRNGKeyArray  # One for the replica.
+
+
+# (variables, batch, keys) -> mean loss, (changed collections, metrics)
+Objective = Callable[[PyTree, PyTree, Keys], tuple[Float[Array, ""], tuple[PyTree, Metrics]]]
+TrainStep = Callable[[State, PyTree], tuple[State, Metrics]]
+
+
+def replica_step(
+    objective: Objective, optimizer: optax.GradientTransformation, seed: int
+) -> TrainStep:
+    def step(state: State, batch: PyTree) -> tuple[State, Metrics]:
+        keys = _keys(seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
+        params = state.variables["params"]
+        (loss, (changed, metrics)), grads = jax.value_and_grad(
+            lambda params: objective(state.variables | {"params": params}, batch, keys),
+            has_aux=True,
+        )(params)
+        grads, metrics = jax.lax.pmean((grads, metrics | {"loss": loss}), AXIS)
+        changed = jax.tree.map(_agreed, changed)
+        updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
+        variables = state.variables | changed | {"params": optax.apply_updates(params, updates)}
+        metrics["gradient_norm"] = optax.tree.norm(grads)
+        return State(state.step + 1, variables, optimizer_state), metrics
+
+    return step
+
+
+def on_all_devices(step: TrainStep) -> TrainStep:
+    # With check_vma on, JAX sums the gradient itself, and pmean would leave it `devices` too big.
+    sharded = jax.shard_map(
+        step,
+        mesh=devices.mesh(),
+        in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
+        out_specs=PartitionSpec(),
+        check_vma=False,
+    )
+    return jax.jit(sharded, donate_argnums=0)
+
+
+def _keys(seed: int, step: Int[Array, ""], local_size: int) -> Keys:
+    data_key, model_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), step))
+    replica = jax.lax.axis_index(AXIS)
+    places = replica * local_size + jnp.arange(local_size)
+    examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
+    return Keys(examples, jax.random.fold_in(model_key, replica))
+
+
+def _agreed(value: Array) -> Array:
+    """Keeps the replicas equal even where a model does not synchronise a variable itself."""
+    return jax.lax.pmean(value, AXIS) if jnp.issubdtype(value.dtype, jnp.floating) else value

@@ -1,0 +1,18 @@
+"""The small att2 reader on house numbers that the package renders. It needs no download.
+
+    cond-attention train --config=demo
+
+Our scores and run times: docs/results.md.
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("reading_base:small")
+    config.data.rendered = 12_000
+    config.model.positions = True
+    config.train.update(steps=1200, eval_every=300, checkpoint_every=300)
+    return config

@@ -1,0 +1,20 @@
+"""The small att2 reader on your own images, listed in a labels.csv: see docs/your-images.md.
+
+    cond-attention train --config=reader --config.data.path=FOLDER
+
+Our scores and run times: docs/results.md.
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("reading_base:small")
+    config.data.update(crop="auto", height=0, width=0, alphabet="", max_length=0)  # From the data.
+    config.data.update(trim=0, validation_share=0.1)
+    config.augment.update(keep_whole=True, rotate=3.0)
+    config.model.positions = True
+    config.train.update(steps=3000, eval_every=250, checkpoint_every=250)
+    return config

@@ -1,0 +1,85 @@
+"""Every key of the reading task. The other readers start from this; docs/configs.md explains it.
+
+The values are He et al. 2019's att2 (section 4.1), and their code's where the paper is silent.
+`:small` is the same model sized and tuned for two CPU cores.
+
+A stored model that lacks a key takes the plain value here, so a new key must default to the
+behaviour from before it existed.
+"""
+
+from ml_collections import ConfigDict
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = ConfigDict({"task": "reading", "seed": 0, "init_from": "", "dtype": "auto"})
+    config.data = {
+        "path": "",
+        "url": "",
+        "download": False,
+        "rendered": 0,
+        "skip_bad": False,
+        "validation_share": 0.1,
+        "test_share": 0.1,
+        "crop": "box",
+        "height": 64,
+        "width": 64,
+        "trim": 5,
+        "alphabet": "0123456789",
+        "max_length": 5,
+    }
+    config.augment = {
+        "zoom": 0.0,
+        "rotate": 0.0,
+        "shear": 0.0,
+        "keep_whole": False,
+        "colours": False,
+    }
+    config.model = {
+        "name": "conditional_reader",
+        "widths": (64, 128, 256, 512, 512, 512, 512),
+        "depths": (2, 2, 3, 3, 3, 1, 1),
+        "pools": (1, 1, 2, 2, 2, 2, 2),
+        "first_stride": 1,
+        "attend": ("conv4_3", "conv5_3"),
+        "hidden": 512,
+        "scaled": False,
+        "positions": False,
+        "shared_classifier": True,
+        "cnn_dropout": 1.0,
+        "decoder_dropout": 1.0,
+        "norm_momentum": 0.99,
+    }
+    config.optimizer = {
+        "learning_rate": 1e-4,
+        "schedule": "constant",
+        "l2": 1e-4,
+        "weight_decay": 0.0,
+        "clip_norm": 0.0,
+    }
+    config.train = {
+        "steps": 300_000,
+        "batch_size": 32,
+        "log_every": 100,
+        "eval_every": 5000,
+        "checkpoint_every": 1000,
+    }
+    if preset == "small":
+        config.data.validation_share = 0.05
+        config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)
+        config.model.update(
+            widths=(32, 64, 128, 128),
+            depths=(2, 2, 2, 1),
+            pools=(2, 2, 2, 2),
+            first_stride=2,
+            attend=("conv2_2", "conv3_2"),
+            hidden=128,
+            scaled=True,
+            cnn_dropout=0.0,
+            decoder_dropout=0.0,
+            norm_momentum=0.9,
+        )
+        config.optimizer.update(
+            learning_rate=3e-3, schedule="one_cycle", l2=0.0, weight_decay=0.05, clip_norm=2.0
+        )
+        config.train.update(steps=5500, log_every=50, eval_every=500, checkpoint_every=500)
+    return config

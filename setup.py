@@ -1,0 +1,10 @@
+"""The package layout. pyproject.toml has the rest."""
+
+from setuptools import find_packages, setup
+
+# The configs are installed inside the package, which claims no generic top-level name.
+setup(
+    packages=[*find_packages(include=["cond_attention*"]), "cond_attention.configs"],
+    package_dir={"cond_attention.configs": "configs"},
+    package_data={"cond_attention": ["py.typed"]},
+)
