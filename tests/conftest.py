@@ -1,0 +1,63 @@
+import os
+import socket
+
+import pytest
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
+
+from helpers import tiny_config, write_folder
+
+import cond_attention
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """Keeps prepared data out of the user's home, and compiles each program once."""
+    import jax
+
+    cache = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        assert host in ("127.0.0.1", "localhost"), f"A test looked up {host}"
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("data") / "my imägés", count=120)
+
+
+@pytest.fixture(scope="session")
+def workdir(tmp_path_factory, folder, environment):
+    """A finished run of a tiny reader. Tests that change it take a copy."""
+    path = tmp_path_factory.mktemp("runs") / "rün one"
+    cond_attention.train(tiny_config(folder), path)
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, and returns its status, standard output and standard error."""
+    from cond_attention.cli import main
+
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,146 @@
+"""Data that the tests make for themselves."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+import cond_attention
+from cond_attention.settings.loading import override
+
+ROOT = Path(__file__).resolve().parents[1]
+COLOURS = {"r": (230, 20, 20), "g": (20, 230, 20), "b": (20, 20, 230)}
+TINY = {
+    "model.widths": "8,16",
+    "model.depths": "1,1",
+    "model.pools": "2,2",
+    "model.attend": "conv1_1,conv2_1",
+    "model.hidden": "16",
+    "model.decoder_dropout": "0.2",
+    "data.height": "16",
+    "data.width": "32",
+    "augment.colours": "False",
+    "optimizer.learning_rate": "0.02",
+    "train.batch_size": "16",
+    "train.steps": "200",
+    "train.log_every": "10",
+    "train.eval_every": "50",
+    "train.checkpoint_every": "50",
+}
+
+
+def shared(name):
+    """Real data kept beside the checkout. It is no part of the project."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs the real data set {name}")
+    return path
+
+
+def tiny_config(folder, **changes):
+    config = cond_attention.get_config("reader")
+    for key, text in (TINY | {"data.path": folder} | changes).items():
+        override(config, key, str(text))
+    return config
+
+
+def tiny_flags(folder, **changes):
+    settings = TINY | {"data.path": folder} | changes
+    return ["--config=reader", *(f"--config.{key}={text}" for key, text in settings.items())]
+
+
+def blocks(text, rng):
+    """A picture that is quickly learnt: one block of colour for each letter."""
+    pixels = rng.integers(100, 130, (24, 48, 3), np.uint8)
+    for place, letter in enumerate(text):
+        pixels[4:20, 4 + 22 * place : 22 + 22 * place] = COLOURS[letter]
+    return Image.fromarray(pixels)
+
+
+def write_folder(path, count, seed=0):
+    rng = np.random.default_rng(seed)
+    path.mkdir(parents=True)
+    lines = ["file,text"]
+    for index in range(count):
+        text = "".join(rng.choice(list(COLOURS), rng.integers(1, 3)))
+        blocks(text, rng).save(path / f"{index}.png")
+        lines.append(f"{index}.png,{text}")
+    (path / "labels.csv").write_text("\n".join(lines) + "\n")
+    return path
+
+
+def noise(height, width, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def write_svhn_part(folder, entries):
+    """Each entry is a list of (label, left, top, width, height), stored as MATLAB stores it."""
+    folder.mkdir(parents=True)
+    with h5py.File(folder / "digitStruct.mat", "w", userblock_size=512) as file:
+        store = file.create_group("#refs#")
+
+        def keep(values):
+            return store.create_dataset(str(len(store)), data=values).ref
+
+        names, boxes = [], []
+        for number, digits in enumerate(entries, start=1):
+            Image.fromarray(noise(40, 80, number)).save(folder / f"{number}.png")
+            names.append([keep(np.array([[ord(c)] for c in f"{number}.png"], np.uint16))])
+            group = store.create_group(str(len(store)))
+            fields = ("label", "left", "top", "width", "height")
+            for field, values in zip(fields, zip(*digits, strict=True), strict=True):
+                if len(digits) == 1:
+                    group[field] = np.array([values], float)
+                else:
+                    refs = [[keep(np.array([[value]], float))] for value in values]
+                    group.create_dataset(field, data=refs, dtype=h5py.ref_dtype)
+            boxes.append([group.ref])
+        file.create_dataset("digitStruct/name", data=names, dtype=h5py.ref_dtype)
+        file.create_dataset("digitStruct/bbox", data=boxes, dtype=h5py.ref_dtype)
+
+
+def write_svhn(path, **counts):
+    for part, count in counts.items():
+        write_svhn_part(path / part, [[(i % 10 + 1, 20, 10, 20, 20)] for i in range(count)])
+    return path
+
+
+def pack(folder, target):
+    target.mkdir(exist_ok=True)
+    for part in folder.iterdir():
+        with tarfile.open(target / f"{part.name}.tar.gz", "w:gz") as tar:
+            tar.add(part, part.name)
+    return target
+
+
+def log_rows(workdir):
+    rows = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+    return [{k: v for k, v in row.items() if k != "images_per_second"} for row in rows]
+
+
+def softmax(x):
+    exp = np.exp(x - x.max(-1, keepdims=True))
+    return exp / exp.sum(-1, keepdims=True)
+
+
+def numpy_lstm(params, x, c, h):
+    gates = np.concatenate([x, h], -1) @ params["gates"]["kernel"] + params["gates"]["bias"]
+    i, f, g, o = np.split(gates, 4, -1)
+    c = c / (1 + np.exp(-f - 1)) + np.tanh(g) / (1 + np.exp(-i))
+    return c, np.tanh(c) / (1 + np.exp(-o))
+
+
+def numpy_dense(params, x):
+    return x @ params["kernel"] + params.get("bias", 0)
+
+
+def randomised(tree, scale=0.4):
+    """Initial biases are zero and some weights tiny, which would hide mistakes."""
+    import jax
+
+    rng = np.random.default_rng(0)
+    return jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype(np.float32), tree)

@@ -1,0 +1,137 @@
+import struct
+import zlib
+
+import jax
+import numpy as np
+import pytest
+from helpers import noise
+from ml_collections import ConfigDict
+from PIL import Image
+
+from cond_attention import InputError
+from cond_attention.data.augment import centre_view, random_view
+from cond_attention.data.crops import Box, crop
+from cond_attention.data.images import find_images, open_image
+
+RGB = noise(12, 20)
+GREY = RGB[..., 0]
+GREY_RGB = np.repeat(GREY[..., None], 3, -1)
+ALPHA = noise(12, 20, 1)[..., :1]
+PALETTE = Image.fromarray(RGB).quantize(16)
+
+
+def over_white(rgb):
+    return rgb * (ALPHA / 255) + (255 - ALPHA)
+
+
+@pytest.mark.parametrize(
+    ("image", "form", "expected"),
+    [
+        *[(Image.fromarray(RGB), form, RGB) for form in ("PNG", "BMP", "TIFF", "WEBP")],
+        (Image.fromarray(GREY), "PNG", GREY_RGB),
+        (Image.fromarray(np.dstack([GREY, ALPHA])), "PNG", over_white(GREY_RGB)),
+        (Image.fromarray(np.dstack([RGB, ALPHA])), "PNG", over_white(RGB)),
+        (PALETTE, "PNG", np.reshape(PALETTE.getpalette(), (-1, 3))[np.asarray(PALETTE)]),
+        (Image.fromarray(RGB).convert("CMYK"), "TIFF", RGB),
+        *[(Image.fromarray(GREY * np.uint16(257)), form, GREY_RGB) for form in ("PNG", "TIFF")],
+        (Image.fromarray((GREY * np.uint16(257)).astype(">u2")), "TIFF", GREY_RGB),
+        (Image.fromarray(GREY / np.float32(255)), "TIFF", GREY_RGB),
+        (Image.fromarray(GREY > 127), "PNG", (GREY_RGB > 127) * 255),
+    ],
+)
+def test_every_kind_of_file_is_the_picture_a_viewer_shows(tmp_path, image, form, expected):
+    path = tmp_path / "wrong extension é.JPG"
+    image.save(path, form, lossless=True)
+    for source in (path, Image.open(path)):
+        np.testing.assert_allclose(np.asarray(open_image(source), float), expected, atol=1)
+
+
+def test_a_palette_s_transparent_colour_is_white(tmp_path):
+    PALETTE.save(tmp_path / "a.png", transparency=3)
+    assert (np.asarray(open_image(tmp_path / "a.png"))[np.asarray(PALETTE) == 3] == 255).all()
+
+
+@pytest.mark.parametrize("array", [RGB, RGB / 255, RGB.astype(int), RGB * np.uint16(257)])
+def test_arrays_of_any_usual_type(array):
+    np.testing.assert_array_equal(open_image(array), RGB)
+
+
+@pytest.mark.parametrize("array", [RGB.transpose(2, 0, 1), RGB - 128.0, RGB * np.nan, RGB[0, 0]])
+def test_arrays_that_are_no_image_are_refused(array):
+    with pytest.raises(InputError, match="array"):
+        open_image(array)
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "WEBP"])
+def test_exif_rotation_is_applied_once(tmp_path, form):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(RGB)).save(tmp_path / "a", form, exif=exif, lossless=True)
+    np.testing.assert_array_equal(open_image(open_image(tmp_path / "a")), RGB)
+
+
+def test_bad_files_are_named(tmp_path):
+    Image.fromarray(noise(90, 90)).save(tmp_path / "whole.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:2000])
+    (tmp_path / "empty.jpg").touch()
+    for name, problem in (("cut", "truncated"), ("empty", "empty"), ("gone", "missing")):
+        with pytest.raises(InputError, match=f"{name}.jpg is {problem}"):
+            open_image(tmp_path / f"{name}.jpg")
+
+
+@pytest.mark.parametrize("side", [10_001, 50_000])
+def test_a_huge_image_is_refused_from_its_header_alone(tmp_path, side):
+    Image.fromarray(RGB).save(tmp_path / "a.png")
+    data = (tmp_path / "a.png").read_bytes()
+    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
+    (tmp_path / "a.png").write_bytes(
+        data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+    )
+    with pytest.raises(InputError, match="100 megapixels"):
+        open_image(tmp_path / "a.png")
+
+
+def test_folders_yield_their_images_and_nothing_else(tmp_path):
+    (tmp_path / "below").mkdir()
+    for name in ("a.PNG", "below/no extension", "._a.png"):
+        Image.fromarray(RGB).save(tmp_path / name, "PNG")
+    for name in (".DS_Store", "Thumbs.db", "notes.txt", "broken.jpg"):
+        (tmp_path / name).write_text("BMW plates")
+    assert [p.name for p in find_images(tmp_path)] == ["a.PNG", "no extension", "broken.jpg"]
+
+
+def test_crops_add_15_percent_and_repeat_the_edge():
+    pixels = noise(100, 100)
+    image = Image.fromarray(pixels)
+    np.testing.assert_array_equal(crop(image, Box(30, 40, 40, 20), "box"), pixels[37:63, 24:76])
+    np.testing.assert_array_equal(crop(image, Box(30, 40, 40, 20), "square"), pixels[24:76, 24:76])
+    padded = np.pad(pixels[37:63, :44], [(0, 0), (8, 0), (0, 0)], "edge")
+    np.testing.assert_array_equal(crop(image, Box(-2, 40, 40, 20), "box"), padded)
+    for box in (Box(100, 0, 9, 9), Box(5, 5, 0, 9), Box(0, 0, 1e9, 9)):
+        with pytest.raises(InputError, match="box"):
+            crop(image, box, "box")
+
+
+def views(pixels, trim, count=200, **settings):
+    plain = {"zoom": 0.0, "rotate": 0.0, "shear": 0.0, "keep_whole": False, "colours": False}
+    view = jax.vmap(lambda key: random_view(pixels, key, trim, ConfigDict(plain | settings)))
+    return np.asarray(jax.jit(view)(jax.random.split(jax.random.key(0), count)))
+
+
+def test_the_paper_s_augmentation_is_every_plain_crop():
+    pixels = noise(12, 12)
+    crops = np.stack([pixels[y : y + 10, x : x + 10] for y in range(3) for x in range(3)])
+    crops = (crops - crops.mean((1, 2, 3), keepdims=True)) / crops.std((1, 2, 3), keepdims=True)
+    distances = np.abs(views(pixels, 1)[:, None] - crops).max((2, 3, 4))
+    assert distances.min(1).max() < 1e-4
+    assert set(distances.argmin(1)) == set(range(9))
+    np.testing.assert_allclose(centre_view(pixels, 1), crops[4], atol=1e-4)
+
+
+@pytest.mark.parametrize("keep_whole", [True, False])
+@pytest.mark.parametrize("corner", [(2, 2), (2, -5), (-5, 2), (-5, -5)])
+def test_keep_whole_never_loses_a_corner(corner, keep_whole):
+    pixels = np.zeros((40, 160, 3), np.uint8)
+    pixels[corner[0] : corner[0] + 3, corner[1] : corner[1] + 3] = 255
+    seen = views(pixels, 0, zoom=0.2, rotate=8.0, shear=0.3, keep_whole=keep_whole)
+    assert (seen.max((1, 2, 3)) > 5).all() == keep_whole

@@ -1,0 +1,26 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from helpers import ROOT
+
+from cond_attention.settings.loading import config_names
+
+
+def test_a_wheel_carries_the_configs_and_claims_one_name(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    )
+    build = "from setuptools import build_meta; build_meta.build_wheel('..')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    site = tmp_path / "site"
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
+    assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["cond_attention"]
+    program = (
+        "from cond_attention.settings import loading\n"
+        "print(loading.FOLDER, *[n for n in loading.config_names() if loading.get_config(n)])"
+    )
+    out = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
+    assert out.split() == [str(site / "cond_attention" / "configs"), *config_names()]
