@@ -1,0 +1,99 @@
+"""Splits a caption as COCO's scorer does: Stanford's PTB rules, lower case, no punctuation."""
+
+import re
+import unicodedata
+
+_CHARACTERS = str.maketrans(
+    {"\u2018": "`", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u00ab": '"', "\u00bb": '"'}
+    | {"\u2013": " -- ", "\u2014": " -- ", "\u2026": " ... ", "\u00ad": "", "\u200b": " "}
+    | {"\u00bd": " 1/2 ", "\u00bc": " 1/4 ", "\u00be": " 3/4 "}
+    | {"\u20ac": " $ ", "\u00a3": " # ", "\u00a2": " cents "}
+)
+_ENTITIES = {
+    "&amp;": "&",
+    "&quot;": '"',
+    "&apos;": "'",
+    "&lt;": " < ",
+    "&gt;": " > ",
+    "&nbsp;": " ",
+}
+_BRACKETS = dict(zip("()[]{}", ["-lrb-", "-rrb-", "-lsb-", "-rsb-", "-lcb-", "-rcb-"], strict=True))
+_TWO_WORDS = {"cannot", "gonna", "gotta", "wanna", "lemme", "gimme"}  # Cut after three letters.
+# COCO's scorer means to drop brackets too, but looks for them in upper case after lowering them.
+_DROPPED = re.compile(r"""[.?!,:;'`"-]|''|``|-{2,4}|\.{3,}""")
+
+_MARKS = "".join(c for c in map(chr, range(0x300, 0x1E00)) if unicodedata.category(c)[0] == "M")
+_LETTER = rf"(?:[^\W\d_\u00b2\u00b3\u00b9]|[{_MARKS}])"
+_ALNUM = rf"(?:\d|{_LETTER})"
+_WORD = rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*"
+_PIECE = rf"(?:[dolDOL]['`]{_ALNUM})?{_ALNUM}+"
+_CLITIC = r"'(?i:[msd]|re|ve|ll)"
+_ABBREVIATIONS = (
+    "mr mrs ms dr drs prof sen rep gov gen col lt maj capt sgt cpl pvt adm rev hon pres st ste mt "
+    "ft ave blvd rd sq jr sr bros esq ph.d inc co corp ltd plc dept univ intl natl assn bldg rt "
+    "etc al vs cf est ext tel jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed "
+    "thu thurs fri ala ariz calif colo conn ct fla ga ind kan ky md mich minn mo mont neb nev "
+    "okla penn tenn va vt wis wyo"
+).replace(".", r"\.")
+
+# As in a lexer, the longest match wins, and then the first. A rule with a group yields only that.
+_RULES = [
+    re.compile(rule)
+    for rule in (
+        r"</?[A-Za-z!?][\w:.-]*(?: +[\w:.-]+(?:=(?:\"[^\"]*\"|'[^']*'))?)* */?>",
+        rf"({_WORD}){_CLITIC}",
+        r"([A-Za-z]*[A-MO-Za-mo-z])[nN]['`][tT]",
+        r"([nN]['`][tT])(?![A-Za-z])",
+        rf"({_CLITIC})(?![A-Za-z])",
+        _WORD,
+        r"(?i:'n'|'em|'till?|'cause|'[2-9]0s|ol'|c'mon|e'er|s'mores|ev'ry|li'l|nat'l|dunkin'|somethin')",
+        r"('[nN]|'\d\d)(?=\s|$)",
+        r"('[tT])(?:is|was)",
+        r"[lLdDjJ]'",
+        rf"([yY]'){_LETTER}",
+        rf"[A-HJ-XZn]['`]{_LETTER}{{2,}}",
+        rf"{_LETTER}+[aeiouyAEIOUY]['`][aeiouA-Z]{_LETTER}*",
+        r"https?://[^\s\"<>|()]+[^\s\"<>|.!?(){},-]",
+        r"(?:www\.(?:[\w-]+\.)+[a-zA-Z]{2,4}|(?:[a-z]+\.)+(?:com|net|org|edu))(?:/[^\s\"<>|()]+[^\s\"<>|.!?(){},-])?",
+        r"[a-zA-Z0-9][^\s\"<>|()]*@(?:[^\s\"<>|().]+\.)*[^\s\"<>|().]+",
+        rf"@[A-Za-z_]\w*|#{_LETTER}+",
+        r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)",
+        r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}",
+        r"(?:\(\d{2,3}\) ?|\d{2,4}[- ](?:\d{2,4}[- ])?)\d{3,4}[- ]?\d{3,5}",
+        rf"(?i:{_ABBREVIATIONS.replace(' ', '|')})\.",
+        r"(?:Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash)\.",
+        r"((?i:ca|figs?|prop|nos?|art|pp|op)\.) ?\d",
+        r"[A-Za-z](?:\.[A-Za-z])*\.",
+        rf"((?:{_WORD}|{_PIECE}(?:-{_PIECE})*)\.)[,;:]",
+        r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}(?:/[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}){1,2}",
+        r"[A-Za-z0-9][A-Za-z0-9.,]*(?:-(?:[A-Za-z](?:\.[A-Za-z])+\.|[A-Za-z0-9]+))+",
+        rf"{_PIECE}(?:[-_\u2010\u2011]{_PIECE})*",
+        r"[A-Z]+(?:[+&][A-Z]+)+|[A-Z]*\$|[cC]\+\+|[cCfF]#",
+        r"([<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]])(?![A-Za-z])",
+        r"[?!]+|\.{3,}|-+|\*+|#+|@+|_+|''|``|<<|>>|\S",
+    )
+]
+_PLAIN = re.compile(r"\s*([A-Za-z]+)(?=\s|$)")
+
+
+def tokenize(caption: str) -> list[str]:
+    """Where Stanford's tokeniser deletes a character that it does not know, this keeps it."""
+    text = " ".join(unicodedata.normalize("NFC", caption).translate(_CHARACTERS).split())
+    for entity, character in _ENTITIES.items():
+        text = text.replace(entity, character)
+    tokens, position, text = [], 0, text.rstrip()
+    while position < len(text):
+        if not (match := _PLAIN.match(text, position)):  # Nearly every word is plain.
+            position += len(text[position:]) - len(text[position:].lstrip())
+            matches = filter(None, (rule.match(text, position) for rule in _RULES))
+            match = max(matches, key=re.Match.end)
+        group = match.lastindex or 0
+        token, position = match[group].lower(), match.end(group)
+        if token in _TWO_WORDS:
+            tokens += [token[:3], token[3:]]
+        elif token.isalpha():
+            tokens.append(token)
+        elif not _DROPPED.fullmatch(token):
+            token = token.replace("(", "-lrb-").replace(")", "-rrb-").replace(" ", "\u00a0")
+            tokens.append(_BRACKETS.get(token, token))
+    return tokens
