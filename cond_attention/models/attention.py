@@ -13,18 +13,32 @@ class ConditionalAttention(nn.Module):
 
     @nn.compact
     def __call__(
-        self, local: Float[Array, "batch places channels"], query: Float[Array, "batch hidden"]
-    ) -> tuple[Float[Array, "batch channels"], Float[Array, "batch places"]]:
+        self,
+        local: Float[Array, "batch places channels"],
+        query: Float[Array, "batch *beams hidden"],
+        prior: Float[Array, " places"] | float = 0.0,
+    ) -> tuple[Float[Array, "batch *beams channels"], Float[Array, "batch *beams places"]]:
         channels = local.shape[-1]
         if query.shape[-1] != channels:
             # The mapping A. A bias would add a saliency term that ignores the query.
             query = nn.Dense(channels, use_bias=False, dtype=local.dtype, name="mapping")(query)
         scores = jnp.einsum(  # Eq. 3.2
-            "bpc,bc->bp", local, query.astype(local.dtype), preferred_element_type=jnp.float32
+            "bpc,b...c->b...p", local, query.astype(local.dtype), preferred_element_type=jnp.float32
         )
-        weights = nn.softmax(scores * channels**-0.5 if self.scaled else scores)  # Eq. 3.3
-        glimpse = jnp.einsum("bp,bpc->bc", weights.astype(local.dtype), local)  # Eq. 3.4
+        scale = channels**-0.5 if self.scaled else 1.0
+        weights = nn.softmax(scores * scale + prior)  # Eq. 3.3
+        glimpse = jnp.einsum("b...p,bpc->b...c", weights.astype(local.dtype), local)  # Eq. 3.4
         return glimpse, weights
+
+
+def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length places"]:
+    """For each step, a bump of height 1 on the columns where evenly spaced text would have it.
+
+    With a long text, even attention gives every step the same glimpse, and training can stay at
+    chance for thousands of steps. A small bonus breaks the tie, and learnt scores soon outweigh it.
+    """
+    distance = (np.arange(width) + 0.5) / width * length - (np.arange(length)[:, None] + 0.5)
+    return np.tile(np.exp(-(distance**2)), height)
 
 
 def position_code(

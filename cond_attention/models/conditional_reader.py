@@ -9,30 +9,13 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from cond_attention.errors import InputError, suggest
-from cond_attention.models.attention import ConditionalAttention, position_code
-from cond_attention.models.cnn import CNN, xavier
-from cond_attention.models.lstm import LSTM, State
+from cond_attention.models.attention import ConditionalAttention, position_code, sweep_prior
+from cond_attention.models.cnn import CNN
+from cond_attention.models.lstm import LSTM, InitialState, State
 
 Memory = dict[str, Float[Array, "batch height width channels"]]  # The layers L, by name.
 Maps = dict[str, Float[Array, "batch height width"]]
 Carry = tuple[State, Float[Array, "batch hidden"]]  # The LSTM's state, and the query CG.
-
-
-class InitialState(nn.Module):
-    """Predicts c_0 or h_0 from the global feature (section 4.1)."""
-
-    dropout: float
-    dtype: DTypeLike
-
-    @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch hidden"], train: bool
-    ) -> Float[Array, "batch hidden"]:
-        hidden = x.shape[-1]
-        x = jnp.tanh(nn.Dense(hidden, kernel_init=xavier, dtype=self.dtype, name="fc1")(x))
-        x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        x = nn.Dense(hidden, kernel_init=xavier, dtype=self.dtype, name="fc2")(x)
-        return x.astype(jnp.float32)
 
 
 class Step(nn.Module):
@@ -45,14 +28,14 @@ class Step(nn.Module):
 
     @nn.compact
     def __call__(
-        self, carry: Carry, memory: Memory
+        self, carry: Carry, memory: Memory, priors: dict[str, Float[Array, " places"]]
     ) -> tuple[Carry, tuple[Float[Array, "batch channels"], Maps]]:
         state, query = carry
         glimpses, maps = [], {}
         for name, layer in sorted(memory.items()):
             batch, height, width, channels = layer.shape
             attention = ConditionalAttention(self.scaled, name=f"attention_{name}")
-            glimpse, weights = attention(layer.reshape(batch, -1, channels), query)
+            glimpse, weights = attention(layer.reshape(batch, -1, channels), query, priors[name])
             glimpses.append(glimpse)
             maps[name] = weights.reshape(batch, height, width)
         g = jnp.concatenate(glimpses, axis=-1)
@@ -73,6 +56,7 @@ class ConditionalReader(nn.Module):
     hidden: int = 512
     scaled: bool = False
     positions: bool = False
+    sweep: float = 0.0
     shared_classifier: bool = True
     cnn_dropout: float = 1.0
     decoder_dropout: float = 1.0
@@ -99,6 +83,10 @@ class ConditionalReader(nn.Module):
             name="encoder",
         )(images, train)
         memory = {name: self._layer(local, name) for name in self.attend}
+        priors = {
+            name: self.sweep * sweep_prior(self.length, *layer.shape[1:3])
+            for name, layer in memory.items()
+        }
 
         c = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_c")(summary, train)
         h = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_h")(summary, train)
@@ -106,12 +94,11 @@ class ConditionalReader(nn.Module):
             Step,
             variable_broadcast="params",
             split_rngs={"params": False, "dropout": True},
-            in_axes=nn.broadcast,
+            in_axes=(nn.broadcast, 0),
             out_axes=1,
-            length=self.length,
         )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
-        _, (glimpses, maps) = steps(((c, h), summary.astype(jnp.float32)), memory)
+        _, (glimpses, maps) = steps(((c, h), summary.astype(jnp.float32)), memory, priors)
         return self._classify(glimpses), {"attention": maps}
 
     def _layer(self, local: Memory, name: str) -> Float[Array, "batch height width channels"]:
@@ -128,6 +115,12 @@ class ConditionalReader(nn.Module):
         """Eq. 3.5, in float32."""
         dense: Any = nn.Dense
         if not self.shared_classifier:
-            dense = nn.vmap(dense, 1, 1, variable_axes={"params": 0}, split_rngs={"params": True})
+            dense = nn.vmap(
+                dense,
+                in_axes=1,
+                out_axes=1,
+                variable_axes={"params": 0},
+                split_rngs={"params": True},
+            )
         init = nn.initializers.truncated_normal(0.01)
         return dense(self.num_classes, kernel_init=init, dtype=jnp.float32, name="classifier")(g)

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-State = tuple[Float[Array, "batch hidden"], Float[Array, "batch hidden"]]  # (c, h), in float32
+State = tuple[Float[Array, "*batch hidden"], Float[Array, "*batch hidden"]]  # (c, h), in float32
+
+_xavier = nn.initializers.xavier_uniform()
 
 
-def _uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
     return jax.random.uniform(key, shape, dtype, -0.08, 0.08)
 
 
@@ -18,17 +20,35 @@ class LSTM(nn.Module):
 
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
+    squash: bool = True  # False gives h = o * c, as Zhou et al. print it.
 
     @nn.compact
     def __call__(
-        self, state: State, x: Float[Array, "batch inputs"], train: bool
-    ) -> tuple[State, Float[Array, "batch hidden"]]:
+        self, state: State, x: Float[Array, "*batch inputs"], train: bool
+    ) -> tuple[State, Float[Array, "*batch hidden"]]:
         c, h = state
         drop = nn.Dropout(self.dropout, deterministic=not train)
-        gates = nn.Dense(4 * h.shape[-1], kernel_init=_uniform, dtype=self.dtype, name="gates")(
+        gates = nn.Dense(4 * h.shape[-1], kernel_init=uniform, dtype=self.dtype, name="gates")(
             jnp.concatenate([drop(x), h], axis=-1)
         )
         i, f, g, o = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
         c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(g)
-        h = nn.sigmoid(o) * jnp.tanh(c)
+        h = nn.sigmoid(o) * (jnp.tanh(c) if self.squash else c)
         return (c, drop(h)), drop(h)
+
+
+class InitialState(nn.Module):
+    """Predicts c_0 or h_0 from the global feature (He et al., section 4.1)."""
+
+    dropout: float
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch hidden"], train: bool
+    ) -> Float[Array, "batch hidden"]:
+        hidden = x.shape[-1]
+        x = jnp.tanh(nn.Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc1")(x))
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        x = nn.Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc2")(x)
+        return x.astype(jnp.float32)

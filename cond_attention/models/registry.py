@@ -8,12 +8,19 @@ import flax.linen as nn
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError, suggest
+from cond_attention.models.conditional_captioner import ConditionalCaptioner
 from cond_attention.models.conditional_reader import ConditionalReader
+from cond_attention.models.decoder import Decoder
+from cond_attention.models.guided_captioner import GuidedCaptioner
 from cond_attention.settings.loading import base_config
 
 ModuleType = TypeVar("ModuleType", bound=type[nn.Module])
 
-_BUILT_IN: dict[str, type[nn.Module]] = {"conditional_reader": ConditionalReader}
+_BUILT_IN: dict[str, type[nn.Module]] = {
+    "conditional_reader": ConditionalReader,
+    "conditional_captioner": ConditionalCaptioner,
+    "guided_captioner": GuidedCaptioner,
+}
 _MODELS = dict(_BUILT_IN)
 
 
@@ -39,6 +46,10 @@ def model_class(config: ConfigDict) -> type[nn.Module]:
         raise InputError(
             f"model.name: there is no model {name!r}; {suggest(name, _MODELS)} "
             "A model of your own needs cond_attention.register_model in this process."
+        )
+    if issubclass(_MODELS[name], Decoder) != (config.task == "captioning"):
+        raise InputError(
+            f"model.name: {name} is no model for {config.task}; choose another config."
         )
     fields = _fields(_MODELS[name])
     for key in config.model:
