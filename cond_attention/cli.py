@@ -1,6 +1,7 @@
 """The `cond-attention` command: its arguments, and how its errors reach the user."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -48,11 +49,24 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--results", metavar="FILE", help="write every prediction here, as JSON")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
-    predict = command("predict", "Read images.")
+    predict = command("predict", "Read or caption images.")
     predict.add_argument("model", metavar="MODEL", help=_MODEL)
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
     predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
     predict.add_argument("--json", action="store_true", help="print one JSON object an image")
+
+    predict.add_argument("--coco", metavar="FILE", help="also write a COCO results file")
+    for decoding in (evaluate, predict):
+        decoding.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
+
+    score = command("score", "Score a COCO results file from any model.")
+    score.add_argument("results", metavar="RESULTS.json")
+    score.add_argument("references", metavar="REFERENCES.json", help="COCO's annotation format")
+    score.add_argument("--json", action="store_true", help="print one JSON object")
+
+    neighbours = command("neighbours", "Print the words with the nearest text-conditional masks.")
+    neighbours.add_argument("model", metavar="MODEL", help=_MODEL)
+    neighbours.add_argument("words", metavar="WORD", nargs="+")
 
     export = command("export", "Write a model's weights, config and vocabulary to a new folder.")
     export.add_argument("model", metavar="MODEL", help=_MODEL)
@@ -76,6 +90,8 @@ def _split_overrides(argv: Sequence[str]) -> tuple[list[str], list[tuple[str, st
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name or label may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         rest, overrides = _split_overrides(sys.argv[1:] if argv is None else argv)
         args = _parser().parse_args(rest, argparse.Namespace(overrides=overrides))

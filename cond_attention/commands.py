@@ -4,13 +4,18 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import cond_attention
+from cond_attention.data.coco_files import ids_from_names, match_results
 from cond_attention.data.images import find_images, open_image
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, say, table
 from cond_attention.settings.loading import override, split_preset
 from cond_attention.storage.files import absolute, write_atomically
+
+if TYPE_CHECKING:
+    from cond_attention.inference.predictor import Predictor
 
 
 def train(args: Namespace) -> int:
@@ -23,16 +28,26 @@ def train(args: Namespace) -> int:
     return 0
 
 
-def evaluate(args: Namespace) -> int:
-    from cond_attention.inference.evaluation import evaluate
+def _load(args: Namespace) -> "Predictor":
     from cond_attention.runtime import devices
 
     model = cond_attention.load(args.model)
+    if args.beam_size is not None:
+        if "decode" not in model.config or args.beam_size < 1:
+            raise InputError("--beam-size needs a captioner, and a number above 0.")
+        model.config.decode.beam_size = args.beam_size
     note(devices.describe())
+    return model
+
+
+def evaluate(args: Namespace) -> int:
+    from cond_attention.inference.evaluation import evaluate
+
+    model = _load(args)
     scores, results = evaluate(model, args.data, args.split)
     say(json.dumps(scores) if args.json else table(scores))
     if args.results:
-        write_atomically(absolute(args.results), json.dumps(results, indent=1) + "\n")
+        _write_json(args.results, results)
     return 0
 
 
@@ -40,10 +55,8 @@ def predict(args: Namespace) -> int:
     from PIL import Image
 
     from cond_attention.inference.prediction import as_json
-    from cond_attention.runtime import devices
 
-    model = cond_attention.load(args.model)
-    note(devices.describe())
+    model = _load(args)
     out = absolute(args.attention) if args.attention else None
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []
@@ -56,23 +69,32 @@ def predict(args: Namespace) -> int:
             except InputError as error:
                 problems.append(f"{error}; repair it or leave it out.")
 
-    pictures = _picture_names(files)
+    pictures, ids, results = _picture_names(files), ids_from_names(map(str, files)), {}
     for start in range(0, len(files), model.batch_size):
         answered.clear()
         predictions = model.predict(readable(files[start : start + model.batch_size]))
         for file, prediction in zip(answered, predictions, strict=True):
-            plain = f"{file}\t{prediction.text}\t{prediction.confidence:.3f}"
+            plain = f"{file}\t{prediction.text}\t{prediction.confidence:.3g}"
             say(json.dumps(as_json(prediction, str(file))) if args.json else plain)
+            results[ids[str(file)]] = prediction.text
             if out and not prediction.attention:
                 note("This model has no attention, so there is nothing to draw.")
                 out = None
             if out:
                 prediction.draw(out / pictures[file])
-    if out and answered:
+    if args.coco:
+        _write_json(
+            args.coco, [{"image_id": key, "caption": text} for key, text in results.items()]
+        )
+    if out and results:
         note(f"Attention pictures: {out}")
     for problem in problems:
         note(f"Error: {problem}")
     return 2 if problems else 0
+
+
+def _write_json(path: str, results: list[dict[str, Any]]) -> None:
+    write_atomically(absolute(path), json.dumps(results, indent=1) + "\n")
 
 
 def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:
@@ -115,4 +137,30 @@ def export(args: Namespace) -> int:
     return 0
 
 
-COMMANDS = {"train": train, "eval": evaluate, "predict": predict, "export": export}
+def score(args: Namespace) -> int:
+    from cond_attention.metrics.captions import caption_scores, meteor_jar
+
+    captions, references = match_results(absolute(args.results), absolute(args.references))
+    scores = caption_scores(captions, references, meteor_jar())
+    say(json.dumps(scores) if args.json else table(scores))
+    return 0
+
+
+def neighbours(args: Namespace) -> int:
+    from cond_attention.inference.captioner import Captioner
+
+    model = cond_attention.load(args.model)
+    if not isinstance(model, Captioner):
+        raise InputError(f"{args.model} is a reader; give a text-conditional captioner.")
+    say("\n".join(f"{word}: {' '.join(model.neighbours(word, 6))}" for word in args.words))
+    return 0
+
+
+COMMANDS = {
+    "train": train,
+    "eval": evaluate,
+    "predict": predict,
+    "export": export,
+    "score": score,
+    "neighbours": neighbours,
+}

@@ -44,6 +44,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "hidden": 512,
         "scaled": False,
         "positions": False,
+        "sweep": 0.0,
         "shared_classifier": True,
         "cnn_dropout": 1.0,
         "decoder_dropout": 1.0,
@@ -52,9 +53,12 @@ def get_config(preset: str = "") -> ConfigDict:
     config.optimizer = {
         "learning_rate": 1e-4,
         "schedule": "constant",
+        "beta1": 0.9,
+        "epsilon": 1e-8,
         "l2": 1e-4,
         "weight_decay": 0.0,
         "clip_norm": 0.0,
+        "clip_value": 0.0,
     }
     config.train = {
         "steps": 300_000,

@@ -6,6 +6,7 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
 
+import jax
 from helpers import tiny_config, write_folder
 
 import cond_attention
@@ -14,8 +15,6 @@ import cond_attention
 @pytest.fixture(scope="session", autouse=True)
 def environment(tmp_path_factory):
     """Keeps prepared data out of the user's home, and compiles each program once."""
-    import jax
-
     cache = str(tmp_path_factory.mktemp("compiled"))
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
@@ -27,11 +26,14 @@ def environment(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
+def loopback_only(monkeypatch, request):
+    """Only the encoders' tests look further, to the model hub."""
     resolve = socket.getaddrinfo
 
     def guarded(host, *args, **kwargs):
-        assert host in ("127.0.0.1", "localhost"), f"A test looked up {host}"
+        assert host in ("127.0.0.1", "localhost") or request.module.__name__ == "test_encoders", (
+            f"A test looked up {host}"
+        )
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)

@@ -5,11 +5,15 @@ import tarfile
 from pathlib import Path
 
 import h5py
+import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import cond_attention
+from cond_attention.data.prepared import prepare_all
+from cond_attention.data.records import SPLITS
+from cond_attention.data.sources import open_data
 from cond_attention.settings.loading import override
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -42,10 +46,7 @@ def shared(name):
 
 
 def tiny_config(folder, **changes):
-    config = cond_attention.get_config("reader")
-    for key, text in (TINY | {"data.path": folder} | changes).items():
-        override(config, key, str(text))
-    return config
+    return configured("reader", TINY | {"data.path": folder} | changes)
 
 
 def tiny_flags(folder, **changes):
@@ -117,6 +118,22 @@ def pack(folder, target):
     return target
 
 
+def prepare(config):
+    source = open_data(config)
+    return prepare_all({name: source(name) for name in SPLITS}, config)
+
+
+def contents(prepared):
+    return {k: (v.names, v.texts, v.pixels(range(len(v))).tobytes()) for k, v in prepared.items()}
+
+
+def configured(name, settings):
+    config = cond_attention.get_config(name)
+    for key, text in settings.items():
+        override(config, key, str(text))
+    return config
+
+
 def log_rows(workdir):
     rows = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
     return [{k: v for k, v in row.items() if k != "images_per_second"} for row in rows]
@@ -140,7 +157,5 @@ def numpy_dense(params, x):
 
 def randomised(tree, scale=0.4):
     """Initial biases are zero and some weights tiny, which would hide mistakes."""
-    import jax
-
     rng = np.random.default_rng(0)
     return jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype(np.float32), tree)

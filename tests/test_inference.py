@@ -46,6 +46,10 @@ def test_eval_scores_all_of_new_data_but_only_the_test_share_of_a_moved_copy(
     model = cond_attention.load(workdir)
     assert model.evaluate(write_folder(tmp_path / "new", 21, seed=1))["examples"] == 21
     assert model.evaluate(shutil.copytree(folder, tmp_path / "moved")) == model.evaluate()
+    with (tmp_path / "moved" / "labels.csv").open("a") as table:
+        table.write(f"{tmp_path}/new/0.png,r\n")
+    edited = model.evaluate(tmp_path / "moved" / "labels.csv")
+    assert edited["examples"] - model.evaluate()["examples"] in (0, 1)
     splits = ("train", "validation", "test")
     assert sum(model.evaluate(split=split)["examples"] for split in splits) == 120
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from cond_attention import InputError
 from cond_attention.data.crops import Box
 from cond_attention.data.label_table import Row, read_table
-from cond_attention.data.labelled_folder import assign_splits
+from cond_attention.data.records import Record
+from cond_attention.data.splits import assign_splits
 
 CLEAN = 'file,text\nsub/a é.png,007\nb.png,"1,5"\nc.png,=Ä<b>$x$\n'
 ROWS = [("sub/a é.png", "007"), ("b.png", "1,5"), ("c.png", "=Ä<b>$x$")]
@@ -60,13 +61,17 @@ def test_ambiguous_tables_name_the_cause(tmp_path, content, message):
         parse(tmp_path, content)
 
 
+def test_invisible_characters_do_not_enter_the_alphabet(tmp_path):
+    assert parse(tmp_path, "file,text\na,AB\u00a012\0\n")[0].text == "AB 12"
+
+
 def test_splits_and_boxes(tmp_path):
     rows = parse(
         tmp_path, "file;text;split;left;top;width;height\na;1;Val;-1;2,5;3.5;4\nb;2;;;;;\n"
     )
     assert rows == [
-        Row(2, "a", "1", "validation", Box(-1, 2.5, 3.5, 4)),
-        Row(3, "b", "2", "", None),
+        Row("a", "1", "validation", Box(-1, 2.5, 3.5, 4)),
+        Row("b", "2", "", None),
     ]
 
 
@@ -84,8 +89,8 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, texts, delimite
 
 
 def splits(count, given=lambda i: ""):
-    rows = [Row(i, f"{i}.png", "1", given(i), None) for i in range(count)]
-    return assign_splits("labels.csv", rows, 0.1, 0.2)
+    listing = [(given(i), Record(f"{i}.png", ("1",), None, f"{i}.png")) for i in range(count)]
+    return assign_splits(listing, 0.1, 0.2)
 
 
 def test_a_file_keeps_its_split_as_the_table_grows():
@@ -107,6 +112,6 @@ def test_given_splits_are_kept_and_validation_comes_out_of_training():
 
 
 def test_a_file_in_two_splits_is_refused():
-    rows = [Row(2, "a.png", "1", "train", None), Row(3, "./a.png", "1", "test", None)]
-    with pytest.raises(InputError, match=r"line 3.*two splits"):
-        assign_splits("labels.csv", rows, 0.1, 0.1)
+    first, second = (Record(name, ("1",), None, name) for name in ("a.png", "./a.png"))
+    with pytest.raises(InputError, match=r"a\.png is listed in two splits"):
+        assign_splits([("train", first), ("test", second)], 0.1, 0.1)

@@ -16,6 +16,7 @@ from helpers import ROOT, log_rows, tiny_config, tiny_flags, write_folder
 import cond_attention
 from cond_attention import InputError
 from cond_attention.storage import checkpoints
+from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
 
 
@@ -136,6 +137,22 @@ def test_another_run_is_refused_and_nothing_changes(folder, workdir, copy, chang
         assert (copy / name).read_bytes() == (workdir / name).read_bytes()
 
 
+def test_new_labels_need_more_steps_and_get_a_new_best_checkpoint(workdir, copy, tmp_path, capsys):
+    other = write_folder(tmp_path / "other", 40, seed=1)
+    table = other / "labels.csv"
+    table.write_text(table.read_text().replace(",r", ",b", 10))
+    with pytest.raises(InputError, match="finished run on other labels"):
+        cond_attention.train(tiny_config(other), copy)
+    best = Workdir(copy).best.newest()
+    Workdir(copy).best.save(best.step, nest(best.arrays), **best.info | {"score": 2.0})
+    model = cond_attention.train(
+        tiny_config(other, init_from=workdir, **{"train.steps": 210}), copy
+    )
+    assert Workdir(copy).best.newest().step == 210
+    assert "init_from only applies to a new" in capsys.readouterr().err
+    assert model.config.init_from == ""
+
+
 def test_a_folder_with_someone_else_s_config_is_left_alone(folder, tmp_path):
     (tmp_path / "config.json").write_text('{"mine": 1}')
     with pytest.raises(InputError, match="not from cond-attention"):
@@ -147,7 +164,7 @@ def test_init_from_loads_what_fits_and_lists_the_rest(folder, workdir, tmp_path,
     changes = {"data.alphabet": "rgbx", "train.steps": 1, "optimizer.learning_rate": 1e-9}
     model = cond_attention.train(tiny_config(folder, init_from=workdir, **changes), tmp_path)
     assert (
-        "initialised: params/classifier/bias, params/classifier/kernel\n" in capsys.readouterr().out
+        "Not loaded: params/classifier/bias, params/classifier/kernel\n" in capsys.readouterr().out
     )
     old, new = (
         m.variables["params"]["encoder"]["fc"] for m in (cond_attention.load(workdir), model)
@@ -206,13 +223,13 @@ def test_long_labels_are_skipped_in_training_and_wrong_in_evaluation(folder, tmp
 def test_size_alphabet_length_and_boxes_come_from_the_data(tmp_path, capsys):
     folder = write_folder(tmp_path / "data", 20)
     rows = (folder / "labels.csv").read_text().splitlines()[1:]
-    table = ["file,text,left,top,width,height", *(f"{row},4,7,40,10" for row in rows)]
+    table = ["file,text,left,top,width,height", *(f"{row},-16,2,80,20" for row in rows)]
     (folder / "labels.csv").write_text("\n".join(table))
     config = plain_config(folder, **{"data.height": 0, "data.width": 0})
     model = cond_attention.train(config, tmp_path / "run")
     data = model.config.data
     assert (data.crop, data.max_length, model.spec.vocabulary) == ("box", 2, list("bgr"))
-    assert data.width / data.height == pytest.approx(4, rel=0.1)
+    assert (data.height, data.width) == (32, 192)
     assert config.data.height == 0  # The caller's config is left as it was.
     model.predict([folder / "0.png"])
     model.predict([folder / "1.png"])

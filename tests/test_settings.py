@@ -22,7 +22,8 @@ def test_every_config_is_valid_by_name_and_by_file(name, preset):
 @pytest.mark.parametrize("name", config_names())
 def test_every_key_is_documented(name):
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "configs.md").read_text()))
-    assert set(flatten(cond_attention.get_config(name))) <= documented
+    keys = {re.sub(r"stages\.\w+\.", "", key) for key in flatten(cond_attention.get_config(name))}
+    assert keys <= documented
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import threading
 import h5py
 import numpy as np
 import pytest
-from helpers import noise, pack, shared, write_svhn, write_svhn_part
+from helpers import contents, noise, pack, prepare, shared, write_svhn, write_svhn_part
 from PIL import Image
 
 import cond_attention
@@ -17,24 +17,14 @@ from cond_attention.data import builder
 from cond_attention.data.batches import training_batches
 from cond_attention.data.crops import Box
 from cond_attention.data.digit_struct import read_entries
-from cond_attention.data.prepared import Prepared, prepare_all
-from cond_attention.data.records import SPLITS
-from cond_attention.data.sources import open_source
+from cond_attention.data.prepared import Prepared
+from cond_attention.data.sources import open_data
 
 
 def settings(path="", **changes):
-    data = cond_attention.get_config("svhn_att2").data
-    data.update(path=str(path), **changes)
-    return data
-
-
-def prepare(data):
-    source = open_source(data)
-    return prepare_all({name: source(name) for name in SPLITS}, data)
-
-
-def contents(prepared):
-    return {k: (v.names, v.texts, v.pixels(range(len(v))).tobytes()) for k, v in prepared.items()}
+    config = cond_attention.get_config("svhn_att2")
+    config.data.update(path=str(path), **changes)
+    return config
 
 
 @pytest.fixture
@@ -70,7 +60,7 @@ def test_extra_is_used_and_validation_is_a_fixed_share(svhn):
     held_out = ["train/1.png", "train/11.png", "extra/1.png", "extra/11.png"]
     assert prepared["validation"].names == held_out
     assert len(set(prepared["train"].names) - set(held_out)) == 19
-    assert prepared["test"].texts == ["1", "2", "3"]
+    assert prepared["test"].texts == [["1"], ["2"], ["3"]]
 
 
 def test_archives_give_the_same_data_as_folders(svhn, tmp_path):
@@ -94,7 +84,7 @@ def test_format_2_is_explained(tmp_path):
     (tmp_path / "train_32x32.mat").touch()
     for path in (tmp_path, tmp_path / "train_32x32.mat"):
         with pytest.raises(InputError, match="format 1 is needed"):
-            open_source(settings(path))
+            open_data(settings(path))
 
 
 def test_bad_images_stop_preparation_unless_skipped(svhn, monkeypatch, capsys):
@@ -107,7 +97,7 @@ def test_bad_images_stop_preparation_unless_skipped(svhn, monkeypatch, capsys):
         prepare(settings(svhn))
     prepared = prepare(settings(svhn, skip_bad=True, crop="none"))
     assert "Skipped 1 bad test" in capsys.readouterr().err
-    assert prepared["test"].texts == ["1", "3"]
+    assert prepared["test"].texts == [["1"], ["3"]]
     third = Image.fromarray(noise(40, 80, 3)).resize((64, 64), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(prepared["test"].pixels([1])[0], third)
 
@@ -123,7 +113,7 @@ def test_prepared_data_is_reused_until_a_file_changes(svhn, capsys):
 
 def test_an_interrupted_preparation_is_completed(svhn, monkeypatch):
     data = settings(svhn)
-    split = open_source(data)("train")
+    split = open_data(data)("train")
 
     def interrupted():
         yield from list(split.records())[:5]
@@ -158,7 +148,7 @@ def test_a_download_that_is_cut_off_is_completed(svhn, tmp_path, ranges):
         server.shutdown()
     assert (starts[1] > 0) == ranges
     assert downloaded == contents(prepare(settings(svhn)))
-    data.download = False  # It is here now.
+    data.data.download = False  # It is here now.
     shutil.rmtree(archives)
     assert contents(prepare(data)) == downloaded
 
@@ -169,12 +159,12 @@ def test_no_data_and_no_network_points_to_the_path_and_the_demo(download):
         closed.bind(("127.0.0.1", 0))
         data = settings(url=f"http://127.0.0.1:{closed.getsockname()[1]}", download=download)
         with pytest.raises(InputError, match=r"--config\.data\.path.*--config=demo"):
-            open_source(data)
+            open_data(data)
 
 
 def test_batches_are_a_function_of_seed_and_step():
     def batches(seed, steps):
-        return list(training_batches(list(range(10, 20)), list, 4, seed, steps))
+        return list(training_batches(list(range(10, 20)), lambda _, batch: batch, 4, seed, steps))
 
     whole = batches(0, range(10))
     assert batches(0, range(7, 10)) == whole[7:]

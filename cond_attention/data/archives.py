@@ -3,8 +3,11 @@
 import gzip
 import shutil
 import tarfile
+import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 import filelock
 import requests
@@ -17,8 +20,8 @@ from cond_attention.runtime.console import progress
 _CHUNK = 2**16
 
 
-def download(url: str, path: Path) -> None:
-    """Continues an interrupted download, if the server can."""
+def download(url: str, path: Path, otherwise: str) -> None:
+    """Continues an interrupted download, if the server can. `otherwise` is advice on failure."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
     with filelock.FileLock(f"{path}.lock"):
@@ -28,8 +31,8 @@ def download(url: str, path: Path) -> None:
             _fetch(url, partial)
         except requests.RequestException as error:
             raise InputError(
-                f"Could not download {url} ({type(error).__name__}); run again to continue, give a "
-                "local copy with --config.data.path=FOLDER, or try --config=demo, which needs no data."
+                f"Could not download {url} ({type(error).__name__}); run again to continue, "
+                f"{otherwise}."
             ) from error
         partial.replace(path)
 
@@ -54,7 +57,7 @@ def _fetch(url: str, partial: Path) -> None:
 
 
 def unpacked(archive: Path) -> Path:
-    """A folder with a .tar.gz's files, each under its base name, so that none can land outside."""
+    """A folder with an archive's files, each under its base name, so that none can land outside."""
     folder = data_dir() / "downloads" / "unpacked" / f"{archive.name}_{digest([stamp(archive)])}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial = folder.with_name(folder.name + ".partial")
@@ -63,8 +66,17 @@ def unpacked(archive: Path) -> Path:
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             try:
-                _unpack(archive, partial)
-            except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+                for member, content in (_zip if archive.suffix == ".zip" else _tar)(archive):
+                    if not (name := PurePosixPath(member).name or ".").startswith("."):
+                        with (partial / name).open("wb") as target:
+                            shutil.copyfileobj(content, target)
+            except (
+                tarfile.TarError,
+                zipfile.BadZipFile,
+                gzip.BadGzipFile,
+                zlib.error,
+                EOFError,
+            ) as error:
                 raise InputError(
                     f"{archive} is truncated or damaged; delete it and download it again."
                 ) from error
@@ -72,19 +84,24 @@ def unpacked(archive: Path) -> Path:
     return folder
 
 
-def _unpack(archive: Path, folder: Path) -> None:
+def _zip(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    with zipfile.ZipFile(archive) as file:
+        for member in progress(f"Unpacking {archive.name}", file.infolist(), unit="file"):
+            if not member.is_dir():
+                yield member.filename, file.open(member)
+
+
+def _tar(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
     size = archive.stat().st_size
     with (
         progress(f"Unpacking {archive.name}", total=size, unit="B", unit_scale=True) as bar,
         archive.open("rb") as file,
-        gzip.open(CallbackIOWrapper(bar.update, file, "read")) as stream,  # type: ignore[call-overload]
+        gzip.open(CallbackIOWrapper(bar.update, file, "read")) as stream,
         tarfile.open(fileobj=stream, mode="r|") as tar,
     ):
         while member := tar.next():
-            name = PurePosixPath(member.name).name
-            if member.isfile() and name.lstrip(".") and (content := tar.extractfile(member)):
-                with (folder / name).open("wb") as target:
-                    shutil.copyfileobj(content, target)
+            if member.isfile() and (content := tar.extractfile(member)):
+                yield member.name, content
             tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps every header.
         while stream.read(_CHUNK):  # gzip checks its checksum only at the very end.
             pass

@@ -10,22 +10,29 @@ Pixels = UInt8[Array, "stored_height stored_width 3"]
 View = Float[Array, "height width 3"]
 
 
+def centre(pixels: UInt8[Array, "... 3"], trim: int) -> UInt8[Array, "... 3"]:
+    *_, height, width, _ = pixels.shape
+    return pixels[..., trim : height - trim, trim : width - trim, :]
+
+
+def random_window(pixels: Pixels, key: PRNGKeyArray, trim: int) -> UInt8[Array, "height width 3"]:
+    top, left = jax.random.randint(key, (2,), 0, 2 * trim + 1)
+    return jax.lax.dynamic_slice(pixels, (top, left, 0), centre(pixels, trim).shape)
+
+
 def centre_view(pixels: Pixels, trim: int) -> View:
-    """The view for evaluation and prediction."""
-    height, width, _ = pixels.shape
-    return _standardise(pixels[trim : height - trim, trim : width - trim])
+    """A reader's view for evaluation and prediction."""
+    return _standardise(centre(pixels, trim))
 
 
 def random_view(pixels: Pixels, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
-    """The view for training. With no warp in the settings it is the paper's random crop."""
+    """A reader's view for training. With no warp in the settings it is the paper's random crop."""
     place_key, order_key, sign_key = jax.random.split(key, 3)
-    shape = (pixels.shape[0] - 2 * trim, pixels.shape[1] - 2 * trim, 3)
     if settings.zoom or settings.rotate or settings.shear or settings.keep_whole:
-        view = _warp(pixels, place_key, shape[:2], settings)
+        height, width, _ = centre(pixels, trim).shape
+        view = _standardise(_warp(pixels, place_key, (height, width), settings))
     else:
-        top, left = jax.random.randint(place_key, (2,), 0, 2 * trim + 1)
-        view = jax.lax.dynamic_slice(pixels, (top, left, 0), shape)
-    view = _standardise(view)
+        view = _standardise(random_window(pixels, place_key, trim))
     if settings.colours:
         sign = jax.random.rademacher(sign_key, ())  # Light on dark reads like dark on light.
         view = sign * view[..., jax.random.permutation(order_key, 3)]

@@ -1,15 +1,21 @@
-"""The tfds builder that turns any split of records into ArrayRecord files. No TensorFlow."""
+"""The tfds builders that turn any split of records into ArrayRecord files. No TensorFlow."""
 
+import abc
 import functools
+import io
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from jaxtyping import UInt8
 from ml_collections import ConfigDict
+from PIL import Image
 
 from cond_attention.data.crops import to_pixels
+from cond_attention.data.images import open_image
 from cond_attention.data.records import Record, Split, data_dir, digest
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
@@ -28,56 +34,97 @@ class BadFilesError(InputError):
         )
 
 
-class CondAttentionImages(tfds.core.dataset_builder.ShardBasedBuilder):
-    """One split, cropped and resized, under a name that changes with its files and settings.
+class SplitBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
+    """One split, under a name that changes with its files and with the settings that it used.
 
-    The pixels are stored raw, so that training decodes nothing. The names and labels are in the
-    metadata, where they can be read without the pixels.
+    The records hold the images. Names and labels are in the metadata, to be read without them.
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    settings: tuple[str, ...]  # The keys under `data` that change what is stored.
 
     def __init__(self, name: str, split: Split, data: ConfigDict) -> None:
         self._split_name, self._split, self._data = name, split, data
-        key = digest([(split.fingerprint, data.crop, data.height, data.width, data.skip_bad)])
+        key = digest([(split.fingerprint, [data[key] for key in self.settings])])
         config = tfds.core.BuilderConfig(name=f"{name}_{key}")
         super().__init__(data_dir=data_dir(), config=config, file_format="array_record")
 
+    @abc.abstractmethod
+    def _stored_form(self) -> tuple[Any, int]:
+        """The image's tfds feature, and about how many bytes it takes."""
+
+    @abc.abstractmethod
+    def _store(self, record: Record) -> Any: ...
+
+    @abc.abstractmethod
+    def pixels(self, stored: Any) -> UInt8[np.ndarray, "height width 3"]: ...
+
     def _info(self) -> tfds.core.DatasetInfo:
-        shape = (self._data.height, self._data.width, 3)
-        pixels = tfds.features.Tensor(shape=shape, dtype=np.uint8, encoding="bytes")
         return tfds.core.DatasetInfo(
             builder=self,
-            features=tfds.features.FeaturesDict({"pixels": pixels}),
+            features=tfds.features.FeaturesDict({"image": self._stored_form()[0]}),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
-        self.info.metadata.update(names=[], texts=[], problems=[])
-        per_shard = max(_SHARD_BYTES // (self._data.height * self._data.width * 3), 1)
+        self.info.metadata.update(names=[], ids=[], texts=[], problems=[])
+        per_shard = max(_SHARD_BYTES // self._stored_form()[1], 1)
         examples = enumerate(self._examples())
         # Shards are written in order, each taking the next examples; the last takes the rest.
         limits = [*[per_shard] * ((self._split.size - 1) // per_shard), None]
         shards = [functools.partial(itertools.islice, examples, limit) for limit in limits]
         return {self._split_name: shards}
 
-    def _examples(self) -> Iterator[dict[str, np.ndarray]]:
+    def _examples(self) -> Iterator[dict[str, Any]]:
         metadata = self.info.metadata
         title = f"Preparing {self._split_name}"
         for record in progress(title, self._split.records(), total=self._split.size, unit="image"):
             try:
-                pixels = self._pixels(record)
+                image = self._store(record)
             except InputError as error:
                 metadata["problems"].append(str(error))
                 continue
             metadata["names"].append(record.name)
-            metadata["texts"].append(record.text)
-            yield {"pixels": pixels}
+            metadata["ids"].append(record.id)
+            metadata["texts"].append(record.texts)
+            yield {"image": image}
         if metadata["problems"] and not (self._data.skip_bad and metadata["names"]):
             raise BadFilesError(metadata["problems"])
 
-    def _pixels(self, record: Record) -> np.ndarray:
-        if not record.text:
-            raise InputError(f"{record.image} has an empty label")
+
+class CondAttentionReading(SplitBuilder):
+    """A reader's images are small: they are stored cropped and raw, so training decodes nothing."""
+
+    settings = ("crop", "height", "width", "skip_bad")
+
+    def _stored_form(self) -> tuple[Any, int]:
+        shape = (self._data.height, self._data.width, 3)
+        return tfds.features.Tensor(shape=shape, dtype=np.uint8, encoding="bytes"), np.prod(shape)
+
+    def _store(self, record: Record) -> UInt8[np.ndarray, "height width 3"]:
+        if not record.texts[0]:
+            raise InputError(f"{record.origin} has an empty label")
         return to_pixels(record.picture(self._data.crop), self._data.height, self._data.width)
+
+    def pixels(self, stored: np.ndarray) -> UInt8[np.ndarray, "height width 3"]:
+        return stored
+
+
+class CondAttentionCaptioning(SplitBuilder):
+    """A captioner's images stay as their files' bytes, which serve every encoder and size."""
+
+    settings = ("skip_bad",)
+
+    def _stored_form(self) -> tuple[Any, int]:
+        return tfds.features.Tensor(shape=(), dtype=np.str_), 2**16
+
+    def _store(self, record: Record) -> bytes:
+        picture = record.picture("none")  # Finds a damaged file now, not hours into training.
+        if isinstance(record.image, Image.Image):
+            picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
+            return encoded.getvalue()
+        return record.image if isinstance(record.image, bytes) else Path(record.image).read_bytes()
+
+    def pixels(self, stored: bytes) -> UInt8[np.ndarray, "height width 3"]:
+        return to_pixels(open_image(stored), self._data.height, self._data.width)

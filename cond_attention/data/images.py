@@ -1,5 +1,6 @@
 """Any image that a user brings, as the upright RGB picture that a viewer shows."""
 
+import contextlib
 import io
 import os
 import warnings
@@ -16,21 +17,25 @@ ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
 MAX_PIXELS = 100_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic", ".avif"}
-_TOO_LARGE = "is above 100 megapixels"
 
 
-def open_image(source: ImageLike) -> Image.Image:
+def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Image:
+    """`name` stands in an error's message for a source that is no path."""
     if isinstance(source, Image.Image):
         return _as_viewed(source)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, bytes):
+        file: Path | io.BytesIO = io.BytesIO(source)
+    elif isinstance(source, str | os.PathLike):
+        file, name = Path(os.path.expanduser(source)), os.fspath(source)
+    else:
         return _as_viewed(_from_array(np.asarray(source)))
     try:
-        with _open_header(Path(source).expanduser()) as image:
+        with _open_header(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             return _as_viewed(image)
     except Image.DecompressionBombError:
-        problem = _TOO_LARGE
+        problem = "is above 100 megapixels"
     except FileNotFoundError:
         problem = "is missing"
     except PermissionError:
@@ -39,11 +44,11 @@ def open_image(source: ImageLike) -> Image.Image:
         problem = f"is empty or not an image ({', '.join(_FORMATS)})"
     except (OSError, ValueError, SyntaxError, EOFError, TypeError):
         problem = "is truncated or damaged"
-    raise InputError(f"{source} {problem}")
+    raise InputError(f"{name} {problem}")
 
 
 def find_images(folder: Path) -> Iterator[Path]:
-    """The images in and below a folder. One that looks like an image by name counts, even broken."""
+    """The images in and below a folder. A file named like an image counts, even broken."""
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
@@ -63,7 +68,7 @@ def _has_image_header(path: Path) -> bool:
         return False
 
 
-def _open_header(path: Path) -> Image.Image:
+def _open_header(path: Path | io.BytesIO) -> Image.Image:
     with warnings.catch_warnings(action="ignore"):  # Pillow's own size warning comes too early.
         return Image.open(path, formats=_FORMATS)
 
@@ -77,10 +82,11 @@ def _as_viewed(image: Image.Image) -> Image.Image:
         image = Image.fromarray(np.rint(grey.clip(0, 1) * 255).astype(np.uint8))
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         srgb = ImageCms.createProfile("sRGB")
-        try:
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")  # type: ignore[assignment]
-        except ImageCms.PyCMSError:
-            pass  # A viewer also ignores a broken profile.
+        with contextlib.suppress(ImageCms.PyCMSError):  # A viewer also ignores a broken profile.
+            image = (
+                ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+                or image
+            )
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

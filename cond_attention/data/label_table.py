@@ -27,22 +27,24 @@ _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[-+]?\d\d?)?", r
 
 
 class Row(NamedTuple):
-    line: int
     file: str
     text: str
     split: str  # Empty where the table gives none.
     box: Box | None
 
 
-def read_table(path: Path) -> list[Row]:
+def read_text(path: Path) -> str:
     encodings = ["utf-8", "windows-1252"]  # A byte-order mark comes before both.
-    text = UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup or ""
-    header, lines = _find_header(path, text)
+    return UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup or ""
+
+
+def read_table(path: Path) -> list[Row]:
+    header, lines = _find_header(path, read_text(path))
     rows = []
     for line, cells in lines:
         try:
             if any(cells) and [cell.casefold() for cell in cells] != header:
-                rows.append(_parse_row(line, header, cells))
+                rows.append(_parse_row(header, cells))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     if not rows:
@@ -87,7 +89,7 @@ def _cells(
         raise InputError(f"{path}, line {line}: check the quotation marks ({error}).") from error
 
 
-def _parse_row(line: int, header: list[str], cells: list[str]) -> Row:
+def _parse_row(header: list[str], cells: list[str]) -> Row:
     if any(cells[len(header) :]):
         raise InputError("more cells than the header has; quote a text that holds the delimiter.")
     row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=False))
@@ -102,5 +104,5 @@ def _parse_row(line: int, header: list[str], cells: list[str]) -> Row:
         if not all(_NUMBER.fullmatch(number) for number in numbers):
             raise InputError(f"the box {numbers} needs four plain numbers, such as 12 or 12.5.")
         box = Box(*(float(number.replace(",", ".")) for number in numbers))
-    text = unicodedata.normalize("NFC", row["text"])
-    return Row(line, row["file"].replace("\\", "/"), text, _SPLIT_NAMES[split], box)
+    text = unicodedata.normalize("NFC", row["text"].replace("\u00a0", " ").strip("\0"))
+    return Row(row["file"].replace("\\", "/"), text, _SPLIT_NAMES[split], box)

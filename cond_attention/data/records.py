@@ -1,11 +1,14 @@
 """What every kind of data set looks like before it is prepared."""
 
 import hashlib
+import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from cond_attention.data.crops import Box, crop
@@ -17,16 +20,22 @@ SPLITS = ("train", "validation", "test")
 
 class Record(NamedTuple):
     name: str
-    text: str
+    texts: tuple[str, ...]  # A reader's one label, or any number of captions.
     box: Box | None
-    image: str | Image.Image  # A path, or the picture itself.
+    image: str | bytes | Image.Image  # A path, a file's content, or the picture itself.
+    id: int | str = ""  # What a COCO results file calls it.
+
+    @property
+    def origin(self) -> str:
+        """What to call it in a message."""
+        return self.image if isinstance(self.image, str) else self.name
 
     def picture(self, crop_mode: str) -> Image.Image:
-        image = open_image(self.image)
+        image = open_image(self.image, self.name)
         try:
             return crop(image, self.box, crop_mode)
         except InputError as error:
-            raise InputError(f"{self.image} {error}") from None
+            raise InputError(f"{self.origin} {error}") from None
 
 
 class Split(NamedTuple):
@@ -36,6 +45,22 @@ class Split(NamedTuple):
 
 
 Source = Callable[[str], Split]  # From a split's name. Opens only the files which that split needs.
+
+
+def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
+    """`count` training images, and a twelfth as many each for validation and test."""
+
+    def open_split(split: str) -> Split:
+        size = count if split == "train" else max(count // 12, 1)
+
+        def records() -> Iterator[Record]:
+            for index in range(size):
+                yield draw(f"{split}/{index}", np.random.default_rng([SPLITS.index(split), index]))
+
+        code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
+        return Split(size, records, digest([(code, size)]))
+
+    return open_split
 
 
 def digest(items: Iterable[object]) -> str:

@@ -1,16 +1,14 @@
 """House numbers that the package draws itself, for the demo."""
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from cond_attention.data.crops import Box
 from cond_attention.data.fonts import font
-from cond_attention.data.records import SPLITS, Record, Source, Split, digest
+from cond_attention.data.records import Record
 
-_VERSION = 1  # Raise it when the pictures change, so that prepared copies are rebuilt.
 _FONTS = (
     *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),
     *(f"DejaVuSansMono{style}" for style in ("", "-Bold")),
@@ -21,23 +19,11 @@ _FONTS = (
 _SIZE = 36
 
 
-def rendered_source(count: int) -> Source:
-    """`count` training images, and a twelfth as many each for validation and test."""
-
-    def open_split(split: str) -> Split:
-        size = count if split == "train" else max(count // 12, 1)
-
-        def records() -> Iterator[Record]:
-            for index in range(size):
-                rng = np.random.default_rng([SPLITS.index(split), index])
-                length = rng.choice(5, p=[0.18, 0.38, 0.3, 0.11, 0.03]) + 1
-                text = "".join(map(str, rng.integers(10, size=length)))
-                image, box = render(text, rng)
-                yield Record(f"{split}/{index}", text, box, image)
-
-        return Split(size, records, digest([("rendered", _VERSION, size)]))
-
-    return open_split
+def house_number(name: str, rng: np.random.Generator) -> Record:
+    length = rng.choice(5, p=[0.18, 0.38, 0.3, 0.11, 0.03]) + 1
+    text = "".join(map(str, rng.integers(10, size=length)))
+    image, box = render(text, rng)
+    return Record(name, (text,), box, image)
 
 
 def render(text: str, rng: np.random.Generator) -> tuple[Image.Image, Box]:
@@ -64,11 +50,11 @@ def render(text: str, rng: np.random.Generator) -> tuple[Image.Image, Box]:
         image.paste(ink, (x + int(left) + max(12 - glyph.width, 0) // 2, y + int(top)), glyph)
 
     pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 1.9))), np.float32)
-    light = np.linspace(*rng.uniform(0.75, 1.15, 2), image.width)[:, None]
-    pixels = pixels * light + rng.normal(0, rng.uniform(0, 5), (*pixels.shape[:2], 1))
+    light = np.linspace(rng.uniform(0.75, 1.15), rng.uniform(0.75, 1.15), image.width)[:, None]
+    lit = pixels * light + rng.normal(0, rng.uniform(0, 5), (*pixels.shape[:2], 1))
     slack = rng.uniform(-1, 4, 4)  # Boxes that people draw are a little loose.
     box = Box(x - slack[0], y - slack[1], width + slack[0] + slack[2], height + slack[1] + slack[3])
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), box
+    return Image.fromarray(lit.clip(0, 255).astype(np.uint8)), box
 
 
 @functools.cache

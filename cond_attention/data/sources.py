@@ -1,65 +1,82 @@
 """Recognises what kind of data a config points to."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from cond_attention.data import svhn
+from cond_attention.data import coco, flickr, labelled_folder, svhn, tfds_coco
 from cond_attention.data.archives import download
-from cond_attention.data.label_table import read_table
-from cond_attention.data.labelled_folder import assign_splits, find_table, folder_source
-from cond_attention.data.records import Source, data_dir, digest
-from cond_attention.data.rendered import rendered_source
+from cond_attention.data.coco_files import ids_from_names
+from cond_attention.data.images import find_images
+from cond_attention.data.records import Record, Source, data_dir, digest, generated_source
+from cond_attention.data.rendered import house_number
+from cond_attention.data.scenes import scene
+from cond_attention.data.splits import Listing, assign_splits, listed_source
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.files import absolute
 
 
-def open_source(data: ConfigDict, unseen: bool = False) -> Source:
-    """`unseen` says that the model was trained on other data, so that no share need be held out."""
+def open_data(config: ConfigDict, trained_on: Sequence[str] = ()) -> Source:
+    """`trained_on` is a sample of a model's training rows, given when it is to be scored.
+
+    Data that has few of them and names no splits is all test data: none need be held out.
+    """
+    data, reading = config.data, config.task == "reading"
     if not data.path and data.rendered:
-        return rendered_source(data.rendered)
-    path = absolute(data.path) if data.path else _downloaded(data)
+        return generated_source(house_number if reading else scene, data.rendered)
+    path = absolute(data.path) if data.path else _downloaded(config)
     if not path.exists():
         raise InputError(f"{path} does not exist; correct --config.data.path, or --data in eval.")
-    if table := find_table(path):
-        rows = read_table(table)
-        if unseen and not any(row.split for row in rows):
-            note(f"{table} is not the model's training data and gives no split: all of it is test.")
-            return folder_source(table, rows, None)
-        splits = assign_splits(table, rows, data.validation_share, data.test_share)
-        return folder_source(table, rows, splits)
-    if parts := svhn.find_parts(path):
-        return svhn.svhn_source(parts, data.validation_share)
-    if path.match("*_32x32.mat") or any(path.glob("*_32x32.mat")):
+
+    listing = labelled_folder.find_listing(path, gather=not reading)
+    if listing is None and reading:
+        return svhn.svhn_source(svhn.find_parts(path), data.validation_share)
+    if listing is None and (source := tfds_coco.find_source(path)):
+        return source
+    listing = listing or flickr.find_listing(path) or coco.find_listing(path)
+    listing = listing or (_uncaptioned(path) if trained_on else None)
+    if not listing:
         raise InputError(
-            f"{path} is SVHN format 2 (single digits); format 1 is needed: train.tar.gz and "
-            "test.tar.gz, which hold whole photos and digitStruct.mat."
+            f"{path} holds no captions; give a folder with a labels.csv, COCO with "
+            "dataset_coco.json, Flickr8k, or one COCO-format annotation file."
         )
-    raise InputError(
-        f"{path} holds no data set; give a folder with a labels.csv, or with SVHN's train and "
-        "test folders or .tar.gz files."
+
+    if trained_on and not any(split for split, _ in listing):
+        known = set(trained_on).intersection(row_hash(r.name, r.texts) for _, r in listing)
+        if len(known) < len(trained_on) / 4:
+            note(f"{path} names no splits and is not what the model trained on: all of it is test.")
+            return listed_source(listing, None)
+    return listed_source(listing, assign_splits(listing, data.validation_share, data.test_share))
+
+
+def row_hash(name: str, texts: Sequence[str]) -> str:
+    return digest([(Path(name).name, tuple(texts))])
+
+
+def _uncaptioned(folder: Path) -> Listing:
+    files = find_images(folder) if folder.is_dir() else ()
+    ids = ids_from_names(str(file.relative_to(folder)) for file in files)
+    return [("", Record(name, (), None, str(folder / name), key)) for name, key in ids.items()]
+
+
+def _downloaded(config: ConfigDict) -> Path:
+    data, base = config.data, config.data.url.rstrip("/")
+    if config.task == "reading":
+        name, demo, urls = "SVHN", "demo", [f"{base}/{part}.tar.gz" for part in svhn.PARTS]
+    else:
+        name, demo = "COCO", "demo_captions"
+        split_file = f"{data.split_url.rstrip('/')}/{coco.KARPATHY_ARCHIVE}"
+        urls = [split_file, f"{base}/val2014.zip", f"{base}/train2014.zip"]
+    folder = data_dir() / "downloads" / f"{name.lower()}_{digest([data.url])}"
+    missing = {url: file for url in urls if not (file := folder / Path(url).name).exists()}
+    local = (
+        f"give a folder with --config.data.path=FOLDER, or try --config={demo}, which needs none"
     )
-
-
-def labels_digest(path: str | os.PathLike[str]) -> str:
-    """A hash of the rows of a labels.csv; empty for other kinds of data."""
-    table = find_table(absolute(path)) if path and absolute(path).exists() else None
-    return digest((row.file, row.text) for row in read_table(table)) if table else ""
-
-
-def _downloaded(data: ConfigDict) -> Path:
-    folder = data_dir() / "downloads" / f"svhn_{digest([data.url])}"
-    missing = [name for part in svhn.PARTS if not (folder / (name := f"{part}.tar.gz")).exists()]
     if missing and not (data.url and data.download):
-        fetch = ", fetch SVHN (non-commercial use) with --config.data.download=True" * bool(
-            data.url
-        )
-        raise InputError(
-            f"No data: give a folder with --config.data.path=FOLDER{fetch}, "
-            "or try --config=demo, which needs none."
-        )
-    for name in missing:
-        download(f"{data.url.rstrip('/')}/{name}", folder / name)
+        fetch = f"fetch {name} with --config.data.download=True, " * bool(data.url)
+        raise InputError(f"No data: {fetch}{local}.")
+    for url, file in missing.items():
+        download(url, file, otherwise=local)
     return folder

@@ -29,7 +29,17 @@ def find_parts(path: Path) -> dict[str, Path]:
     for part in PARTS if parts else ():
         if part not in parts and (path / part).is_dir():
             raise InputError(f"{path / part} has no {_LABELS}; unpack it again or remove it.")
-    return parts
+    if parts:
+        return parts
+    if path.match("*_32x32.mat") or any(path.glob("*_32x32.mat")):
+        raise InputError(
+            f"{path} is SVHN format 2 (single digits); format 1 is needed: train.tar.gz and "
+            "test.tar.gz, which hold whole photos and digitStruct.mat."
+        )
+    raise InputError(
+        f"{path} holds no data for a reader; give a folder with a labels.csv, or with SVHN's "
+        "train and test folders or .tar.gz files."
+    )
 
 
 def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
@@ -55,7 +65,7 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
         def records() -> Iterator[Record]:
             for part, folder in folders.items():
                 for name, text, box in read_entries(folder / _LABELS, indices(split, counts[part])):
-                    yield Record(f"{part}/{name}", text, box, str(folder / name))
+                    yield Record(f"{part}/{name}", (text,), box, str(folder / name))
 
         size = sum(1 for count in counts.values() for _ in indices(split, count))
         files = digest(stamp(entry) for folder in folders.values() for entry in os.scandir(folder))

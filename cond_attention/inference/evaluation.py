@@ -2,16 +2,22 @@
 
 import copy
 import os
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cond_attention.data.prepared import Prepared
-from cond_attention.data.records import SPLITS
-from cond_attention.data.sources import labels_digest, open_source
+from cond_attention.data.records import SPLITS, data_dir
+from cond_attention.data.sources import open_data
 from cond_attention.errors import InputError, suggest
+from cond_attention.inference.captioner import Captioner
+from cond_attention.inference.features import cached_features
 from cond_attention.inference.predictor import Predictor
-from cond_attention.metrics.accuracy import accuracy
 from cond_attention.runtime.console import progress
 from cond_attention.storage.files import absolute
+
+Inputs = Callable[[Sequence[int]], np.ndarray]
 
 
 class Evaluation(NamedTuple):
@@ -23,23 +29,43 @@ def evaluate(model: Predictor, path: str | os.PathLike[str] | None, split: str) 
     split = "validation" if split == "val" else split
     if split not in SPLITS:
         raise InputError(f"There is no split {split!r}; {suggest(split, SPLITS)}")
-    data = copy.deepcopy(model.config.data)
-    unseen = False
+    model.announce_scores()
+    config = copy.deepcopy(model.config)
+    elsewhere = path is not None and str(absolute(path)) != config.data.path
     if path is not None:
-        # The training data is known by its place or, once it has been moved, by its labels.
-        unseen = str(absolute(path)) != data.path and labels_digest(path) != model.spec.labels
-        data.path = str(absolute(path))
-    return score(model, Prepared(split, open_source(data, unseen)(split), data))
+        config.data.path = str(absolute(path))
+    elif not (config.data.path or config.data.rendered or any(data_dir().glob("downloads/*_*"))):
+        raise InputError("The model's own data is not on this machine; give some with --data.")
+    config.data.download = False
+    source = open_data(config, model.spec.sample if elsewhere else ())
+    examples = Prepared(split, source(split), config)
+    # Other data may be scored only once, so its features are not worth the disk.
+    return score(model, examples, inputs(model, examples, cached=not elsewhere))
 
 
-def score(model: Predictor, examples: Prepared) -> Evaluation:
+def inputs(model: Predictor, examples: Prepared, cached: bool) -> Inputs:
+    """What to give the model: the pixels, or a captioner's cached features."""
+    if cached and isinstance(model, Captioner):
+        return cached_features(model, examples).read
+    return examples.pixels
+
+
+def score(model: Predictor, examples: Prepared, read: Inputs, quick: bool = False) -> Evaluation:
     texts, confidences = [], []
     size = min(model.batch_size, len(examples))
     for start in progress("Scoring", range(0, len(examples), size), leave=False, delay=3):
-        pixels = examples.pixels(range(len(examples))[start : start + size])
-        for decoded in model.run(pixels, pad_to=size):
+        for decoded in model.run(read(range(len(examples))[start : start + size]), pad_to=size):
             texts.append(model.text(decoded))
             confidences.append(model.confidence(decoded))
-    rows = zip(examples.names, texts, confidences, examples.texts, strict=True)
-    results = [dict(zip(("file", "text", "confidence", "label"), row, strict=True)) for row in rows]
-    return Evaluation(accuracy(texts, examples.texts), results)
+    if isinstance(model, Captioner):  # COCO's results format.
+        columns: dict[str, list[Any]] = {"image_id": examples.ids, "caption": texts}
+    else:
+        labels = [label for (label,) in examples.texts]
+        columns = {
+            "file": examples.names,
+            "text": texts,
+            "confidence": confidences,
+            "label": labels,
+        }
+    results = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return Evaluation(model.scores(texts, examples.texts, quick), results)

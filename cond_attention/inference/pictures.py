@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 import matplotlib
 import numpy as np
 from jaxtyping import Float
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from cond_attention.data.crops import Box
 from cond_attention.data.fonts import font
 from cond_attention.storage.files import absolute
 
-_PANEL_AREA = 190**2
 _MAX_WIDTH = 1400
-_GAP, _LINE = 8, 24
+_GAP, _LINE, _TOP = 8, 24, 32
 
 
 def panel(image: Image.Image) -> Image.Image:
-    """The image at the size at which it is drawn."""
-    scale = min((_PANEL_AREA / (image.width * image.height)) ** 0.5, 600 / max(image.size))
-    size = (max(round(image.width * scale), 8), max(round(image.height * scale), 8))
+    """The image at the size at which it is drawn: six to a row, or fewer if it is a long strip."""
+    aspect = image.width / image.height
+    height = min(max(220 / aspect, 66), 220, 660 / aspect)
+    size = (max(round(height * aspect), 8), max(round(height), 8))
     return image.resize(size, Image.Resampling.BICUBIC)
 
 
@@ -32,22 +32,57 @@ def draw_maps(
     labels: Sequence[str],
 ) -> Image.Image:
     """A band for each layer: the plain picture, then one panel a token, wrapped to fit."""
-    width, height = max(picture.width, 90) + _GAP, picture.height + _LINE + _GAP
-    columns = min(len(labels) + 1, _MAX_WIDTH // width)
+    widest = max(_text().getlength(label) for label in [*attention, *labels])
+    width, height = max(picture.width, round(widest)) + _GAP, picture.height + _LINE + _GAP
+    columns = min(len(labels) + 1, max(_MAX_WIDTH // width, 1))
     rows = -(-(len(labels) + 1) // columns)
-    heading, text = font("DejaVuSans-Bold", 18), font("DejaVuSans", 15)
-    sheet_width = max(columns * width, round(heading.getlength(title)) + _GAP) + _GAP
-    sheet = Image.new("RGB", (sheet_width, len(attention) * rows * height + _LINE + _GAP), "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.text((_GAP, _GAP // 2), title, "black", heading)
+    sheet, draw = _sheet(title, columns * width, len(attention) * rows * height)
     for band, (layer, maps) in enumerate(attention.items()):
         panels = [picture, *(overlay(picture, seen, weights) for weights in maps)]
         for index, (label, image) in enumerate(zip([layer, *labels], panels, strict=True)):
             row, column = divmod(index, columns)
-            x, y = _GAP + column * width, _LINE + _GAP + (band * rows + row) * height
-            draw.text((x, y + 2), label, "black", text)
+            x, y = _GAP + column * width, _TOP + (band * rows + row) * height
+            draw.text((x, y + 2), label, "black", _text())
             sheet.paste(image, (x, y + _LINE))
     return sheet
+
+
+def draw_strip(
+    picture: Image.Image,
+    masks: Float[np.ndarray, "tokens channels"],
+    title: str,
+    labels: Sequence[str],
+) -> Image.Image:
+    """A row for each word, with the mask that was on the image's channels when it was chosen."""
+    reach = max(np.abs(masks - 1).max(), 1e-6)
+    colours = matplotlib.colormaps["RdBu_r"](0.5 + (masks - 1) / (2 * reach), bytes=True)[..., :3]
+    strip = Image.fromarray(colours).resize((1024, _LINE * len(labels)), Image.Resampling.NEAREST)
+    left = picture.width + 2 * _GAP
+    strip_left = left + round(max(map(_text().getlength, labels))) + _GAP
+    sheet, draw = _sheet(title, strip_left + 1024, max(picture.height, strip.height) + _LINE + _GAP)
+    legend = (
+        f"Text-conditional attention is over channels, not places: {masks.shape[1]} channels, "
+        f"weighted from {1 - reach:.2f} (blue) through 1 (white) to {1 + reach:.2f} (red)"
+    )
+    draw.text((strip_left, _TOP + 2), legend, "black", _text())
+    sheet.paste(picture, (_GAP, _TOP + _LINE))
+    sheet.paste(strip, (strip_left, _TOP + _LINE))
+    for row, label in enumerate(labels, start=1):
+        draw.text((left, _TOP + row * _LINE + 2), label, "black", _text())
+    return sheet
+
+
+def _text() -> ImageFont.FreeTypeFont:
+    return font("DejaVuSans", 15)
+
+
+def _sheet(title: str, width: int, height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    heading = font("DejaVuSans-Bold", 18)
+    width = max(width, round(heading.getlength(title)) + _GAP)
+    sheet = Image.new("RGB", (_GAP + width, _TOP + height), "white")
+    draw = ImageDraw.Draw(sheet)
+    draw.text((_GAP, _GAP // 2), title, "black", heading)
+    return sheet, draw
 
 
 def overlay(

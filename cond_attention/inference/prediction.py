@@ -10,7 +10,7 @@ from PIL import Image
 
 from cond_attention.data.crops import Box
 from cond_attention.errors import InputError
-from cond_attention.inference.pictures import draw_maps, save_picture
+from cond_attention.inference.pictures import draw_maps, draw_strip, save_picture
 
 
 class Token(NamedTuple):
@@ -25,16 +25,16 @@ class Prediction:
     Attributes:
       text: The most probable sequence.
       confidence: The model's probability of the whole sequence, its end included.
-      tokens: Each character's `text` and `probability`.
-      attention: For each attended layer, one map a token, which sums to 1. Empty if the model
-        has no attention.
+      tokens: Each character's or word's `text` and `probability`.
+      attention: For each attended layer, one map a token, which sums to 1. Text-conditional
+        attention is instead {"channels": (tokens, channels)}. Empty if the model has none.
       box: Where the text is, as (x, y, width, height); None if the model does not locate it.
     """
 
     text: str
     confidence: float
     tokens: list[Token]
-    attention: dict[str, Float[np.ndarray, "tokens height width"]] = dataclasses.field(repr=False)
+    attention: dict[str, Float[np.ndarray, "tokens ..."]] = dataclasses.field(repr=False)
     box: tuple[float, float, float, float] | None
     _picture: Image.Image = dataclasses.field(repr=False)  # Upright, and shrunk for drawing.
     _seen: Box = dataclasses.field(repr=False)  # What the maps cover, in fractions of the picture.
@@ -43,9 +43,12 @@ class Prediction:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
         if not self.attention:
             raise InputError("This model has no attention, so there is nothing to draw.")
-        title = f"{self.text}   (confidence {self.confidence:.2f})"
+        title = f"{self.text}   (confidence {self.confidence:.2g})"
         labels = [f"{token.text}  {token.probability:.2f}" for token in self.tokens]
-        picture = draw_maps(self._picture, self._seen, self.attention, title, labels)
+        if "channels" in self.attention:
+            picture = draw_strip(self._picture, self.attention["channels"], title, labels)
+        else:
+            picture = draw_maps(self._picture, self._seen, self.attention, title, labels)
         if path is not None:
             save_picture(picture, path)
         return picture

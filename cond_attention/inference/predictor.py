@@ -3,12 +3,13 @@
 import abc
 import itertools
 import os
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 from PIL import Image
 
@@ -23,10 +24,9 @@ from cond_attention.storage.spec import Spec
 class Predictor(abc.ABC):
     """`predict`, `evaluate` and `config` are public; the rest is internal."""
 
-    separator: str  # What joins tokens into text.
     batch_size = 64
 
-    def __init__(self, spec: Spec, variables: PyTree) -> None:
+    def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         self.spec = spec
         self.variables = variables
 
@@ -36,15 +36,17 @@ class Predictor(abc.ABC):
 
     def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
         """One prediction for each path, PIL image or array, in order."""
-        if isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4:
-            images = [images]  # type: ignore[list-item]
+        one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+        return self.predictions(cast(Iterable[ImageLike], [images] if one else images))
+
+    def predictions(self, images: Iterable[ImageLike]) -> list[Prediction]:
         data, predictions = self.config.data, []
         trim = (data.trim / data.width, data.trim / data.height)
         seen = Box(*trim, 1 - 2 * trim[0], 1 - 2 * trim[1])
         # Full-size pictures are dropped one by one, so that a folder of photos fits in memory.
         small = (
             (to_pixels(image, data.height, data.width), panel(image))
-            for image in map(open_image, images)  # type: ignore[arg-type]
+            for image in map(open_image, images)
         )
         while batch := list(itertools.islice(small, self.batch_size)):
             pixels, pictures = zip(*batch, strict=True)
@@ -68,15 +70,33 @@ class Predictor(abc.ABC):
         return evaluate(self, data, split).scores
 
     def run(self, inputs: np.ndarray, pad_to: int = 0) -> list[dict[str, Any]]:
-        """Decodes a batch on all devices. Padding it keeps the compiled shapes few."""
-        size = devices.round_up(pad_to or 4 ** int(np.ceil(np.log2(len(inputs)) / 2)))
-        padded = np.pad(inputs, [(0, size - len(inputs))] + [(0, 0)] * (inputs.ndim - 1))
-        outputs = jax.device_get(self.decode(jax.device_put(padded, devices.by_example())))
+        """Decodes a batch on all devices."""
+        size = pad_to or next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
+        outputs = jax.device_get(self.decode(devices.padded(inputs, size)))
         return [jax.tree.map(lambda x, i=i: x[i], outputs) for i in range(len(inputs))]
 
     @abc.abstractmethod
     def decode(self, inputs: jax.Array) -> dict[str, Any]:
         """For each input: `ids` and their `log_p`, the text's `length`, and `attention`."""
+
+    @abc.abstractmethod
+    def initial_variables(self, key: PRNGKeyArray) -> PyTree: ...
+
+    @abc.abstractmethod
+    def join(self, tokens: Iterable[str]) -> str: ...
+
+    @abc.abstractmethod
+    def scores(
+        self, texts: Sequence[str], labels: Sequence[Sequence[str]], quick: bool
+    ) -> dict[str, float]:
+        """`quick` leaves out the metrics that are too slow for validation."""
+
+    def announce_scores(self) -> None:  # noqa: B027
+        """Says, before any long work, if a metric will be missing."""
+
+    def blank_view(self) -> Float[Array, "1 height width 3"]:
+        data = self.config.data
+        return jnp.zeros((1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3))
 
     def tokens(self, decoded: dict[str, Any]) -> list[Token]:
         ids = decoded["ids"][: decoded["length"]]
@@ -86,7 +106,7 @@ class Predictor(abc.ABC):
         ]
 
     def text(self, decoded: dict[str, Any]) -> str:
-        return self.separator.join(token.text for token in self.tokens(decoded))
+        return self.join(token.text for token in self.tokens(decoded))
 
     def confidence(self, decoded: dict[str, Any]) -> float:
         return float(np.exp(decoded["log_p"].sum()))

@@ -1,17 +1,18 @@
 """A trained reader of house numbers, meters, plates and the like."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
-from jaxtyping import Array, PyTree, UInt8
+from jaxtyping import Array, PRNGKeyArray, PyTree, UInt8
 
 from cond_attention.data.augment import centre_view
 from cond_attention.data.images import ImageLike
 from cond_attention.decoding.positions import most_probable
 from cond_attention.inference.prediction import Prediction
 from cond_attention.inference.predictor import Predictor
+from cond_attention.metrics.accuracy import accuracy
 from cond_attention.models.registry import build_model
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import note
@@ -29,23 +30,32 @@ def reader_module(spec: Spec, axis_name: str | None = None) -> nn.Module:
 
 
 class Reader(Predictor):
-    separator = ""
-
-    def __init__(self, spec: Spec, variables: PyTree) -> None:
+    def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.module = reader_module(spec)
-        self.mention_crops = spec.config.data.crop != "none"
+        self._mention_crops = spec.config.data.crop != "none"
         self._compiled = jax.jit(self._read)
 
     def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
-        if self.mention_crops:
-            self.mention_crops = False
+        if self._mention_crops:
+            self._mention_crops = False
             shape = "a square crop" if self.config.data.crop == "square" else "a crop"
             note(
                 f"This reader was trained on boxes: give it {shape} of the digits with a 15% "
                 "margin on each side, not a whole photo."
             )
         return super().predict(images)
+
+    def initial_variables(self, key: PRNGKeyArray) -> PyTree:
+        return self.module.init(key, self.blank_view(), False)
+
+    def join(self, tokens: Iterable[str]) -> str:
+        return "".join(tokens)
+
+    def scores(
+        self, texts: Sequence[str], labels: Sequence[Sequence[str]], quick: bool
+    ) -> dict[str, float]:
+        return accuracy(texts, [label for (label,) in labels])
 
     def decode(self, inputs: UInt8[Array, "batch height width 3"]) -> dict[str, Any]:
         return self._compiled(self.variables, inputs)
@@ -54,7 +64,7 @@ class Reader(Predictor):
         self, variables: PyTree, pixels: UInt8[Array, "batch height width 3"]
     ) -> dict[str, Any]:
         views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
-        logits, aux = self.module.apply(variables, views, train=False)
+        logits, aux = self.module.apply(variables, views, False)
         ids, log_p = most_probable(logits)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
         return {"ids": ids, "log_p": log_p, "length": length, "attention": aux.get("attention", {})}

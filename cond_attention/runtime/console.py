@@ -23,12 +23,16 @@ def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> 
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     interval = 0.2 if live else 30
     defaults = {"mininterval": interval, "maxinterval": 60, "miniters": 1, "dynamic_ncols": True}
-    return tqdm(items, desc=title, **defaults | options)
+    options = defaults | options | {"iterable": items}
+    return tqdm(desc=title, **options)
 
 
 def table(scores: dict[str, float]) -> str:
-    """Scores on one line for people: fractions become percentages."""
-    return ", ".join(
-        f"{value} {name}" if name == "examples" else f"{name.replace('_', ' ')} {value:.2%}"
-        for name, value in scores.items()
-    )
+    """Scores on one line for people, times 100."""
+    cells = [f"{scores['examples']} examples"]
+    for name, value in scores.items():
+        if name.endswith("accuracy"):
+            cells.append(f"{name.replace('_', ' ')} {value:.2%}")
+        elif name != "examples":
+            cells.append(f"{name.replace('Bleu', 'BLEU').replace('_', '-')} {100 * value:.1f}")
+    return ", ".join(cells)

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
@@ -37,6 +38,12 @@ def by_example() -> NamedSharding:
 def round_up(batch_size: int) -> int:
     """The smallest batch of at least this size that the devices share evenly."""
     return batch_size + -batch_size % jax.device_count()
+
+
+def padded(batch: np.ndarray, size: int) -> jax.Array:
+    """The batch on the devices, filled up with zeros so that few shapes are ever compiled."""
+    padding = [(0, round_up(size) - len(batch))] + [(0, 0)] * (batch.ndim - 1)
+    return jax.device_put(np.pad(batch, padding), by_example())
 
 
 def check_batch_size(batch_size: int) -> None:

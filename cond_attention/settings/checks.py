@@ -11,7 +11,9 @@ from cond_attention.errors import InputError, suggest
 from cond_attention.settings.loading import base_config, flatten
 
 _CHOICES = {
-    "task": ("reading",),
+    "task": ("reading", "captioning"),
+    "encoder.output": ("map", "vector"),
+    "model.transfer": ("tanh", "relu", "sigmoid", "softmax"),
     "dtype": ("auto", "float32", "bfloat16"),
     "data.crop": ("auto", "box", "square", "none"),
     "optimizer.schedule": ("constant", "one_cycle"),
@@ -21,18 +23,26 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
         "above 0",
         lambda x: x > 0,
         "train.steps train.batch_size train.log_every train.eval_every train.checkpoint_every "
-        "optimizer.learning_rate model.hidden model.first_stride",
+        "optimizer.learning_rate model.hidden model.first_stride optimizer.epsilon "
+        "decode.beam_size data.max_words data.min_count train.captions_per_image "
+        "stages.stage1.rate stages.stage2.rate stages.stage3.rate",
     ),
     (
         "one or more whole numbers above 0",
         lambda xs: bool(xs) and all(isinstance(x, int) and x > 0 for x in xs),
         "model.widths model.depths model.pools",
     ),
+    ("0 or more", lambda x: x >= 0, "model.ngram model.doubly_stochastic"),
     ("one or more layer names", bool, "model.attend"),
     ("0, or 8 or more", lambda x: x == 0 or x >= 8, "data.height data.width"),
     ("between 0 and 0.5", lambda x: 0 < x < 0.5, "data.validation_share"),
     ("from 0 to below 0.5", lambda x: x < 0.5, "data.test_share"),
-    ("from 0 to below 1", lambda x: x < 1, "model.norm_momentum augment.zoom augment.shear"),
+    (
+        "from 0 to below 1",
+        lambda x: x < 1,
+        "model.norm_momentum model.dropout model.lstm_dropout augment.zoom augment.shear "
+        "optimizer.beta1 train.label_smoothing",
+    ),
     ("from 0 to below 2", lambda x: x < 2, "model.cnn_dropout model.decoder_dropout"),
     ("from 0 to 4294967295", lambda x: x < 2**32, "seed"),
 ]
@@ -48,10 +58,10 @@ def check_config(config: ConfigDict) -> None:
             json.dumps(value)
         except TypeError as error:
             raise InputError(f"{key} must be a number, a string or a tuple of them.") from error
-        if key in base:
-            _check_value(key, value, like=base[key])
-        elif not key.startswith("model."):
+        if key not in base and not key.startswith("model."):
             raise InputError(f"There is no config key {key!r}; {suggest(key, base)}")
+        if key in base or key in _CHOICES or key in _RULES:
+            _check_value(key, value, like=base.get(key, value))
 
 
 def _check_value(key: str, value: Any, like: Any) -> None:
@@ -65,8 +75,8 @@ def _check_value(key: str, value: Any, like: Any) -> None:
         raise InputError(f"{key} is {value!r}; it must be {_RULES[key][0]}.")
 
 
-def _check_choice(key: str, value: str) -> None:
+def _check_choice(key: str, value: Any) -> None:
     if value not in (choices := _CHOICES[key]):
         raise InputError(
-            f"{key} is {value!r}, not one of {', '.join(choices)}; {suggest(value, choices)}"
+            f"{key} is {value!r}, not one of {', '.join(choices)}; {suggest(str(value), choices)}"
         )

@@ -24,4 +24,4 @@ def read_model(model: str | os.PathLike[str]) -> tuple[Spec, Named]:
         note(f"{folder} has no validated checkpoint; using the latest, step {checkpoint.step}.")
     if checkpoint is None:
         raise InputError(f"{folder} has no whole checkpoint and no {WEIGHTS_FILE}; train it first.")
-    return spec, to_named(nest(checkpoint.arrays)["variables"])
+    return spec.with_model(checkpoint.info["model"]), to_named(nest(checkpoint.arrays)["variables"])

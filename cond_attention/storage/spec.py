@@ -1,8 +1,10 @@
 """What a model needs besides its weights. Workdirs and exports store it in the same two files."""
 
+import copy
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -18,7 +20,15 @@ VOCABULARY_FILE = "vocabulary.json"
 class Spec(NamedTuple):
     config: ConfigDict  # With every automatic setting resolved.
     vocabulary: list[str]  # The token of each class.
-    labels: str = ""  # A hash of the training table, by which a moved copy of it is recognised.
+    labels: str = ""  # A hash of all the training and validation rows.
+    sample: Sequence[str] = ()  # Hashes of a few, by which a moved or edited copy is recognised.
+    stage_starts: Sequence[int] = (0,)
+
+    def with_model(self, changes: Mapping[str, Any]) -> "Spec":
+        """The spec of the model as one stage runs it."""
+        config = copy.deepcopy(self.config)
+        config.model.update(changes)
+        return self._replace(config=config)
 
 
 def check_version(version: int, path: Path) -> None:
@@ -35,6 +45,8 @@ def write_spec(folder: Path, spec: Spec) -> None:
         "format_version": FORMAT_VERSION,
         "config": spec.config.to_dict(),
         "labels": spec.labels,
+        "sample": spec.sample,
+        "stage_starts": spec.stage_starts,
     }
     write_atomically(folder / VOCABULARY_FILE, json.dumps(spec.vocabulary) + "\n")
     write_atomically(folder / CONFIG_FILE, json.dumps(stored, indent=2) + "\n")
@@ -49,10 +61,17 @@ def read_spec(folder: Path) -> Spec:
         check_version(stored["format_version"], path)
         config = completed(stored["config"])
         path = folder / VOCABULARY_FILE
-        return Spec(config, json.loads(path.read_bytes()), stored["labels"])
+        return Spec(
+            config,
+            json.loads(path.read_bytes()),
+            stored["labels"],
+            stored["sample"],
+            stored["stage_starts"],
+        )
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{path} is missing, damaged or not from cond-attention; restore it or use another folder."
+            f"{path} is missing, damaged or not from cond-attention; "
+            "restore it or use another folder."
         ) from error

@@ -15,8 +15,12 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
+def named_leaves(tree: PyTree) -> dict[str, Any]:
+    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
 def to_named(tree: PyTree) -> Named:
-    return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {name: np.asarray(leaf, order="C") for name, leaf in named_leaves(tree).items()}
 
 
 def from_named(named: Mapping[str, np.ndarray], like: PyTree) -> PyTree:

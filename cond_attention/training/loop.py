@@ -14,6 +14,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import progress, say, table
 from cond_attention.runtime.signals import deferred_signals
+from cond_attention.settings.stages import Stage
 from cond_attention.storage.metric_log import Log, metric_log
 from cond_attention.storage.workdir import Workdir
 from cond_attention.training.step import Metrics, State, TrainStep
@@ -26,27 +27,34 @@ def run_steps(
     train_step: TrainStep,
     batches: Iterable[PyTree],
     validate: Validate,
+    contest: str,
+    stage: Stage,
     rate: optax.Schedule,
     workdir: Workdir,
     settings: ConfigDict,
-) -> None:
-    """Takes one step for each batch, logging, validating and saving at the set intervals."""
+) -> PyTree:
+    """Takes a step for each batch, logs, validates and saves, and returns the last variables.
+
+    A best checkpoint from another `contest` is replaced at the first validation.
+    """
     start, by_example = int(state.step), devices.by_example()
     best = workdir.best.newest()
-    best_score = best.info["score"] if best else -math.inf
+    best_score = best.info["score"] if best and best.info["contest"] == contest else -math.inf
     with (
         deferred_signals() as stop,
         metric_log(workdir.path, start) as log,
-        progress("Training", total=settings.steps, initial=start, unit="step") as bar,
+        progress(stage.name or "Training", total=settings.steps, initial=start, unit="step") as bar,
     ):
-        window = _Window(log, rate, settings.batch_size)
+        window = _Window(
+            log, lambda step: stage.rate * rate(step - stage.steps.start), settings.batch_size
+        )
         for step, batch in enumerate(batches, start + 1):
             state, metrics = train_step(state, jax.device_put(batch, by_example))
             window.add(step, metrics)
             bar.set_postfix_str(window.status, refresh=False)
             bar.update()
 
-            stopping, last = bool(stop), step == settings.steps
+            stopping, last = bool(stop), step == stage.steps.stop
             scoring = last or step % settings.eval_every == 0
             saving = last or stopping or step % settings.checkpoint_every == 0
             if scoring or saving or step == 1 or step % settings.log_every == 0:
@@ -57,15 +65,19 @@ def run_steps(
                 say(f"Step {step}, validation: {table(scores)}")
                 if score >= best_score:
                     best_score = score
-                    workdir.best.save(step, {"variables": state.variables}, score=score)
+                    weights = {"variables": state.variables}
+                    workdir.best.save(
+                        step, weights, score=score, contest=contest, model=stage.model
+                    )
             # This comes last: a run resumes after it, so all else of this step must be on disk.
             if saving:
-                workdir.latest.save(step, state)
+                workdir.latest.save(step, state, model=stage.model)
             if scoring or saving:
                 window.restart_clock()
             if stopping:
                 say(f"Saved step {step}; run the same command to resume.")
                 break
+    return state.variables
 
 
 class _Window:

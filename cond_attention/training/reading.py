@@ -1,8 +1,9 @@
-"""The reading task: its batches, its loss and its scores."""
+"""The reading task: its data, with the settings that are taken from it, and its loss."""
 
 import contextlib
 import itertools
-from collections.abc import Generator, Sequence
+import statistics
+from collections.abc import Generator
 from typing import Any
 
 import jax
@@ -10,86 +11,110 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.scipy.special import entr
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
-from PIL import Image
 
 from cond_attention.data.augment import random_view
 from cond_attention.data.batches import Batch, training_batches
+from cond_attention.data.prepared import prepare_all
+from cond_attention.data.records import Split
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import score
+from cond_attention.inference.evaluation import Inputs
 from cond_attention.inference.reader import Reader, reader_module
+from cond_attention.runtime.console import note, say
 from cond_attention.runtime.devices import AXIS
-from cond_attention.storage.spec import Spec
-from cond_attention.training.reading_data import prepare_reading
-from cond_attention.training.step import Keys, Metrics
+from cond_attention.training.step import Keys
+from cond_attention.training.task import Loss, Task, with_terms
+
+_AUTOMATIC_AREA = 32 * 192
+_STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
 
 
-def initial_variables(spec: Spec, key: PRNGKeyArray) -> PyTree:
-    data = spec.config.data
-    view = jnp.zeros((1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3))
-    return reader_module(spec).init(key, view, train=False)
+class Reading(Task):
+    predictor = Reader
+    best_by = "sequence_accuracy"
 
-
-def reading_loss(
-    spec: Spec, variables: PyTree, batch: PyTree, keys: Keys
-) -> tuple[Float[Array, ""], tuple[PyTree, Metrics]]:
-    config = spec.config
-    views = jax.vmap(lambda x, key: random_view(x, key, config.data.trim, config.augment))(
-        batch["pixels"], keys.examples
-    )
-    outputs: Any = reader_module(spec, AXIS).apply(
-        variables,
-        views,
-        train=True,
-        rngs=keys.model,
-        mutable=[name for name in variables if name != "params"],
-    )
-    (logits, aux), changed = outputs
-    # Eq. 3.8: the mean over examples and positions, the blanks included.
-    cross_entropy = optax.softmax_cross_entropy_with_integer_labels(
-        logits.astype(jnp.float32), batch["labels"]
-    ).mean()
-    losses = aux.get("losses", {})
-    metrics = {f"loss/{name}": term for name, term in losses.items()}
-    for name, maps in aux.get("attention", {}).items():  # Near 0, the softmax has saturated.
-        metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
-    return cross_entropy + sum(losses.values()), (changed, metrics)
-
-
-class Reading:
     def __init__(self, config: ConfigDict) -> None:
-        self.spec, self._raw, self.prepared, self._usable = prepare_reading(config)
-        self._ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
-        self._reader = Reader(self.spec, None)
-        self._reader.mention_crops = False
+        super().__init__(config)
+        data = config.data
+        if data.crop == "auto":
+            data.crop = "box" if any(r.box for r in self.raw["train"].records()) else "none"
+        if not (data.height and data.width):
+            _choose_size(data, self.raw["train"])
+        self.prepared = prepare_all(self.raw, config)
 
-    def batches(self, steps: range) -> Generator[Batch, None, None]:
-        config = self.spec.config
-        return training_batches(
-            self._usable, self._load, config.train.batch_size, config.seed, steps
+        self._texts = [text for (text,) in self.prepared["train"].texts]
+        data.max_length = data.max_length or max(map(len, self._texts))
+        alphabet = set(data.alphabet or itertools.chain.from_iterable(self._texts))
+        self.spec = self._describe(config, sorted(alphabet))
+        self._usable = _usable(self._texts, alphabet, data.max_length)
+        say(
+            f"Input: {data.height}x{data.width} pixels; up to {data.max_length} characters of "
+            f"{''.join(self.spec.vocabulary)!r}"
         )
 
-    def _load(self, indices: Sequence[int]) -> Batch:
-        train = self.prepared["train"]
-        labels = np.full((len(indices), self.spec.config.data.max_length), len(self._ids), np.int32)
-        for row, index in zip(labels, indices, strict=True):
-            row[: len(train.texts[index])] = [self._ids[c] for c in train.texts[index]]
-        return {"pixels": train.pixels(indices), "labels": labels}
+    def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]:
+        config = self.spec.config
+        ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
 
-    def predictor(self, variables: PyTree) -> Reader:
-        """The same object each time, so that it compiles once."""
-        self._reader.variables = variables
-        return self._reader
+        def load(_: int, indices: list[int]) -> Batch:
+            labels = np.full((len(indices), config.data.max_length), len(ids), np.int32)
+            for row, index in zip(labels, indices, strict=True):
+                row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
+            return {"inputs": read(indices), "labels": labels}
 
-    def validate(self, variables: PyTree) -> tuple[float, dict[str, float]]:
-        scores = score(self.predictor(variables), self.prepared["validation"]).scores
-        return scores["sequence_accuracy"], scores
+        return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
 
-    def pictures(self, split: str, count: int) -> list[Image.Image]:
-        """The first images of a split, as a user would give them to `predict`."""
-        pictures = []
-        for record in itertools.islice(self._raw[split].records(), count):
-            with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
-                pictures.append(record.picture(self.spec.config.data.crop))
-        return pictures
+    @staticmethod
+    def loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+        config = model.config
+        views = jax.vmap(lambda x, key: random_view(x, key, config.data.trim, config.augment))(
+            batch["inputs"], keys.examples
+        )
+        mutable = [kind for kind in variables if kind != "params"]
+        module: Any = reader_module(model.spec, AXIS)
+        (logits, aux), changed = module.apply(
+            variables, views, True, rngs=keys.model, mutable=mutable
+        )
+        errors = optax.softmax_cross_entropy_with_integer_labels(
+            logits.astype(jnp.float32), batch["labels"]
+        )
+        loss, metrics = with_terms(errors.mean(), aux)  # Eq. 3.8: blank positions count too.
+        for name, maps in aux.get("attention", {}).items():  # Near 0, the softmax has saturated.
+            metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
+        return loss, (changed, metrics)
+
+
+def _choose_size(data: ConfigDict, train: Split) -> None:
+    """Fills in a side that is 0, from the median shape of the images."""
+    aspects = []
+    for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
+        with contextlib.suppress(InputError):  # Preparation names the bad files.
+            picture = record.picture(data.crop)
+            aspects.append(picture.width / picture.height)
+    aspect = _STRETCH * statistics.median(aspects or [1])
+
+    def side(pixels: float) -> int:
+        return max(8 * round(pixels / 8), 24)
+
+    if not data.height:
+        data.height = side(data.width / aspect if data.width else (_AUTOMATIC_AREA / aspect) ** 0.5)
+    data.width = data.width or side(data.height * aspect)
+
+
+def _usable(texts: list[str], alphabet: set[str], max_length: int) -> list[int]:
+    usable = [
+        i for i, text in enumerate(texts) if len(text) <= max_length and set(text) <= alphabet
+    ]
+    too_long = sum(len(text) > max_length for text in texts)
+    unknown = len(texts) - len(usable) - too_long
+    if too_long:
+        note(f"Skipping {too_long} training labels longer than data.max_length ({max_length}).")
+    if unknown:
+        note(f"Skipping {unknown} training labels with characters outside data.alphabet.")
+    if not usable:
+        raise InputError(
+            "No training label fits data.alphabet and data.max_length; --config=reader takes "
+            "both from the labels."
+        )
+    return usable

@@ -1,4 +1,4 @@
-"""A whole run: check, prepare, train, score the best checkpoint and draw its attention."""
+"""A whole run: check, prepare, train each stage, score the best checkpoint, and draw."""
 
 import contextlib
 import functools
@@ -7,35 +7,41 @@ import os
 
 import jax
 import numpy as np
-import optax
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.data.records import digest
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import score
+from cond_attention.inference.evaluation import inputs, score
 from cond_attention.inference.loading import load
 from cond_attention.inference.predictor import Predictor
 from cond_attention.models.registry import model_class
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import say, table
+from cond_attention.runtime.console import note, say, table
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.loading import completed, flatten
+from cond_attention.settings.stages import Stage, plan, share_out
+from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import absolute, write_atomically
 from cond_attention.storage.spec import read_spec
-from cond_attention.storage.trees import from_named
+from cond_attention.storage.trees import from_named, nest
 from cond_attention.storage.workdir import Workdir
+from cond_attention.training.captioning import Captioning
 from cond_attention.training.loop import run_steps
 from cond_attention.training.optimizer import learning_rate, make_optimizer
-from cond_attention.training.reading import Reading, initial_variables, reading_loss
+from cond_attention.training.reading import Reading
 from cond_attention.training.step import State, on_all_devices, replica_step
+from cond_attention.training.task import Task
 from cond_attention.training.warm_start import warm_start
 
+_TASKS: dict[str, type[Task]] = {"reading": Reading, "captioning": Captioning}
 _PICTURES = 12
 
 
 def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Predictor:
     """Trains, or resumes the run in `workdir`, and returns the best model on validation data."""
     say(devices.describe())
-    config = completed(config.to_dict())
+    config = completed(config.to_dict())  # Also a copy, which leaves the caller's as it is.
     check_config(config)
     model_class(config)
     devices.check_batch_size(config.train.batch_size)
@@ -47,61 +53,108 @@ def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Predictor:
         if stored := run.stored_spec():  # Says no before the data is prepared, where it can.
             settled = {k: v for k, v in flatten(config).items() if not k.startswith("data.")}
             run.refuse_changes(flatten(stored.config), settled)
+            _keep_starting_point(config, stored.config)
         elif config.init_from:
             read_spec(absolute(config.init_from))
-        task = Reading(config)
-        _fit(task, run)
-        _report(task, run)
-        return load(run.path)
+        starts = stored.stage_starts if stored else share_out(config)
+        stages = plan(config, starts)
+        task = _TASKS[config.task](config)
+        task.spec = task.spec._replace(stage_starts=starts)
+        if stored and stored.labels != task.spec.labels:
+            if config.train.steps in run.latest.steps():
+                raise InputError(
+                    f"{run.path} holds a finished run on other labels; choose another --workdir, "
+                    "or raise train.steps to train it further on these."
+                )
+            note("The labels have changed since this run last trained.")
+        _fit(task, stages, run)
+        return _report(task, run)
 
 
-def _fit(task: Reading, run: Workdir) -> None:
-    config = task.spec.config
-    optimizer = make_optimizer(config.optimizer, config.train.steps)
-    state = _starting_state(task, run, optimizer)
-    steps = range(int(state.step), config.train.steps)
-    objective = functools.partial(reading_loss, task.spec)
-    train_step = on_all_devices(replica_step(objective, optimizer, config.seed))
-    rate = learning_rate(config.optimizer, config.train.steps)
-    if steps:
-        with contextlib.closing(task.batches(steps)) as batches:
-            run_steps(state, train_step, batches, task.validate, rate, run, config.train)
+def _keep_starting_point(config: ConfigDict, stored: ConfigDict) -> None:
+    """These paths may have moved, but the record must go on naming what the run started from."""
+    old, new = flatten(stored), flatten(config)
+    for key in {"init_from", "encoder.weights"} & old.keys():
+        if new[key] != old[key]:
+            note(f"{key} only applies to a new --workdir; this run started from {old[key]!r}.")
+            config.update_from_flattened_dict({key: old[key]})
 
 
-def _starting_state(task: Reading, run: Workdir, optimizer: optax.GradientTransformation) -> State:
-    config = task.spec.config
-
-    def fresh() -> State:
-        variables = initial_variables(task.spec, jax.random.key(config.seed))
-        return State(jax.numpy.int32(0), variables, optimizer.init(variables["params"]))
-
-    shapes = jax.eval_shape(fresh)
-    size = sum(np.prod(x.shape, dtype=int) for x in jax.tree.leaves(shapes.variables["params"]))
-    say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
+def _fit(task: Task, stages: list[Stage], run: Workdir) -> None:
+    config, model = task.spec.config, task.predictor(task.spec)
+    model.announce_scores()
     checkpoint = run.resume_point()
-    if checkpoint and checkpoint.step > config.train.steps:
+    step = checkpoint.step if checkpoint else 0
+    if step > config.train.steps:
         raise InputError(
-            f"{run.path} is at step {checkpoint.step}, past train.steps ({config.train.steps}); "
+            f"{run.path} is at step {step}, past train.steps ({config.train.steps}); "
             "raise train.steps or choose another --workdir."
         )
+    variables = nest(checkpoint.arrays)["variables"] if checkpoint else _first_weights(task, model)
     run.claim(task.spec)
+    size = sum(x.size for x in jax.tree.leaves(variables["params"]))
+    say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
     if checkpoint:
-        say(f"Resuming from step {checkpoint.step}")
-        state = from_named(checkpoint.arrays, like=shapes)
-    else:
-        state = jax.jit(fresh)()
-        if config.init_from:
-            state = state._replace(variables=warm_start(state.variables, config.init_from))
-    return jax.device_put(state, devices.replicated())
+        say(f"Resuming from step {step}")
+    for stage in stages:
+        if step < stage.steps.stop:
+            begun = checkpoint if step > stage.steps.start else None
+            variables = _train_stage(task, stage, variables, begun, run)
 
 
-def _report(task: Reading, run: Workdir) -> None:
-    model = task.predictor(load(run.path).variables)
+def _first_weights(task: Task, model: Predictor) -> PyTree:
+    config = task.spec.config
+    variables = jax.jit(model.initial_variables)(jax.random.key(config.seed))
+    return warm_start(variables, task.spec, task.with_pretrained)
+
+
+def _train_stage(
+    task: Task, stage: Stage, variables: PyTree, begun: Checkpoint | None, run: Workdir
+) -> PyTree:
+    """Only the weights carry over from the stage before; the optimiser starts anew."""
+    config = task.spec.config
+    groups = [group for group in variables["params"] if stage.rate_of(group)]
+    if stage.name:
+        say(f"{stage.name} trains the {' and '.join(groups)} until step {stage.steps.stop}")
+    optimizer = make_optimizer(config.optimizer, stage)
+    moments = jax.jit(optimizer.init)({group: variables["params"][group] for group in groups})
+    state = State(np.int32(stage.steps.start), variables, moments)  # type: ignore[arg-type]
+    steps = range(begun.step if begun else stage.steps.start, stage.steps.stop)
+    state = jax.device_put(
+        from_named(begun.arrays, state) if begun else state, devices.replicated()
+    )
+
+    model = task.predictor(task.spec.with_model(stage.model), state.variables)
+    read = {
+        split: inputs(model, task.prepared[split], cached=not stage.encoder_rate)
+        for split in ("train", "validation")
+    }
+
+    def validate(variables: PyTree) -> tuple[float, dict[str, float]]:
+        model.variables = variables
+        scores = score(model, task.prepared["validation"], read["validation"], quick=True).scores
+        return scores[task.best_by], scores
+
+    # Scores are comparable only within one stage, on the same labels, decoded the same way.
+    contest = digest([(stage.name, task.spec.labels, config.to_dict().get("decode"))])
+    objective = functools.partial(task.loss, model)
+    train_step = on_all_devices(replica_step(objective, optimizer, groups, config.seed))
+    rate = learning_rate(config.optimizer, stage)
+    with contextlib.closing(task.batches(read["train"], steps)) as batches:
+        return run_steps(
+            state, train_step, batches, validate, contest, stage, rate, run, config.train
+        )
+
+
+def _report(task: Task, run: Workdir) -> Predictor:
+    model = load(run.path)
     split = "test" if "test" in task.prepared else "validation"
-    scores = score(model, task.prepared[split]).scores
+    examples = task.prepared[split]
+    scores = score(model, examples, inputs(model, examples, cached=True)).scores
     write_atomically(run.path / "scores.json", json.dumps({"split": split} | scores) + "\n")
     say(f"Best checkpoint, {split}: {table(scores)}")
-    predictions = [p for p in model.predict(task.pictures(split, _PICTURES)) if p.attention]
+    predictions = [p for p in model.predictions(task.pictures(split, _PICTURES)) if p.attention]
     for index, prediction in enumerate(predictions):
         prediction.draw(run.path / "attention" / f"{index:02}.png")
     say(f"Attention pictures: {run.path / 'attention'}" if predictions else "No attention to draw.")
+    return model

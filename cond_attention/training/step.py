@@ -1,6 +1,6 @@
 """The train step: one per-replica function with a named axis, compiled for all devices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -23,7 +23,7 @@ class State(NamedTuple):
 
 class Keys(NamedTuple):
     examples: PRNGKeyArray  # One for each example, the same on any number of devices.
-    model: PRNGKeyArray  # One for the replica.
+    model: dict[str, PRNGKeyArray]  # Flax's streams, different on each replica.
 
 
 # (variables, batch, keys) -> mean loss, (changed collections, metrics)
@@ -31,20 +31,28 @@ Objective = Callable[[PyTree, PyTree, Keys], tuple[Float[Array, ""], tuple[PyTre
 TrainStep = Callable[[State, PyTree], tuple[State, Metrics]]
 
 
+def updated(variables: PyTree, changes: PyTree) -> PyTree:
+    return {kind: groups | changes.get(kind, {}) for kind, groups in variables.items()}
+
+
 def replica_step(
-    objective: Objective, optimizer: optax.GradientTransformation, seed: int
+    objective: Objective, optimizer: optax.GradientTransformation, groups: Sequence[str], seed: int
 ) -> TrainStep:
+    """Trains the top-level `groups` of the parameters, and computes no gradient for the others."""
+
     def step(state: State, batch: PyTree) -> tuple[State, Metrics]:
         keys = _keys(seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
-        params = state.variables["params"]
+        params = {group: state.variables["params"][group] for group in groups}
         (loss, (changed, metrics)), grads = jax.value_and_grad(
-            lambda params: objective(state.variables | {"params": params}, batch, keys),
+            lambda params: objective(updated(state.variables, {"params": params}), batch, keys),
             has_aux=True,
         )(params)
         grads, metrics = jax.lax.pmean((grads, metrics | {"loss": loss}), AXIS)
         changed = jax.tree.map(_agreed, changed)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
-        variables = state.variables | changed | {"params": optax.apply_updates(params, updates)}
+        variables = updated(
+            state.variables, changed | {"params": optax.apply_updates(params, updates)}
+        )
         metrics["gradient_norm"] = optax.tree.norm(grads)
         return State(state.step + 1, variables, optimizer_state), metrics
 
@@ -68,7 +76,9 @@ def _keys(seed: int, step: Int[Array, ""], local_size: int) -> Keys:
     replica = jax.lax.axis_index(AXIS)
     places = replica * local_size + jnp.arange(local_size)
     examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
-    return Keys(examples, jax.random.fold_in(model_key, replica))
+    # nn.scan gives each time step its own "dropout". Flax takes any other stream from "params".
+    dropout, others = jax.random.split(jax.random.fold_in(model_key, replica))
+    return Keys(examples, {"dropout": dropout, "params": others})
 
 
 def _agreed(value: Array) -> Array:

@@ -1,0 +1,28 @@
+"""The words that a captioner knows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from cond_attention.metrics.tokenizer import tokenize
+
+# Classes EOS and UNK. They are in upper case, so no word of a caption can be one of them.
+SPECIAL = ("<EOS>", "<UNK>")
+_BRACKET = re.compile(r"-[lr][rsc]b-")
+_CLITIC = re.compile(r" (n't|'(?:[smd]|re|ve|ll))(?= |$)")
+
+
+def words_of(caption: str) -> list[str]:
+    """The scorer's tokens, so that a model learns to write what is scored."""
+    return [word for word in tokenize(caption) if not _BRACKET.fullmatch(word)]
+
+
+def sentence(words: Iterable[str]) -> str:
+    return _CLITIC.sub(r"\1", " ".join(words))
+
+
+def build_vocabulary(captions: Iterable[Sequence[str]], min_count: int) -> list[str]:
+    """The special tokens, then the words from the commonest down."""
+    counts = Counter(word for caption in captions for word in caption)
+    kept = (word for word, count in counts.items() if count >= min_count)
+    return [*SPECIAL, *sorted(kept, key=lambda word: (-counts[word], word))]

@@ -1,0 +1,109 @@
+"""The captioning task: its vocabulary, batches and loss."""
+
+from collections.abc import Generator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import PyTree
+from ml_collections import ConfigDict
+
+from cond_attention.data.augment import random_window
+from cond_attention.data.batches import Batch, training_batches
+from cond_attention.data.prepared import prepare_all
+from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
+from cond_attention.errors import InputError
+from cond_attention.inference.captioner import Captioner, decoder_module, joined, part
+from cond_attention.inference.evaluation import Inputs
+from cond_attention.models.decoder import EOS, UNK, masked_mean
+from cond_attention.models.encoders import weights_source
+from cond_attention.runtime.console import note, say
+from cond_attention.runtime.devices import AXIS
+from cond_attention.storage.pretrained import load_timm
+from cond_attention.storage.spec import Spec
+from cond_attention.training.step import Keys, updated
+from cond_attention.training.task import Loss, Task, with_terms
+
+_PADDING = -1
+
+
+class Captioning(Task):
+    predictor = Captioner
+    best_by = "CIDEr"
+
+    def __init__(self, config: ConfigDict) -> None:
+        # A mistake in the model should not wait for hours of downloading and preparation.
+        model = Captioner(Spec(config, list(SPECIAL)))
+        jax.eval_shape(model.initial_variables, jax.random.key(0))
+        weights_source(config.encoder)
+        super().__init__(config)
+        self.prepared = prepare_all(self.raw, config)
+        images = [
+            list(filter(None, map(words_of, texts))) for texts in self.prepared["train"].texts
+        ]
+        captions = [caption for image in images for caption in image]
+        vocabulary = build_vocabulary(captions, config.data.min_count)
+        if len(vocabulary) == len(SPECIAL):
+            raise InputError(
+                f"No word occurs data.min_count ({config.data.min_count}) times in the training "
+                "captions; add captions or lower it."
+            )
+        if not any(self.prepared["validation"].texts):
+            raise InputError(f"{config.data.path} has no validation captions; add some.")
+        self.spec = self._describe(config, vocabulary)
+
+        # A caption that is cut short loses its EOS too, so that it teaches no false ending.
+        ids, limit = {word: i for i, word in enumerate(vocabulary)}, config.data.max_words
+        self._captions = [
+            [[ids.get(word, UNK) for word in c[:limit]] + [EOS] * (len(c) <= limit) for c in image]
+            for image in images
+        ]
+        self._usable = [index for index, image in enumerate(images) if image]
+        if skipped := len(images) - len(self._usable):
+            note(f"Skipping {skipped} training images that have no caption.")
+        cut = sum(len(caption) > limit for caption in captions)
+        say(f"Captions: {len(captions)} train, {cut} cut to {limit} words; vocabulary {len(ids)}")
+
+    def with_pretrained(self, variables: PyTree) -> PyTree:
+        source = weights_source(self.spec.config.encoder)
+        say(f"Encoder: {self.spec.config.encoder.name}, weights: {source}")
+        if source == "random":
+            return variables
+        return updated(variables, joined(encoder=load_timm(source, part(variables, "encoder"))))
+
+    def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]:
+        config = self.spec.config
+        slots = min(config.train.captions_per_image, max(map(len, self._captions)))
+        length = max(len(caption) for image in self._captions for caption in image)
+
+        def load(step: int, indices: list[int]) -> Batch:
+            rng = np.random.default_rng([config.seed, step])
+            words = np.full((len(indices), slots, length), _PADDING, np.int32)
+            for rows, index in zip(words, indices, strict=True):
+                captions = self._captions[index]
+                for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
+                    row[: len(captions[choice])] = captions[choice]
+            return {"inputs": read(indices), "words": words}
+
+        return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
+
+    @staticmethod
+    def loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+        config, features = model.config, batch["inputs"]
+        if features.dtype == jnp.uint8:  # Pixels: each image is encoded once for all its captions.
+            window = jax.vmap(lambda pixels, key: random_window(pixels, key, config.data.trim))
+            features = model.features(variables, window(features, keys.examples), train=True)
+        words, mask = jnp.maximum(batch["words"], EOS), batch["words"] != _PADDING
+        decoder = part(variables, "decoder")
+        mutable = [kind for kind in decoder if kind != "params"]
+        (logits, aux), changed = decoder_module(model.spec, AXIS).apply(
+            decoder, features, words, mask, True, rngs=keys.model, mutable=mutable
+        )
+        logits = logits.astype(jnp.float32)
+        errors = optax.softmax_cross_entropy_with_integer_labels(logits, words)
+        if smoothing := config.train.label_smoothing:
+            uniform = jax.nn.logsumexp(logits, axis=-1) - logits.mean(axis=-1)
+            errors += smoothing * (uniform - errors)
+        loss, metrics = with_terms(masked_mean(errors, mask, AXIS), aux)
+        return loss, (joined(decoder=changed), metrics)

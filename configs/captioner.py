@@ -1,0 +1,16 @@
+"""The small conditional captioner on your own images and captions: see docs/your-images.md.
+
+cond-attention train --config=captioner --config.data.path=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("coco_cond:small")
+    config.data.update(url="", split_url="", min_count=2, max_words=20)
+    config.data.update(validation_share=0.1, test_share=0.1)
+    config.train.eval_every = 100  # A small data set is at its best early.
+    return config

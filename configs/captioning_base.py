@@ -1,0 +1,65 @@
+"""Every common key of the captioning task. The captioners start from this; see docs/configs.md.
+
+`:small` has a frozen ResNet-50, whose cached features all the small captioners share.
+
+A stored model that lacks a key takes the plain value here, so a new key must default to the
+behaviour from before it existed.
+"""
+
+from ml_collections import ConfigDict
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = ConfigDict({"task": "captioning", "seed": 0, "init_from": "", "dtype": "auto"})
+    config.data = {
+        "path": "",
+        "url": "http://images.cocodataset.org/zips",
+        "split_url": "https://cs.stanford.edu/people/karpathy/deepimagesent",
+        "download": False,
+        "rendered": 0,
+        "skip_bad": False,
+        "validation_share": 0.05,
+        "test_share": 0.05,
+        "height": 224,
+        "width": 224,
+        "trim": 0,
+        "min_count": 6,
+        "max_words": 20,
+    }
+    config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
+    config.model = {"name": "conditional_captioner", "hidden": 512, "dropout": 0.5}
+    config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False}
+    config.optimizer = {
+        "learning_rate": 1e-4,
+        "schedule": "constant",
+        "beta1": 0.9,
+        "epsilon": 1e-8,
+        "l2": 0.0,
+        "encoder_l2": 0.0,
+        "weight_decay": 0.0,
+        "clip_norm": 0.0,
+        "clip_value": 0.0,
+    }
+    config.stages = {
+        name: {"share": share, "rate": 1.0, "encoder_rate": 0.0, "conditional": True}
+        for name, share in (("stage1", 1.0), ("stage2", 0.0), ("stage3", 0.0))
+    }
+    config.train = {
+        "steps": 340_000,
+        "batch_size": 32,
+        "captions_per_image": 5,
+        "label_smoothing": 0.0,
+        "log_every": 100,
+        "eval_every": 2500,
+        "checkpoint_every": 1000,
+    }
+    if preset == "small":
+        config.data.update(min_count=5, max_words=16)
+        config.encoder.name = "resnet50"
+        config.model.update(hidden=256, dropout=0.3)
+        config.decode.suppress_unk = True
+        config.optimizer.update(
+            learning_rate=3e-3, schedule="one_cycle", weight_decay=0.1, clip_norm=2.0
+        )
+        config.train.update(steps=1500, log_every=50, eval_every=250, checkpoint_every=250)
+    return config

@@ -1,0 +1,28 @@
+"""He et al. 2019, Table 4: conditional attention on VGG-16, fine-tuned from the first step.
+
+    python -m experiments.main --config=configs/coco_cond.py[:small] --config.data.path=COCO
+
+Published: BLEU-4 30.3, CIDEr 89.5. Our scores and run times: docs/results.md.
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config(f"captioning_base:{preset}").unlock()
+    config.model.update(
+        project=False,
+        scaled=False,
+        positions=False,
+        lstm_dropout=0.3,
+        doubly_stochastic=1.0,
+        bidirectional=False,
+    )
+    if preset == "small":
+        config.model.update(project=True, scaled=True, lstm_dropout=0.1)
+    else:
+        config.stages.stage1.encoder_rate = 1.0
+        config.optimizer.update(epsilon=1e-6, l2=1e-4, clip_norm=5.0)
+    return config

@@ -1,0 +1,14 @@
+"""Zhou et al. 2017, Table 1: 3-gram word-conditional attention.
+
+Published: BLEU-4 29.9, CIDEr 96.1. Run it as coco_text_sentence is run.
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config(f"coco_text_sentence:{preset}")
+    config.model.ngram = 3
+    return config

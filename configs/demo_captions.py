@@ -1,0 +1,21 @@
+"""A tiny conditional captioner, encoder and all, on scenes that the package draws. No download.
+
+    cond-attention train --config=demo_captions
+
+Our scores and run times: docs/results.md.
+"""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("coco_cond:small")
+    config.data.update(rendered=3600, height=64, width=64, max_words=8)
+    config.encoder.update(name="tiny", weights="random")
+    config.model.update(hidden=96, positions=True, dropout=0.0, lstm_dropout=0.0)
+    config.model.doubly_stochastic = 0.0  # Most of a scene is background, not worth a look.
+    config.stages.stage1.encoder_rate = 1.0
+    config.train.update(steps=1500, eval_every=500, checkpoint_every=500)
+    return config

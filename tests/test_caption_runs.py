@@ -1,0 +1,258 @@
+"""Whole captioning runs: the three stages, the cache, and the commands."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from helpers import COLOURS, blocks, configured, log_rows
+from PIL import Image
+
+import cond_attention
+from cond_attention.data.records import data_dir
+from cond_attention.metrics import captions
+from cond_attention.settings.stages import plan, share_out
+from cond_attention.storage.checkpoints import Checkpoints
+from cond_attention.storage.trees import to_named
+from cond_attention.storage.workdir import Workdir
+from cond_attention.training.warm_start import warm_start
+
+NAMES = {"r": "red", "g": "green", "b": "blue"}
+TINY = {
+    "encoder.name": "tiny",
+    "encoder.weights": "random",
+    "data.height": 20,
+    "data.width": 20,
+    "data.trim": 1,
+    "data.min_count": 1,
+    "data.max_words": 5,
+    "data.test_share": 0.2,
+    "model.hidden": 32,
+    "model.dropout": 0.1,
+    "optimizer.learning_rate": 0.01,
+    "train.batch_size": 8,
+    "train.steps": 160,
+    "train.log_every": 20,
+    "train.eval_every": 20,
+    "train.checkpoint_every": 20,
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_meteor():
+    """It takes ten seconds a time, and has tests of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "")
+        captions.meteor_jar.cache_clear()
+        yield
+    captions.meteor_jar.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    folder, rng, lines = tmp_path_factory.mktemp("scenes"), np.random.default_rng(0), ["file,text"]
+    for index in range(60):
+        letter = rng.choice(list(COLOURS))
+        blocks(letter * 2, rng).save(folder / f"{index}.png")
+        lines += [f"{index}.png,Two big {NAMES[letter]} blocks."] * (1 + index % 7)
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder
+
+
+def staged_config(scenes, **changes):
+    return configured("coco_text_sentence", TINY | {"data.path": scenes} | changes)
+
+
+@pytest.fixture(scope="module")
+def staged(scenes, tmp_path_factory):
+    """A run of the three stages, with a copy of the workdir from after each checkpoint."""
+    root, save = tmp_path_factory.mktemp("staged"), Checkpoints.save
+
+    def save_and_copy(self, step, *args, **kwargs):
+        save(self, step, *args, **kwargs)
+        if self.folder.name == "latest":
+            shutil.copytree(root / "run", root / str(step))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoints, "save", save_and_copy)
+        cond_attention.train(staged_config(scenes), root / "run")
+    return root
+
+
+def weights_at(staged, step):
+    arrays = Workdir(staged / str(step)).latest.newest().arrays
+    return {k.removeprefix("variables/"): v for k, v in arrays.items() if k.startswith("variables")}
+
+
+def test_each_stage_changes_exactly_the_parameters_that_it_should(staged):
+    first = jax.jit(cond_attention.load(staged / "run").initial_variables)(jax.random.key(0))
+    states = [to_named(first), *(weights_at(staged, step) for step in (40, 100, 160))]
+    changed = [
+        {name for name in before if not np.array_equal(before[name], after[name])}
+        for before, after in zip(states, states[1:], strict=False)  # noqa: RUF007
+    ]
+    encoder = {name for name in states[0] if "/encoder/" in name}
+    mask = {"params/decoder/text_mask"}
+    decoder = states[0].keys() - encoder - mask
+    assert changed == [decoder, decoder | encoder, decoder | mask]
+
+
+@pytest.mark.parametrize("step", [20, 40, 80, 120])
+def test_a_run_resumes_within_and_between_stages(scenes, staged, tmp_path, capsys, step):
+    run = shutil.copytree(staged / str(step), tmp_path / "run")
+    cond_attention.train(staged_config(scenes), run)
+    assert f"Resuming from step {step}" in capsys.readouterr().out
+    np.testing.assert_equal(*(Workdir(w).latest.newest().arrays for w in (run, staged / "run")))
+    assert log_rows(run) == log_rows(staged / "run")
+
+
+def test_more_steps_extend_only_the_last_stage(scenes, staged, tmp_path, capsys):
+    assert share_out(cond_attention.get_config("coco_text_sentence")) == [0, 100_000, 250_000]
+    small = cond_attention.get_config("coco_text_sentence:small")
+    assert [stage.name for stage in plan(small, share_out(small))] == ["stage1", "stage3"]
+    run = shutil.copytree(staged / "80", tmp_path / "run")
+    cond_attention.train(staged_config(scenes, **{"train.steps": 170}), run)
+    out = capsys.readouterr().out
+    assert "stage2 trains the decoder and encoder until step 100" in out
+    assert "stage3 trains the decoder until step 170" in out
+
+
+def test_the_model_is_the_last_stage_s_best_by_cider(staged):
+    scores = [
+        (r["validation/CIDEr"], r["step"]) for r in log_rows(staged / "run") if "loss" not in r
+    ]
+    assert Workdir(staged / "run").best.newest().step == max(s for s in scores if s[1] > 100)[1]
+    assert json.loads((staged / "run" / "scores.json").read_text())["Bleu_4"] > 0.99
+
+
+def test_a_model_from_before_the_last_stage_has_no_attention_or_masks(cli, scenes, staged):
+    assert cond_attention.load(staged / "80").predict([scenes / "0.png"])[0].attention == {}
+    assert cli("neighbours", staged / "80", "red")[0] == 2
+
+
+def test_neighbours_are_the_nearest_rows_of_w_c(cli, staged):
+    model = cond_attention.load(staged / "run")
+    masks = dict(
+        zip(model.spec.vocabulary, model.variables["params"]["decoder"]["text_mask"], strict=True)
+    )
+    others = sorted(
+        ["two", "big", "green", "blue", "blocks"],
+        key=lambda w: float(((masks[w] - masks["red"]) ** 2).sum()),
+    )
+    assert cli("neighbours", staged / "run", "red")[1] == f"red: {' '.join(others)}\n"
+    assert "did you mean 'green'" in cli("neighbours", staged / "run", "gren")[2]
+
+
+def test_features_are_shared_until_the_weights_preprocessing_or_images_change(
+    scenes, staged, tmp_path
+):
+    def new_files(model, data=None):
+        before = set(data_dir().glob("cond_attention_features/*.f16"))
+        model.evaluate(data, "validation")
+        return len(set(data_dir().glob("cond_attention_features/*.f16")) - before)
+
+    model = cond_attention.load(staged / "run")
+    assert new_files(model) == new_files(cond_attention.load(staged / "20")) == 0
+    assert new_files(cond_attention.load(staged / "80")) == 1
+    model.config.data.path = str(shutil.copytree(scenes, tmp_path / "copy"))
+    assert [new_files(model), new_files(model)] == [1, 0]
+    for file in (tmp_path / "copy").glob("*.png"):
+        Image.open(file).rotate(180).save(file)
+    assert new_files(model) == 1
+    model.config.data.height += 2
+    assert new_files(model) == 1
+
+
+def test_eval_predict_score_and_export_agree_whatever_the_references(cli, scenes, staged, tmp_path):
+    model, results = tmp_path / "model", tmp_path / "results.json"
+    cli("export", staged / "run", model)
+    cli(
+        "predict",
+        model,
+        scenes,
+        "--beam-size=3",
+        f"--coco={results}",
+        f"--attention={tmp_path}/maps",
+    )
+    predicted = [row["caption"] for row in json.loads(results.read_text())]
+    assert len(list((tmp_path / "maps").iterdir())) == len(predicted) == 60
+
+    files = sorted(scenes.glob("*.png"))
+    images = [{"id": index, "file_name": str(file)} for index, file in enumerate(files)]
+    expected = [{"image_id": index, "caption": text} for index, text in enumerate(predicted)]
+    for reference in ("two red blocks", "something else", None):
+        annotations = [
+            {"image_id": i, "caption": f"{reference} {i}"} for i in range(60) if reference
+        ]
+        (tmp_path / "data.json").write_text(
+            json.dumps({"images": images, "annotations": annotations})
+        )
+        status, out, _ = cli(
+            "eval",
+            model,
+            f"--data={tmp_path}/data.json",
+            "--beam-size=3",
+            f"--results={results}",
+            "--json",
+        )
+        assert status == 0
+        assert json.loads(results.read_text()) == expected
+        rescored = cli("score", results, tmp_path / "data.json", "--json")[1]
+        assert json.loads(out) == (json.loads(rescored) if reference else {"examples": 60})
+
+
+def test_init_from_matches_words_by_their_text(scenes, staged, tmp_path):
+    other = shutil.copytree(scenes, tmp_path / "other")
+    (other / "labels.csv").write_text((scenes / "labels.csv").read_text().replace("Two", "A a"))
+    changes = {"init_from": staged / "run", "train.steps": 3, "optimizer.learning_rate": 1e-9}
+    changes |= {"stages.stage1.share": 0, "stages.stage2.share": 0}
+    new = cond_attention.train(staged_config(other, **changes), tmp_path / "run")
+    old = cond_attention.load(staged / "run")
+    assert new.spec.vocabulary.index("big") != old.spec.vocabulary.index("big")
+    rows = [
+        m.variables["params"]["decoder"]["classifier"]["kernel"][:, m.spec.vocabulary.index("big")]
+        for m in (new, old)
+    ]
+    np.testing.assert_allclose(*rows, atol=1e-6)
+
+
+def test_init_from_never_takes_the_layers_of_another_encoder(staged):
+    old = cond_attention.load(staged / "run")
+    old.config.update(init_from=str(staged / "run"), encoder={"name": "resnet18"})
+    zeros, ones = (jax.tree.map(fill, old.variables) for fill in (np.zeros_like, np.ones_like))
+    started = warm_start(zeros, old.spec, pretrained=lambda _: ones)["params"]
+    np.testing.assert_equal(started["encoder"], ones["params"]["encoder"])
+    np.testing.assert_equal(started["decoder"], jax.device_get(old.variables["params"]["decoder"]))
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("encoder.name=resnet", "did you mean"), ("encoder.output=vector", "encoder.output=map")],
+)
+def test_a_mistake_in_the_model_is_found_before_the_data_is_touched(cli, tmp_path, flag, message):
+    status, _, err = cli("train", "--config=coco_cond", f"--config.{flag}", f"--workdir={tmp_path}")
+    assert status == 2
+    assert message in err
+
+
+def test_the_vocabulary_comes_from_training_captions_alone(scenes, tmp_path):
+    lines = ["file,text,split", *(f"{scenes}/{i}.png,a block,train" for i in range(4))]
+    lines += [
+        f"{scenes}/4.png,held out,val",
+        f"{scenes}/5.png,secret,test",
+        f"{scenes}/6.png,,train",
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    config = configured("captioner", TINY | {"data.path": tmp_path, "train.steps": 2})
+    model = cond_attention.train(config, tmp_path / "run")
+    assert model.spec.vocabulary == ["<EOS>", "<UNK>", "a", "block"]
+    [prediction] = model.predict([scenes / "0.png"])
+    assert prediction.attention["places"].shape == (len(prediction.tokens), 3, 3)
+
+
+def test_the_demo_runs_with_no_data(cli, tmp_path):
+    flags = ["--config.data.rendered=48", "--config.train.steps=2", f"--workdir={tmp_path}"]
+    status, out, _ = cli("train", "--config=demo_captions", *flags)
+    assert status == 0
+    assert "test: 4 examples, BLEU-1" in out
