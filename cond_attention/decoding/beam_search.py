@@ -9,18 +9,33 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.models.decoder import EOS, UNK, for_each_caption
 
-# (state, the last words) -> state, logits. Every array starts with (batch, beams).
+# (state, the last words) -> state, logits, aux. Every array starts with (batch, beams).
 Step = Callable[
-    [PyTree, Int[Array, "batch beams"]], tuple[PyTree, Float[Array, "batch beams classes"]]
+    [PyTree, Int[Array, "batch beams"]], tuple[PyTree, Float[Array, "batch beams classes"], PyTree]
 ]
+
+
+class Found(NamedTuple):
+    """For each image and time, up to `max_words` + 1."""
+
+    words: Int[Array, "batch time"]  # Padded with EOS.
+    log_p: Float[Array, "batch time"]  # Of each word and of the end, and then 0.
+    aux: PyTree  # Of the step that chose each word.
+
+
+class _Path(NamedTuple):
+    words: Int[Array, "*any time"]
+    log_p: Float[Array, "*any time"]
+    beams: Int[Array, "*any time"]  # Which beam it was at each time, to look up its aux.
 
 
 class _Search(NamedTuple):
     time: Int[Array, ""]
     state: PyTree
-    live: Int[Array, "batch beams time"]  # EOS from `time` on.
+    history: PyTree  # Each step's aux: (time, batch, beams, ...).
+    live: _Path  # (batch, beams, time), with EOS from `time` on.
     live_log_p: Float[Array, "batch beams"]  # Minus infinity in an empty slot.
-    best: Int[Array, "batch time"]  # The best finished caption.
+    best: _Path  # (batch, time): the best finished caption.
     best_score: Float[Array, " batch"]
 
 
@@ -31,8 +46,8 @@ def beam_search(
     max_words: int,
     length_power: float = 0.0,
     suppress_unk: bool = False,
-) -> Int[Array, "batch max_words+1"]:
-    """The best caption for each image, of one to `max_words` words, padded with EOS.
+) -> Found:
+    """The best caption for each image, of one to `max_words` words.
 
     A finished caption scores log p / (words + 1) ** length_power, and leaves the beam. Only if none
     finishes is the best unfinished one returned. A beam of 1 is greedy decoding.
@@ -46,31 +61,47 @@ def beam_search(
 
     def advance(search: _Search) -> _Search:
         time = search.time
-        state, logits = step(search.state, search.live[..., time - 1])  # At time 0, an EOS.
+        state, logits, aux = step(search.state, search.live.words[..., time - 1])  # First an EOS.
+        history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
         classes = jnp.arange(logits.shape[-1])
         banned = ((classes == EOS) & (time == 0)) | ((classes == UNK) & suppress_unk)
         log_p = jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
         totals = (search.live_log_p[..., None] + log_p).reshape(batch, -1)
         totals, choices = jax.lax.top_k(totals, beam_size)
         parents, words = jnp.divmod(choices, len(classes))
-        state, live = jax.tree.map(lambda x: x[images[:, None], parents], (state, search.live))
+        state, grown = jax.tree.map(lambda x: x[images[:, None], parents], (state, search.live))
+        grown = _put(grown, time, _Path(words, log_p[images[:, None], parents, words], parents))
 
         scores = jnp.where(words == EOS, totals / (time + 1) ** length_power, -jnp.inf)
-        better = scores.max(axis=1) > search.best_score
-        best = jnp.where(better[:, None], live[images, scores.argmax(axis=1)], search.best)
+        best = _choose(scores.max(axis=1) > search.best_score, _top(grown, scores), search.best)
         best_score = jnp.maximum(scores.max(axis=1), search.best_score)
 
         grows = time < max_words  # The last step may end a caption, but not lengthen one.
-        live = jnp.where(grows, live.at[..., time].set(words), search.live)
+        ended = _put(search.live, time, _Path(EOS, log_p[..., EOS], 0))  # type: ignore[arg-type]
         live_log_p = jnp.where(grows, jnp.where(words == EOS, -jnp.inf, totals), search.live_log_p)
-        return _Search(time + 1, state, live, live_log_p, best, best_score)
+        live = _choose(grows, grown, ended)
+        return _Search(time + 1, state, history, live, live_log_p, best, best_score)
 
-    empty = jnp.full((batch, beam_size, max_words + 1), EOS)
-    one_beam = jnp.full((batch, beam_size), -jnp.inf).at[:, 0].set(0)
-    none = jnp.full(batch, -jnp.inf)
-    start = _Search(
-        jnp.int32(0), for_each_caption(state, beam_size), empty, one_beam, empty[:, 0], none
-    )
+    state, shape = for_each_caption(state, beam_size), (batch, beam_size, max_words + 1)
+    empty = _Path(jnp.full(shape, EOS, int), jnp.zeros(shape), jnp.zeros(shape, int))
+    *_, aux = jax.eval_shape(step, state, empty.words[..., 0])
+    history = jax.tree.map(lambda x: jnp.zeros((max_words + 1, *x.shape), x.dtype), aux)
+    one_beam = jnp.full((batch, beam_size), -jnp.inf, float).at[:, 0].set(0)
+    none = jnp.full(batch, -jnp.inf, float)
+    start = _Search(jnp.int32(0), state, history, empty, one_beam, _top(empty, one_beam), none)
     end = jax.lax.while_loop(can_improve, advance, start)
-    unfinished = end.live[images, end.live_log_p.argmax(axis=1)]
-    return jnp.where(jnp.isfinite(end.best_score)[:, None], end.best, unfinished)
+    won = _choose(jnp.isfinite(end.best_score), end.best, _top(end.live, end.live_log_p))
+    places = jnp.arange(max_words + 1), images[:, None], won.beams
+    return Found(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
+
+
+def _put(paths: _Path, time: Array, values: _Path) -> _Path:
+    return jax.tree.map(lambda x, value: x.at[..., time].set(value), paths, values)
+
+
+def _top(paths: _Path, scores: Float[Array, "batch beams"]) -> _Path:
+    return jax.tree.map(lambda x: x[jnp.arange(len(x)), scores.argmax(axis=1)], paths)
+
+
+def _choose(condition: Array, chosen: _Path, otherwise: _Path) -> _Path:
+    return jax.tree.map(lambda a, b: jnp.where(condition[..., None], a, b), chosen, otherwise)

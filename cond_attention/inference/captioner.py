@@ -84,20 +84,13 @@ class Captioner(Predictor):
         run = functools.partial(self.decoder.apply, variables)
         memory, state = run(features, False, method="start")
 
-        def step(state: PyTree, words: Array) -> tuple[PyTree, Array]:
-            state, output, _ = run(memory, state, run(words, method="embed"), False, method="step")
-            return state, run(output, False, method="readout")
+        def step(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
+            embedding = run(words, method="embed")
+            state, output, aux = run(memory, state, embedding, False, method="step")
+            return state, run(output, False, method="readout"), aux.get("attention", {})
 
-        max_words = self.config.data.max_words
-        words = beam_search(step, state, max_words=max_words, **settings)[:, None]
-        length = (words != EOS).sum(axis=-1, keepdims=True)
-        counted = jnp.arange(max_words + 1) <= length  # The words and their end.
-        # Reading the winner once more gives its own attention, with no history kept for each beam.
-        logits, aux = run(features, words, counted, False)
-        log_p = jax.nn.log_softmax(logits.astype(jnp.float32))
-        log_p = jnp.take_along_axis(log_p, words[..., None], axis=-1)[..., 0] * counted
-        found = {"ids": words, "log_p": log_p, "length": length[..., 0]}
-        return jax.tree.map(lambda x: x[:, 0], found | {"attention": aux.get("attention", {})})
+        ids, log_p, maps = beam_search(step, state, max_words=self.config.data.max_words, **settings)
+        return {"ids": ids, "log_p": log_p, "length": (ids != EOS).sum(axis=1), "attention": maps}
 
     def join(self, tokens: Iterable[str]) -> str:
         return sentence(tokens)

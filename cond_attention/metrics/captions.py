@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cond_attention.metrics.meteor import MeteorError, find_jar, meteor
-from cond_attention.metrics.overlap import bleu, cider_d, rouge_l
+from cond_attention.metrics.ngrams import Corpus
+from cond_attention.metrics.rouge import rouge_l
 from cond_attention.metrics.tokenizer import tokenize
 from cond_attention.runtime.console import note
 
@@ -31,14 +32,16 @@ def caption_scores(
     ours = [tokenize(caption) for caption in captions]
     theirs = [[tokenize(reference) for reference in refs] for refs in references]
     # A token such as "2 1/2" holds a no-break space, at which COCO's BLEU and CIDEr split it.
-    split_ours = [" ".join(words).split() for words in ours]
-    split_theirs = [[" ".join(words).split() for words in refs] for refs in theirs]
+    corpus = Corpus(
+        [" ".join(words).split() for words in ours],
+        [[" ".join(words).split() for words in refs] for refs in theirs],
+    )
 
     scores: dict[str, float] = {"examples": len(captions)}
-    scores |= {f"Bleu_{n}": value for n, value in enumerate(bleu(split_ours, split_theirs), 1)}
+    scores |= {f"Bleu_{n}": value for n, value in enumerate(corpus.bleu(), 1)}
     if jar:
         try:
             scores["METEOR"] = meteor(jar, ours, theirs)
         except MeteorError as error:
             note(f"METEOR is left out: {error}.")
-    return scores | {"ROUGE_L": rouge_l(ours, theirs), "CIDEr": cider_d(split_ours, split_theirs)}
+    return scores | {"ROUGE_L": rouge_l(ours, theirs), "CIDEr": corpus.cider_d()}

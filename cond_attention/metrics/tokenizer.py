@@ -35,6 +35,8 @@ _ABBREVIATIONS = (
     "thu thurs fri ala ariz calif colo conn ct fla ga ind kan ky md mich minn mo mont neb nev "
     "okla penn tenn va vt wis wyo"
 ).replace(".", r"\.")
+_STATES = "Ark Del Ill La Mass Miss Ore Pa Tex Wash"  # Abbreviations only with the capital.
+_NUMBERED = "ca fig figs prop no nos art pp op"  # Only before a number.
 
 # As in a lexer, the longest match wins, and then the first. A rule with a group yields only that.
 _RULES = [
@@ -61,8 +63,8 @@ _RULES = [
         r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}",
         r"(?:\(\d{2,3}\) ?|\d{2,4}[- ](?:\d{2,4}[- ])?)\d{3,4}[- ]?\d{3,5}",
         rf"(?i:{_ABBREVIATIONS.replace(' ', '|')})\.",
-        r"(?:Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash)\.",
-        r"((?i:ca|figs?|prop|nos?|art|pp|op)\.) ?\d",
+        rf"(?:{_STATES.replace(' ', '|')})\.",
+        rf"((?i:{_NUMBERED.replace(' ', '|')})\.) ?\d",
         r"[A-Za-z](?:\.[A-Za-z])*\.",
         rf"((?:{_WORD}|{_PIECE}(?:-{_PIECE})*)\.)[,;:]",
         r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}(?:/[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}){1,2}",
@@ -73,7 +75,11 @@ _RULES = [
         r"[?!]+|\.{3,}|-+|\*+|#+|@+|_+|''|``|<<|>>|\S",
     )
 ]
-_PLAIN = re.compile(r"\s*([A-Za-z]+)(?=\s|$)")
+# Nearly all text is a run of plain words, perhaps with commas and full stops, that needs no rules.
+_MAY_KEEP_STOP = f"{_ABBREVIATIONS} {_STATES} {_NUMBERED}".replace(" ", "|")
+_PLAIN = re.compile(
+    rf"(?: *(?:[A-Za-z]++,?|[.,]|(?!(?ai:{_MAY_KEEP_STOP})\.)[A-Za-z]{{2,}}\.)(?= |$))+"
+)
 
 
 def tokenize(caption: str) -> list[str]:
@@ -83,17 +89,17 @@ def tokenize(caption: str) -> list[str]:
         text = text.replace(entity, character)
     tokens, position, text = [], 0, text.rstrip()
     while position < len(text):
-        if not (match := _PLAIN.match(text, position)):  # Nearly every word is plain.
-            position += len(text[position:]) - len(text[position:].lstrip())
-            matches = filter(None, (rule.match(text, position) for rule in _RULES))
-            match = max(matches, key=re.Match.end)
+        if plain := _PLAIN.match(text, position):
+            tokens += plain[0].lower().replace(".", "").replace(",", "").split()
+            position = plain.end()
+            continue
+        position += len(text[position:]) - len(text[position:].lstrip())
+        match = max(filter(None, (rule.match(text, position) for rule in _RULES)), key=re.Match.end)
         group = match.lastindex or 0
         token, position = match[group].lower(), match.end(group)
-        if token in _TWO_WORDS:
-            tokens += [token[:3], token[3:]]
-        elif token.isalpha():
-            tokens.append(token)
-        elif not _DROPPED.fullmatch(token):
+        if not _DROPPED.fullmatch(token):
             token = token.replace("(", "-lrb-").replace(")", "-rrb-").replace(" ", "\u00a0")
             tokens.append(_BRACKETS.get(token, token))
-    return tokens
+    if _TWO_WORDS.isdisjoint(tokens):
+        return tokens
+    return [part for t in tokens for part in ((t[:3], t[3:]) if t in _TWO_WORDS else (t,))]

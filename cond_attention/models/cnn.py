@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
+
+from cond_attention.models import winograd
 
 xavier = nn.initializers.xavier_uniform()
 
@@ -14,6 +17,18 @@ xavier = nn.initializers.xavier_uniform()
 class Features(NamedTuple):
     local: dict[str, Float[Array, "batch height width channels"]]  # By layer name: "conv4_3".
     summary: Float[Array, "batch hidden"]  # The global feature G.
+
+
+def max_pool(
+    x: Float[Array, "batch height width channels"], size: int
+) -> Float[Array, "batch rows columns channels"]:
+    """`nn.max_pool` with a cheaper gradient. SAME gives the paper's 27, 14, 7, 4, 2."""
+    if size == 1:
+        return x
+    padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (size, size), "SAME")
+    x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
+    batch, height, width, channels = x.shape
+    return x.reshape(batch, height // size, size, width // size, size, channels).max(axis=(2, 4))
 
 
 class CNN(nn.Module):
@@ -39,10 +54,16 @@ class CNN(nn.Module):
         for block, (width, depth, pool) in enumerate(blocks, start=1):
             for layer in range(1, depth + 1):
                 name, first = f"conv{block}_{layer}", block == layer == 1
-                stride = self.first_stride if first else 1
-                x = nn.Conv(width, (3, 3), stride, kernel_init=xavier, dtype=self.dtype, name=name)(
-                    x
-                )
+                x = nn.Conv(
+                    width,
+                    (3, 3),
+                    self.first_stride if first else 1,
+                    kernel_init=xavier,
+                    dtype=self.dtype,
+                    # It takes longer to compile, which only training repays.
+                    conv_general_dilated=winograd.convolution if train else None,
+                    name=name,
+                )(x)
                 x = nn.BatchNorm(
                     use_running_average=not train,
                     momentum=self.norm_momentum,
@@ -54,8 +75,7 @@ class CNN(nn.Module):
                 x = local[name] = nn.relu(x)
                 if layer < depth:
                     x = drop(x, 0.3 if first else 0.4)
-            if pool > 1:  # SAME rounds sizes up, as the paper's 27, 14, 7, 4, 2 need.
-                x = nn.max_pool(x, (pool, pool), (pool, pool), padding="SAME")
+            x = max_pool(x, pool)
         x = x.reshape(len(x), -1)
         x = nn.Dense(self.hidden, kernel_init=xavier, dtype=self.dtype, name="fc")(x)
         return Features(local, drop(nn.relu(x), 0.5))

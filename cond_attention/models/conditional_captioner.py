@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.errors import InputError
 from cond_attention.models.attention import ConditionalAttention, position_code
+from cond_attention.models.cnn import max_pool
 from cond_attention.models.decoder import (
     Aux,
     Decoder,
@@ -61,7 +62,7 @@ class ConditionalCaptioner(Decoder):
             pooled, local = local.mean(axis=(1, 2)), self.projection(nn.standardize(local))
             pooled = nn.standardize(pooled)
         else:  # VGG's pool5.
-            pooled = nn.max_pool(local, (2, 2), (2, 2), "SAME").reshape(len(local), -1)
+            pooled = max_pool(local, 2).reshape(len(local), -1)
         if self.positions:
             local += position_code(*local.shape[1:]).astype(local.dtype)
         summary = nn.relu(self.summary(self.drop(pooled, not train)))  # G

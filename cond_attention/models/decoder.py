@@ -50,6 +50,12 @@ class Decoder(nn.Module):
         self, features: Features, words: Words, mask: Mask, train: bool
     ) -> tuple[Float[Array, "batch captions time classes"], Aux]:
         """The logits for each of `words`, given the words before it."""
+        outputs, aux = self.unroll(features, words, mask, train)
+        return self.readout(outputs, train), aux
+
+    def unroll(
+        self, features: Features, words: Words, mask: Mask, train: bool
+    ) -> tuple[Float[Array, "batch captions time outputs"], Aux]:
         memory, state = self.start(features, train)
         previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
 
@@ -61,15 +67,18 @@ class Decoder(nn.Module):
         _, (outputs, aux) = over_time(body)(self, state, self.embed(previous))
         if train:
             aux = aux | {"losses": self.losses(memory, aux, words, mask)}
-        return self.readout(outputs, train), aux
+        return outputs, aux
 
 
 def masked_mean(
     values: Float[Array, "*any"], mask: Bool[Array, "*any"], axis_name: str | None
 ) -> Float[Array, ""]:
     """Averaged over the replicas, this is the mean of the whole batch, however padding falls."""
-    count = mask.sum() if axis_name is None else jax.lax.pmean(mask.sum(), axis_name)
-    return values.sum(where=mask) / count
+    return values.sum(where=mask) / mean_count(mask, axis_name)
+
+
+def mean_count(mask: Bool[Array, "*any"], axis_name: str | None) -> Float[Array, ""]:
+    return mask.sum() if axis_name is None else jax.lax.pmean(mask.sum(), axis_name)
 
 
 def over_time(body: Any, reverse: bool = False) -> Any:

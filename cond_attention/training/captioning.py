@@ -3,33 +3,29 @@
 from collections.abc import Generator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.augment import random_window
 from cond_attention.data.batches import Batch, training_batches
 from cond_attention.data.prepared import prepare_all
 from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
 from cond_attention.errors import InputError
-from cond_attention.inference.captioner import Captioner, decoder_module, joined, part
+from cond_attention.inference.captioner import Captioner, joined, part
 from cond_attention.inference.evaluation import Inputs
-from cond_attention.models.decoder import EOS, UNK, masked_mean
+from cond_attention.models.decoder import EOS, UNK
 from cond_attention.models.encoders import weights_source
 from cond_attention.runtime.console import note, say
-from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.pretrained import load_timm
 from cond_attention.storage.spec import Spec
-from cond_attention.training.step import Keys, updated
-from cond_attention.training.task import Loss, Task, with_terms
-
-_PADDING = -1
+from cond_attention.training import objectives
+from cond_attention.training.step import updated
+from cond_attention.training.task import Task
 
 
 class Captioning(Task):
     predictor = Captioner
+    loss = staticmethod(objectives.captioning)
     best_by = "CIDEr"
 
     def __init__(self, config: ConfigDict) -> None:
@@ -79,7 +75,7 @@ class Captioning(Task):
 
         def load(step: int, indices: list[int]) -> Batch:
             rng = np.random.default_rng([config.seed, step])
-            words = np.full((len(indices), slots, length), _PADDING, np.int32)
+            words = np.full((len(indices), slots, length), objectives.PADDING, np.int32)
             for rows, index in zip(words, indices, strict=True):
                 captions = self._captions[index]
                 for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
@@ -87,23 +83,3 @@ class Captioning(Task):
             return {"inputs": read(indices), "words": words}
 
         return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
-
-    @staticmethod
-    def loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-        config, features = model.config, batch["inputs"]
-        if features.dtype == jnp.uint8:  # Pixels: each image is encoded once for all its captions.
-            window = jax.vmap(lambda pixels, key: random_window(pixels, key, config.data.trim))
-            features = model.features(variables, window(features, keys.examples), train=True)
-        words, mask = jnp.maximum(batch["words"], EOS), batch["words"] != _PADDING
-        decoder = part(variables, "decoder")
-        mutable = [kind for kind in decoder if kind != "params"]
-        (logits, aux), changed = decoder_module(model.spec, AXIS).apply(
-            decoder, features, words, mask, True, rngs=keys.model, mutable=mutable
-        )
-        logits = logits.astype(jnp.float32)
-        errors = optax.softmax_cross_entropy_with_integer_labels(logits, words)
-        if smoothing := config.train.label_smoothing:
-            uniform = jax.nn.logsumexp(logits, axis=-1) - logits.mean(axis=-1)
-            errors += smoothing * (uniform - errors)
-        loss, metrics = with_terms(masked_mean(errors, mask, AXIS), aux)
-        return loss, (joined(decoder=changed), metrics)

@@ -4,27 +4,19 @@ import contextlib
 import itertools
 import statistics
 from collections.abc import Generator
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jax.scipy.special import entr
-from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.augment import random_view
 from cond_attention.data.batches import Batch, training_batches
 from cond_attention.data.prepared import prepare_all
 from cond_attention.data.records import Split
 from cond_attention.errors import InputError
 from cond_attention.inference.evaluation import Inputs
-from cond_attention.inference.reader import Reader, reader_module
+from cond_attention.inference.reader import Reader
 from cond_attention.runtime.console import note, say
-from cond_attention.runtime.devices import AXIS
-from cond_attention.training.step import Keys
-from cond_attention.training.task import Loss, Task, with_terms
+from cond_attention.training import objectives
+from cond_attention.training.task import Task
 
 _AUTOMATIC_AREA = 32 * 192
 _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
@@ -32,6 +24,7 @@ _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across
 
 class Reading(Task):
     predictor = Reader
+    loss = staticmethod(objectives.reading)
     best_by = "sequence_accuracy"
 
     def __init__(self, config: ConfigDict) -> None:
@@ -64,25 +57,6 @@ class Reading(Task):
             return {"inputs": read(indices), "labels": labels}
 
         return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
-
-    @staticmethod
-    def loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-        config = model.config
-        views = jax.vmap(lambda x, key: random_view(x, key, config.data.trim, config.augment))(
-            batch["inputs"], keys.examples
-        )
-        mutable = [kind for kind in variables if kind != "params"]
-        module: Any = reader_module(model.spec, AXIS)
-        (logits, aux), changed = module.apply(
-            variables, views, True, rngs=keys.model, mutable=mutable
-        )
-        errors = optax.softmax_cross_entropy_with_integer_labels(
-            logits.astype(jnp.float32), batch["labels"]
-        )
-        loss, metrics = with_terms(errors.mean(), aux)  # Eq. 3.8: blank positions count too.
-        for name, maps in aux.get("attention", {}).items():  # Near 0, the softmax has saturated.
-            metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
-        return loss, (changed, metrics)
 
 
 def _choose_size(data: ConfigDict, train: Split) -> None:

@@ -26,8 +26,8 @@ class Keys(NamedTuple):
     model: dict[str, PRNGKeyArray]  # Flax's streams, different on each replica.
 
 
-# (variables, batch, keys) -> mean loss, (changed collections, metrics)
-Objective = Callable[[PyTree, PyTree, Keys], tuple[Float[Array, ""], tuple[PyTree, Metrics]]]
+Loss = tuple[Float[Array, ""], tuple[PyTree, Metrics]]  # Mean loss, (changed collections, metrics)
+Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Of the variables, the batch and the keys.
 TrainStep = Callable[[State, PyTree], tuple[State, Metrics]]
 
 
@@ -78,6 +78,8 @@ def _keys(seed: int, step: Int[Array, ""], local_size: int) -> Keys:
     examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
     # nn.scan gives each time step its own "dropout". Flax takes any other stream from "params".
     dropout, others = jax.random.split(jax.random.fold_in(model_key, replica))
+    # Dropout draws millions of bits a step, which XLA's own generator makes far more cheaply.
+    dropout = jax.random.wrap_key_data(jax.random.bits(dropout, (4,), jnp.uint32), impl="rbg")
     return Keys(examples, {"dropout": dropout, "params": others})
 
 

@@ -4,10 +4,10 @@ import abc
 import contextlib
 import heapq
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
 from PIL import Image
 
@@ -19,15 +19,14 @@ from cond_attention.errors import InputError
 from cond_attention.inference.evaluation import Inputs
 from cond_attention.inference.predictor import Predictor
 from cond_attention.storage.spec import Spec
-from cond_attention.training.step import Keys, Metrics
-
-Loss = tuple[Float[Array, ""], tuple[PyTree, Metrics]]
+from cond_attention.training.step import Keys, Loss
 
 
 class Task(abc.ABC):
     """Making one prepares its data. It fills in the automatic values of the config that it gets."""
 
     predictor: type[Predictor]
+    loss: Callable[[Any, PyTree, PyTree, Keys], Loss]  # (predictor, variables, batch, keys)
     best_by: str  # The validation score that picks the best checkpoint.
     spec: Spec
     prepared: dict[str, Prepared]
@@ -50,10 +49,6 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]: ...
 
-    @staticmethod
-    @abc.abstractmethod
-    def loss(model: Any, variables: PyTree, batch: PyTree, keys: Keys) -> Loss: ...
-
     def pictures(self, split: str, count: int) -> list[Image.Image]:
         """The first images of a split, as a user would give them to `predict`."""
         pictures = []
@@ -61,9 +56,3 @@ class Task(abc.ABC):
             with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
                 pictures.append(record.picture(self.spec.config.data.get("crop", "none")))
         return pictures
-
-
-def with_terms(cross_entropy: Float[Array, ""], aux: dict[str, Any]) -> tuple[Array, Metrics]:
-    """Adds the model's own loss terms, and names them for the log."""
-    terms = aux.get("losses", {})
-    return cross_entropy + sum(terms.values()), {f"loss/{k}": term for k, term in terms.items()}

@@ -1,0 +1,1 @@
+"""Times this package beside PyTorch and pycocoevalcap. docs/performance.md has the method."""

@@ -1,0 +1,151 @@
+"""Our side of the cases that run a model, through the code that training and `eval` use.
+
+Nothing here imports tfds or Grain.
+"""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import PyTree
+
+import cond_attention
+from cond_attention.inference.captioner import Captioner, part
+from cond_attention.inference.predictor import Predictor
+from cond_attention.inference.reader import Reader
+from cond_attention.runtime import devices
+from cond_attention.settings.stages import Stage
+from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import to_named
+from cond_attention.training import objectives
+from cond_attention.training.optimizer import make_optimizer
+from cond_attention.training.step import Keys, State, on_all_devices, replica_step
+from experiments.benchmark import inputs
+from experiments.benchmark.work import Answers, Work
+
+_ACCELERATED = jax.default_backend() != "cpu"
+_NO_DROPOUT = ("cnn_dropout", "decoder_dropout", "dropout", "lstm_dropout")
+
+
+def _device_memory() -> int:
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
+
+
+def matmul() -> Work:
+    given = np.random.default_rng(0).random((8192 if _ACCELERATED else 2048,) * 2, np.float32)
+    x, square = jax.numpy.asarray(given, devices.compute_dtype("auto")), jax.jit(lambda x: x @ x)
+    return Work({"JAX": lambda: 2 * len(square(x).block_until_ready()) ** 3}, given=given)
+
+
+def _initialised(model: Predictor) -> PyTree:
+    return jax.device_get(jax.jit(model.initial_variables)(jax.random.key(0)))
+
+
+def _exact(model: Any, dtype: str) -> Any:
+    """The same model without dropout, so that its answers can be compared."""
+    config = copy.deepcopy(model.config)
+    config.model.update({key: 0.0 for key in _NO_DROPOUT if key in config.model})
+    config.dtype = dtype
+    return type(model)(model.spec._replace(config=config))
+
+
+def _answers(loss: Callable[..., tuple[jax.Array, jax.Array]], *arguments: PyTree) -> Answers:
+    with jax.default_matmul_precision("highest"):
+        grads, logits = jax.jit(jax.grad(loss, has_aux=True))(*arguments)
+    return to_named({"logits": logits.astype("float32"), "gradient": grads})
+
+
+def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -> Callable[[], int]:
+    optimizer = make_optimizer(model.config.optimizer, Stage("", range(model.config.train.steps)))
+    state = State(np.int32(0), variables, optimizer.init(variables["params"]))  # type: ignore[arg-type]
+    state = jax.device_put(state, devices.replicated())
+    step = replica_step(functools.partial(objective, model), optimizer, variables["params"], 0)
+    train_step, batch = on_all_devices(step), jax.device_put(batch, devices.by_example())
+
+    def run() -> int:
+        nonlocal state
+        state, _ = jax.block_until_ready(train_step(state, batch))
+        return len(batch["inputs"])
+
+    return run
+
+
+def reading(name: str, size: int, dtype: str = "float32") -> Work:
+    """`dtype` is that of the answers. The timed step has the backend's own."""
+    model = Reader(Spec(cond_attention.get_config(name), list("0123456789")))
+    variables, rng = _initialised(model), np.random.default_rng(0)
+    labels = rng.integers(11, size=(size, 5), dtype=np.int32)
+    batch = {"inputs": rng.integers(256, size=(size, 64, 64, 3), dtype=np.uint8), "labels": labels}
+    views = rng.normal(size=(4, *model.blank_view().shape[1:])).astype(np.float32)
+
+    def loss(params: PyTree) -> tuple[jax.Array, jax.Array]:
+        apply = functools.partial(_exact(model, dtype).module.apply, mutable="batch_stats")
+        (logits, _), _ = apply(variables | {"params": params}, views, True)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels[:4]).mean(), logits
+
+    return Work(
+        {"JAX": _steps(objectives.reading, model, variables, batch)},
+        lambda: _answers(loss, variables["params"]),
+        _given(model, variables, batch) | {"views": views},
+        device_memory=_device_memory,
+    )
+
+
+def _given(model: Predictor, variables: PyTree, batch: PyTree) -> dict[str, Any]:
+    params = to_named(variables["params"])
+    return {"config": model.config.to_dict(), "params": params, "batch": batch, "steps": 1}
+
+
+def _captioner(size: int) -> tuple[Captioner, PyTree, PyTree]:
+    vocabulary = list(map(str, range(inputs.VOCABULARY)))
+    model = Captioner(Spec(cond_attention.get_config("coco_cond"), vocabulary))
+    batch = {"inputs": inputs.features(size), "words": inputs.words(size)}
+    return model, {"params": {"decoder": _initialised(model)["params"]["decoder"]}}, batch
+
+
+def captioning(size: int, dtype: str = "float32") -> Work:
+    model, variables, batch = _captioner(size)
+    exact, mask = _exact(model, dtype), batch["words"] >= 0
+    keys = Keys(jax.random.split(jax.random.key(0), size), {})
+
+    def loss(params: PyTree, batch: PyTree) -> tuple[jax.Array, jax.Array]:
+        value, _ = jax.vmap(
+            lambda: objectives.captioning(exact, {"params": {"decoder": params}}, batch, keys),
+            axis_size=1,
+            axis_name=devices.AXIS,
+        )()
+        words = batch["words"].clip(0)
+        logits, _ = exact.decoder.apply({"params": params}, batch["inputs"], words, mask, False)
+        return value[0], logits[mask][::50]
+
+    return Work(
+        {"JAX": _steps(objectives.captioning, model, variables, batch)},
+        lambda: _answers(loss, variables["params"]["decoder"], batch),
+        _given(model, part(variables, "decoder"), batch),
+        device_memory=_device_memory,
+    )
+
+
+def beam_search(size: int) -> Work:
+    model, variables, batch = _captioner(size)
+    classifier = variables["params"]["decoder"]["classifier"]
+    classifier["bias"] = np.where(
+        np.arange(inputs.VOCABULARY) == 0, -1e4, classifier["bias"]
+    )  # No caption ends early.
+    exact = _exact(model, "float32")
+    model.variables = exact.variables = jax.device_put(variables, devices.replicated())
+
+    def answers() -> Answers:
+        with jax.default_matmul_precision("highest"):
+            return {"words": np.stack([found["ids"][:-1] for found in exact.run(batch["inputs"])])}
+
+    return Work(
+        {"JAX": lambda: len(model.run(batch["inputs"], pad_to=size))},
+        answers,
+        _given(model, part(variables, "decoder"), batch),
+        device_memory=_device_memory,
+    )
