@@ -49,6 +49,15 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--results", metavar="FILE", help="write every prediction here, as JSON")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
+    for shared in (train, evaluate):
+        cluster = shared.add_argument_group("several hosts", "Run the same command on each.")
+        cluster.add_argument("--coordinator", metavar="HOST:PORT", help="process 0's address")
+        cluster.add_argument("--num-processes", type=int, metavar="N")
+        cluster.add_argument("--process-id", type=int, metavar="I", help="from 0")
+        cluster.add_argument(
+            "--detect-cluster", action="store_true", help="find those from Slurm or a TPU pod"
+        )
+
     predict = command("predict", "Read or caption images.")
     predict.add_argument("model", metavar="MODEL", help=_MODEL)
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")

@@ -10,12 +10,27 @@ import cond_attention
 from cond_attention.data.coco_files import ids_from_names, match_results
 from cond_attention.data.images import find_images, open_image
 from cond_attention.errors import InputError
+from cond_attention.runtime.allocator import keep_freed_memory
 from cond_attention.runtime.console import note, say, table
 from cond_attention.settings.loading import override, split_preset
-from cond_attention.storage.files import absolute, write_atomically
+from cond_attention.storage.files import absolute, cache_home, location, write_atomically
 
 if TYPE_CHECKING:
     from cond_attention.inference.predictor import Predictor
+
+
+def _start_jax(args: Namespace) -> None:
+    """Process-wide settings are for a command to make, never for the library."""
+    keep_freed_memory()
+    import jax
+
+    from cond_attention.runtime import hosts
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    if "coordinator" in args:
+        hosts.join(args.coordinator, args.num_processes, args.process_id, args.detect_cluster)
 
 
 def train(args: Namespace) -> int:
@@ -24,6 +39,7 @@ def train(args: Namespace) -> int:
         override(config, key, text)
     name, preset = split_preset(args.config)
     default = Path("runs", "_".join(filter(None, [Path(name).stem, preset])))
+    _start_jax(args)
     cond_attention.train(config, args.workdir or default)
     return 0
 
@@ -31,6 +47,7 @@ def train(args: Namespace) -> int:
 def _load(args: Namespace) -> "Predictor":
     from cond_attention.runtime import devices
 
+    _start_jax(args)
     model = cond_attention.load(args.model)
     if args.beam_size is not None:
         if "decode" not in model.config or args.beam_size < 1:
@@ -42,12 +59,14 @@ def _load(args: Namespace) -> "Predictor":
 
 def evaluate(args: Namespace) -> int:
     from cond_attention.inference.evaluation import evaluate
+    from cond_attention.runtime import hosts
 
     model = _load(args)
     scores, results = evaluate(model, args.data, args.split)
-    say(json.dumps(scores) if args.json else table(scores))
-    if args.results:
-        _write_json(args.results, results)
+    if hosts.is_leader():
+        say(json.dumps(scores) if args.json else table(scores))
+        if args.results:
+            _write_json(args.results, results)
     return 0
 
 
@@ -94,7 +113,7 @@ def predict(args: Namespace) -> int:
 
 
 def _write_json(path: str, results: list[dict[str, Any]]) -> None:
-    write_atomically(absolute(path), json.dumps(results, indent=1) + "\n")
+    write_atomically(location(path), json.dumps(results, indent=1) + "\n")
 
 
 def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:
@@ -132,8 +151,8 @@ def export(args: Namespace) -> int:
     from cond_attention.storage.exports import write_export
     from cond_attention.storage.models import read_model
 
-    write_export(absolute(args.out_dir), *read_model(args.model))
-    say(f"Exported to {absolute(args.out_dir)}")
+    write_export(location(args.out_dir), *read_model(args.model))
+    say(f"Exported to {location(args.out_dir)}")
     return 0
 
 

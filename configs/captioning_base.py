@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict({"task": "captioning", "seed": 0, "init_from": "", "dtype": "auto"})
+    config.parallelism = "shard_map"
     config.data = {
         "path": "",
         "url": "http://images.cocodataset.org/zips",
@@ -52,6 +53,8 @@ def get_config(preset: str = "") -> ConfigDict:
         "log_every": 100,
         "eval_every": 2500,
         "checkpoint_every": 1000,
+        "steps_per_call": 0,
+        "profile_calls": 0,
     }
     if preset == "small":
         config.data.update(min_count=5, max_words=16)

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict({"task": "reading", "seed": 0, "init_from": "", "dtype": "auto"})
+    config.parallelism = "shard_map"
     config.data = {
         "path": "",
         "url": "",
@@ -66,6 +67,8 @@ def get_config(preset: str = "") -> ConfigDict:
         "log_every": 100,
         "eval_every": 5000,
         "checkpoint_every": 1000,
+        "steps_per_call": 0,
+        "profile_calls": 0,
     }
     if preset == "small":
         config.data.validation_share = 0.05
@@ -85,5 +88,5 @@ def get_config(preset: str = "") -> ConfigDict:
         config.optimizer.update(
             learning_rate=3e-3, schedule="one_cycle", l2=0.0, weight_decay=0.05, clip_norm=2.0
         )
-        config.train.update(steps=5500, log_every=50, eval_every=500, checkpoint_every=500)
+        config.train.update(steps=7000, log_every=50, eval_every=500, checkpoint_every=500)
     return config

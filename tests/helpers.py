@@ -11,10 +11,11 @@ import pytest
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.prepared import prepare_all
+from cond_attention.data.prepared import Prepared, prepare_all
 from cond_attention.data.records import SPLITS
 from cond_attention.data.sources import open_data
 from cond_attention.settings.loading import override
+from cond_attention.storage.workdir import Workdir
 
 ROOT = Path(__file__).resolve().parents[1]
 COLOURS = {"r": (230, 20, 20), "g": (20, 230, 20), "b": (20, 20, 230)}
@@ -120,7 +121,8 @@ def pack(folder, target):
 
 def prepare(config):
     source = open_data(config)
-    return prepare_all({name: source(name) for name in SPLITS}, config)
+    keys = prepare_all({name: source(name) for name in SPLITS}, config)
+    return {name: Prepared(key, config) for name, key in keys.items()}
 
 
 def contents(prepared):
@@ -136,7 +138,14 @@ def configured(name, settings):
 
 def log_rows(workdir):
     rows = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
-    return [{k: v for k, v in row.items() if k != "images_per_second"} for row in rows]
+    timed = ("images_per_second", "data_wait")
+    return [{k: v for k, v in row.items() if k not in timed} for row in rows]
+
+
+def assert_same_end(run, reference):
+    ours, theirs = (Workdir(path).latest.newest() for path in (run, reference))
+    np.testing.assert_equal(ours.arrays, theirs.arrays)
+    assert log_rows(run) == log_rows(reference)
 
 
 def softmax(x):

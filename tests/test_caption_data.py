@@ -7,6 +7,7 @@ import shutil
 import threading
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
@@ -18,7 +19,7 @@ from cond_attention.data.coco_files import ids_from_names
 from cond_attention.data.records import SPLITS
 from cond_attention.data.sources import open_data
 from cond_attention.data.vocabulary import build_vocabulary, sentence, words_of
-from cond_attention.storage.feature_cache import FeatureCache
+from cond_attention.storage import row_cache
 
 PARTS = ["train", "train", "restval", "val", "test", "test"]
 
@@ -214,22 +215,28 @@ def test_the_vocabulary_always_reserves_unk_so_that_suppressing_it_bans_no_word(
     assert sentence(words[:-1]) == "the dog's big dog isn't"
 
 
-def test_an_interrupted_feature_cache_goes_on_where_it_stopped(tmp_path):
+def test_an_interrupted_or_damaged_cache_is_completed(tmp_path, monkeypatch):
     rows, starts = np.arange(60, dtype=np.float16).reshape(10, 2, 3), []
 
-    def encode_from(start):
-        starts.append(start)
-        return iter(np.split(rows[start:], [4]))
+    def make(indices):
+        starts.append(indices[0])
+        if len(starts) == 3:
+            raise KeyboardInterrupt
+        return rows[indices]
 
-    (tmp_path / "cache").write_bytes(rows[:5].tobytes() + b"cut")
-    cache = FeatureCache(tmp_path / "cache", 10, (2, 3))
-    cache.fill(encode_from, 4)
-    cache.fill(encode_from, 4)
-    assert starts == [4]
+    monkeypatch.setattr(row_cache, "_SHARD_ROWS", 4)
+    cache = row_cache.RowCache(tmp_path / "cache", 10, jax.ShapeDtypeStruct((2, 3), np.float16))
+    with pytest.raises(KeyboardInterrupt):
+        cache.fill(make, "")
+    (tmp_path / "cache" / "0.rows").write_bytes(b"cut")
+    cache.fill(make, "")
+    cache.fill(make, "")
+    assert starts == [0, 4, 8, 0, 8]
     np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
 
 
 def test_features_that_would_not_fit_on_the_disk_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5e9))
-    with pytest.raises(InputError, match=r"need 22\.7 GB.*TFDS_DATA_DIR"):
-        FeatureCache(tmp_path / "cache", 113_287, (7, 7, 2048)).fill(None, 8)
+    row = jax.ShapeDtypeStruct((7, 7, 2048), np.float16)
+    with pytest.raises(InputError, match=r"needs 22\.7 GB.*TFDS_DATA_DIR"):
+        row_cache.RowCache(tmp_path / "cache", 113_287, row).fill(None, "")

@@ -131,9 +131,9 @@ def table_search(table, beam_size, **options):
 
     def step(history, words):
         history = history * 4 + words
-        return history, jnp.asarray(table)[jnp.arange(len(table))[:, None], history]
+        return history, jnp.asarray(table)[jnp.arange(len(table))[:, None], history], {}
 
-    return np.asarray(beam_search(step, jnp.zeros(len(table), int), beam_size, 3, **options))
+    return np.asarray(beam_search(step, jnp.zeros(len(table), int), beam_size, 3, **options).words)
 
 
 def table_log_p(rows, caption):

@@ -6,7 +6,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import COLOURS, blocks, configured, log_rows
+from helpers import COLOURS, assert_same_end, blocks, configured, log_rows
 from PIL import Image
 
 import cond_attention
@@ -103,8 +103,7 @@ def test_a_run_resumes_within_and_between_stages(scenes, staged, tmp_path, capsy
     run = shutil.copytree(staged / str(step), tmp_path / "run")
     cond_attention.train(staged_config(scenes), run)
     assert f"Resuming from step {step}" in capsys.readouterr().out
-    np.testing.assert_equal(*(Workdir(w).latest.newest().arrays for w in (run, staged / "run")))
-    assert log_rows(run) == log_rows(staged / "run")
+    assert_same_end(run, staged / "run")
 
 
 def test_more_steps_extend_only_the_last_stage(scenes, staged, tmp_path, capsys):
@@ -148,9 +147,9 @@ def test_features_are_shared_until_the_weights_preprocessing_or_images_change(
     scenes, staged, tmp_path
 ):
     def new_files(model, data=None):
-        before = set(data_dir().glob("cond_attention_features/*.f16"))
+        before = set(data_dir().glob("cond_attention_cache/tiny_*/0.rows"))
         model.evaluate(data, "validation")
-        return len(set(data_dir().glob("cond_attention_features/*.f16")) - before)
+        return len(set(data_dir().glob("cond_attention_cache/tiny_*/0.rows")) - before)
 
     model = cond_attention.load(staged / "run")
     assert new_files(model) == new_files(cond_attention.load(staged / "20")) == 0

@@ -8,26 +8,23 @@ import sys
 import time
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ROOT, log_rows, tiny_config, tiny_flags, write_folder
+from helpers import ROOT, assert_same_end, log_rows, tiny_config, tiny_flags, write_folder
 
 import cond_attention
 from cond_attention import InputError
 from cond_attention.storage import checkpoints
 from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
+from cond_attention.training.parallel import Parallel
 
 
 @pytest.fixture
 def copy(workdir, tmp_path):
     return shutil.copytree(workdir, tmp_path / "copy")
-
-
-def assert_same_end(run, reference):
-    ours, theirs = (Workdir(path).latest.newest() for path in (run, reference))
-    np.testing.assert_equal(ours.arrays, theirs.arrays)
 
 
 def test_a_run_learns_and_leaves_its_records(workdir):
@@ -92,7 +89,6 @@ def test_a_damaged_newest_checkpoint_is_passed_over(folder, workdir, copy, capsy
     cond_attention.train(tiny_config(folder), copy)
     assert "Resuming from step 150" in capsys.readouterr().out
     assert_same_end(copy, workdir)
-    assert log_rows(copy) == log_rows(workdir)
 
 
 def test_with_every_checkpoint_damaged_nothing_is_overwritten(folder, copy):
@@ -111,7 +107,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(folder, workdir, copy, monkeypatc
         patch.setattr(checkpoints.ocp.Checkpointer, "save", full)
         with pytest.raises(InputError, match="free some disk space"):
             cond_attention.train(tiny_config(folder, **{"train.steps": 210}), copy)
-    assert_same_end(copy, workdir)
+    np.testing.assert_equal(*(Workdir(path).latest.newest().arrays for path in (copy, workdir)))
 
 
 def test_more_steps_moved_data_and_other_intervals_are_the_same_run(folder, copy, tmp_path, capsys):
@@ -211,6 +207,40 @@ def test_a_nan_stops_at_its_step_and_keeps_the_last_checkpoint(folder, tmp_path)
     with pytest.raises(InputError, match="at step 23"):
         cond_attention.train(plain_config(folder, fails_at=23), tmp_path)
     assert Workdir(tmp_path).latest.newest().step == 20
+
+
+@pytest.mark.parametrize("parallelism", ["shard_map", "pmap"])
+def test_several_steps_to_a_call_change_nothing_and_never_recompile(
+    folder, tmp_path, monkeypatch, parallelism
+):
+    compiled, calls, call = [], [], Parallel.__call__
+
+    def counted(self, state, batches):
+        calls.append(len(batches))
+        return call(self, state, batches)
+
+    def listen(event, _, **details):
+        if event.endswith("backend_compile_duration") and calls[1:]:
+            compiled.append(details["fun_name"])
+
+    changes = {"train.steps": 33, "train.eval_every": 10, "optimizer.learning_rate": 1e-4}
+    cond_attention.train(plain_config(folder, **changes), tmp_path / "one")
+    changes |= {"train.steps_per_call": 5, "train.profile_calls": 1, "parallelism": parallelism}
+    monkeypatch.setattr(Parallel, "__call__", counted)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    cond_attention.train(plain_config(folder, **changes), tmp_path / "five")
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+    assert calls == [1, 4, 5, 5, 5, 5, 5, 3]
+    assert "jit(_read)" in compiled  # The first validation compiles; the train step must not.
+    assert not [name for name in compiled if "steps" in name]
+    one, five = (Workdir(tmp_path / run).latest.newest().arrays for run in ("one", "five"))
+    assert five["variables/counts/calls"] == five["step"] == 33
+    for name in one:
+        np.testing.assert_allclose(five[name], one[name], atol=1e-5, err_msg=name)
+    for row, wanted in zip(log_rows(tmp_path / "five"), log_rows(tmp_path / "one"), strict=True):
+        assert row == pytest.approx(wanted, rel=1e-4)
+    assert list(tmp_path.glob("five/tensorboard/plugins/profile/*/*.xplane.pb"))
 
 
 def test_long_labels_are_skipped_in_training_and_wrong_in_evaluation(folder, tmp_path, capsys):

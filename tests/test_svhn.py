@@ -18,6 +18,7 @@ from cond_attention.data.batches import training_batches
 from cond_attention.data.crops import Box
 from cond_attention.data.digit_struct import read_entries
 from cond_attention.data.prepared import Prepared
+from cond_attention.data.prepared import prepare as prepare_split
 from cond_attention.data.sources import open_data
 
 
@@ -121,8 +122,8 @@ def test_an_interrupted_preparation_is_completed(svhn, monkeypatch):
 
     monkeypatch.setattr(builder, "_SHARD_BYTES", 2 * 64 * 64 * 3)
     with pytest.raises(KeyboardInterrupt):
-        Prepared("train", split._replace(records=interrupted), data)
-    assert len(Prepared("train", split, data).pixels(range(19))) == 19
+        prepare_split("train", split._replace(records=interrupted), data)
+    assert len(Prepared(prepare_split("train", split, data), data).pixels(range(19))) == 19
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import filelock
 import requests
 from tqdm.utils import CallbackIOWrapper
 
 from cond_attention.data.records import data_dir, digest, stamp
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
+from cond_attention.storage.locks import file_lock
 
 _CHUNK = 2**16
 
@@ -24,7 +24,7 @@ def download(url: str, path: Path, otherwise: str) -> None:
     """Continues an interrupted download, if the server can. `otherwise` is advice on failure."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
-    with filelock.FileLock(f"{path}.lock"):
+    with file_lock(Path(f"{path}.lock")):
         if path.exists():
             return
         try:
@@ -61,7 +61,7 @@ def unpacked(archive: Path) -> Path:
     folder = data_dir() / "downloads" / "unpacked" / f"{archive.name}_{digest([stamp(archive)])}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     partial = folder.with_name(folder.name + ".partial")
-    with filelock.FileLock(f"{folder}.lock"):
+    with file_lock(Path(f"{folder}.lock")):
         if not folder.exists():
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()

@@ -4,7 +4,10 @@ import contextlib
 from collections.abc import Callable, Generator, Sequence
 
 import grain
+import jax
 import numpy as np
+
+from cond_attention.runtime import devices
 
 Batch = dict[str, np.ndarray]
 
@@ -15,13 +18,19 @@ def training_batches(
     batch_size: int,
     seed: int,
     steps: range,
+    ahead: int = 4,
 ) -> Generator[Batch, None, None]:
-    """Calls `load(step, indices)` for each step, in a thread that reads ahead.
+    """Calls `load(step, indices)` for this host's share of each step, in threads that read ahead.
 
-    Each epoch is a new shuffle of the indices, and a batch may span two.
+    Each epoch is a new shuffle of the indices, and a batch may span two. The whole batch is the
+    same on any number of hosts.
     """
+    share = batch_size // jax.process_count()
     stream = grain.MapDataset.source(indices).shuffle(seed).repeat()
-    batches = stream.batch(batch_size, batch_fn=list).map_with_index(load)[steps.start : steps.stop]
-    options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
+    shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]
+    batches = shares.map_with_index(load)[steps.start : steps.stop]
+    # Decoding pictures for an accelerator takes several cores. On a CPU, training needs them.
+    threads = min(ahead, 8) if devices.accelerated() else 1
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=ahead)
     with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
         yield from iterator

@@ -1,6 +1,7 @@
 """The tfds builders that turn any split of records into ArrayRecord files. No TensorFlow."""
 
 import abc
+import contextlib
 import functools
 import io
 import itertools
@@ -43,11 +44,20 @@ class SplitBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
     settings: tuple[str, ...]  # The keys under `data` that change what is stored.
 
-    def __init__(self, name: str, split: Split, data: ConfigDict) -> None:
-        self._split_name, self._split, self._data = name, split, data
-        key = digest([(split.fingerprint, [data[key] for key in self.settings])])
-        config = tfds.core.BuilderConfig(name=f"{name}_{key}")
+    def __init__(self, key: str, data: ConfigDict) -> None:
+        self.split_name, self._data = key.partition("_")[0], data
+        config = tfds.core.BuilderConfig(name=key)
         super().__init__(data_dir=data_dir(), config=config, file_format="array_record")
+
+    @classmethod
+    def key(cls, name: str, split: Split, data: ConfigDict) -> str:
+        return f"{name}_{digest([(split.fingerprint, [data[key] for key in cls.settings])])}"
+
+    def build(self, split: Split) -> None:
+        self._split = split
+        config = tfds.download.DownloadConfig(try_download_gcs=False)
+        with contextlib.redirect_stdout(io.StringIO()):  # tfds announces a download.
+            self.download_and_prepare(download_config=config)
 
     @abc.abstractmethod
     def _stored_form(self) -> tuple[Any, int]:
@@ -74,11 +84,11 @@ class SplitBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         # Shards are written in order, each taking the next examples; the last takes the rest.
         limits = [*[per_shard] * ((self._split.size - 1) // per_shard), None]
         shards = [functools.partial(itertools.islice, examples, limit) for limit in limits]
-        return {self._split_name: shards}
+        return {self.split_name: shards}
 
     def _examples(self) -> Iterator[dict[str, Any]]:
         metadata = self.info.metadata
-        title = f"Preparing {self._split_name}"
+        title = f"Preparing {self.split_name}"
         for record in progress(title, self._split.records(), total=self._split.size, unit="image"):
             try:
                 image = self._store(record)

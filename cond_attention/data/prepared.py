@@ -1,15 +1,10 @@
 """Prepares a split once, and reads it by index from then on."""
 
-import contextlib
-import functools
-import io
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import filelock
 import numpy as np
-import tensorflow_datasets as tfds
 from jaxtyping import UInt8
 from ml_collections import ConfigDict
 
@@ -19,22 +14,31 @@ from cond_attention.data.builder import (
     CondAttentionReading,
     SplitBuilder,
 )
-from cond_attention.data.records import Split
+from cond_attention.data.records import Split, data_dir, shared_data_dir
 from cond_attention.errors import InputError
-from cond_attention.runtime.console import note, say
+from cond_attention.runtime.console import note
+from cond_attention.storage import buckets
+from cond_attention.storage.files import Location, is_url
+from cond_attention.storage.locks import file_lock
+from cond_attention.storage.sharing import appears
+
+_COMPLETE = "dataset_info.json"
 
 
 class Prepared:
-    def __init__(self, name: str, split: Split, config: ConfigDict) -> None:
-        if not split.size:
-            raise InputError(
-                f"{config.data.path} has no {name} examples; add some, or use other data."
-            )
-        kind = CondAttentionReading if config.task == "reading" else CondAttentionCaptioning
-        self._builder = _built(functools.partial(kind, name, split, config.data))
+    """Any host can open what `prepare` made, by its key. It needs no raw data."""
+
+    def __init__(self, key: str, config: ConfigDict) -> None:
+        local, shared = _folders(key, config)
+        if not appears(shared / _COMPLETE, seconds=120):
+            raise InputError(f"{shared} has gone; run again to prepare it anew.")
+        if is_url(shared):
+            with file_lock(local.parent / ".lock"):
+                buckets.download(shared, local)
+        self._builder = _kind(config)(key, config.data)
+        name, metadata = self._builder.split_name, self._builder.info.metadata
         self._examples = self._builder.as_data_source(name)
-        metadata = self._builder.info.metadata
-        self.key: str = self._builder.builder_config.name
+        self.key = key
         self.names: list[str] = metadata["names"]
         self.ids: list[int | str] = metadata["ids"]
         self.texts: list[list[str]] = metadata["texts"]
@@ -48,39 +52,48 @@ class Prepared:
         return np.stack([self._builder.pixels(self._examples[int(i)]["image"]) for i in indices])
 
 
-def prepare_all(splits: dict[str, Split], config: ConfigDict) -> dict[str, Prepared]:
+def prepare(name: str, split: Split, config: ConfigDict) -> str:
+    """tfds writes into a temporary folder and renames it, so half-written data is never found."""
+    if not split.size:
+        raise InputError(f"{config.data.path} has no {name} examples; add some, or use other data.")
+    key = _kind(config).key(name, split, config.data)
+    local, shared = _folders(key, config)
+    if (shared / _COMPLETE).exists():
+        return key
+    with file_lock(local.parent / ".lock"):
+        for remains in local.parent.glob("*incomplete*"):
+            shutil.rmtree(remains)
+        try:
+            _kind(config)(key, config.data).build(split)
+        except RuntimeError as error:  # How ArrayRecord reports a failed write.
+            raise InputError(
+                f"Could not write {local.parent} ({error}); free some disk space, or set "
+                "TFDS_DATA_DIR to another disk."
+            ) from error
+        buckets.upload(local, shared, last=_COMPLETE)
+    return key
+
+
+def prepare_all(splits: dict[str, Split], config: ConfigDict) -> dict[str, str]:
     """Goes on after a split with bad files, so that one message names them all."""
     if 2 * config.data.trim >= min(config.data.height, config.data.width):
         raise InputError("data.trim leaves nothing of data.height or data.width; lower it.")
-    prepared, problems = {}, []
+    keys, problems = {}, []
     for name, split in splits.items():
         try:
-            prepared[name] = Prepared(name, split, config)
+            keys[name] = prepare(name, split, config)
         except BadFilesError as error:
             problems += error.problems
     if problems:
         raise BadFilesError(problems)
-    say("Images: " + ", ".join(f"{len(examples)} {name}" for name, examples in prepared.items()))
-    return prepared
+    return keys
 
 
-def _built(make: Callable[[], SplitBuilder]) -> SplitBuilder:
-    """tfds writes into a temporary folder and renames it, so half-written data is never found."""
-    builder = make()
-    folder = Path(builder.data_dir)
-    if builder.is_prepared() and builder.info.metadata:
-        return builder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder.parent / ".lock"):
-        for remains in folder.parent.glob("*incomplete*"):
-            shutil.rmtree(remains)
-        config = tfds.download.DownloadConfig(try_download_gcs=False)
-        try:
-            with contextlib.redirect_stdout(io.StringIO()):  # tfds announces a download.
-                make().download_and_prepare(download_config=config)
-        except RuntimeError as error:  # How ArrayRecord reports a failed write.
-            raise InputError(
-                f"Could not write {folder.parent} ({error}); free some disk space, or set "
-                "TFDS_DATA_DIR to another disk."
-            ) from error
-    return make()
+def _kind(config: ConfigDict) -> type[SplitBuilder]:
+    return CondAttentionReading if config.task == "reading" else CondAttentionCaptioning
+
+
+def _folders(key: str, config: ConfigDict) -> tuple[Path, Location]:
+    kind = _kind(config)
+    inside = f"{kind.name}/{key}/{kind.VERSION}"
+    return data_dir() / inside, shared_data_dir() / inside

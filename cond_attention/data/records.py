@@ -14,6 +14,8 @@ from PIL import Image
 from cond_attention.data.crops import Box, crop
 from cond_attention.data.images import open_image
 from cond_attention.errors import InputError
+from cond_attention.storage import buckets
+from cond_attention.storage.files import Location, location
 
 SPLITS = ("train", "validation", "test")
 
@@ -78,7 +80,11 @@ def stamp(path: str | os.PathLike[str]) -> tuple[object, ...]:
     return os.fspath(path), status.st_size, status.st_mtime_ns
 
 
+def shared_data_dir() -> Location:
+    """Where prepared data is kept for all hosts and runs."""
+    return location(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+
+
 def data_dir() -> Path:
-    """Where downloads and prepared data go."""
-    root = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-    return Path(root).expanduser().resolve()
+    """Where downloads go, and where data is prepared: the same folder, unless that is a bucket."""
+    return buckets.mirror(shared_data_dir())

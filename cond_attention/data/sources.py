@@ -15,7 +15,8 @@ from cond_attention.data.scenes import scene
 from cond_attention.data.splits import Listing, assign_splits, listed_source
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
-from cond_attention.storage.files import absolute
+from cond_attention.storage import buckets
+from cond_attention.storage.files import location
 
 
 def open_data(config: ConfigDict, trained_on: Sequence[str] = ()) -> Source:
@@ -26,9 +27,10 @@ def open_data(config: ConfigDict, trained_on: Sequence[str] = ()) -> Source:
     data, reading = config.data, config.task == "reading"
     if not data.path and data.rendered:
         return generated_source(house_number if reading else scene, data.rendered)
-    path = absolute(data.path) if data.path else _downloaded(config)
+    given = location(data.path) if data.path else _downloaded(config)
+    path = buckets.download(given, buckets.mirror(given))
     if not path.exists():
-        raise InputError(f"{path} does not exist; correct --config.data.path, or --data in eval.")
+        raise InputError(f"{given} does not exist; correct --config.data.path, or --data in eval.")
 
     listing = labelled_folder.find_listing(path, gather=not reading)
     if listing is None and reading:

@@ -89,7 +89,9 @@ class Captioner(Predictor):
             state, output, aux = run(memory, state, embedding, False, method="step")
             return state, run(output, False, method="readout"), aux.get("attention", {})
 
-        ids, log_p, maps = beam_search(step, state, max_words=self.config.data.max_words, **settings)
+        ids, log_p, maps = beam_search(
+            step, state, max_words=self.config.data.max_words, **settings
+        )
         return {"ids": ids, "log_p": log_p, "length": (ids != EOS).sum(axis=1), "attention": maps}
 
     def join(self, tokens: Iterable[str]) -> str:

@@ -2,22 +2,21 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
+import jax
 
-from cond_attention.data.prepared import Prepared
-from cond_attention.data.records import SPLITS, data_dir
+from cond_attention.data.prepared import Prepared, prepare
+from cond_attention.data.records import SPLITS, data_dir, shared_data_dir
 from cond_attention.data.sources import open_data
 from cond_attention.errors import InputError, suggest
 from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.features import cached_features
+from cond_attention.inference.inputs import Inputs, cached_inputs
 from cond_attention.inference.predictor import Predictor
+from cond_attention.runtime import hosts
 from cond_attention.runtime.console import progress
-from cond_attention.storage.files import absolute
-
-Inputs = Callable[[Sequence[int]], np.ndarray]
+from cond_attention.storage.files import location
+from cond_attention.storage.sharing import check_shared
 
 
 class Evaluation(NamedTuple):
@@ -29,34 +28,38 @@ def evaluate(model: Predictor, path: str | os.PathLike[str] | None, split: str) 
     split = "validation" if split == "val" else split
     if split not in SPLITS:
         raise InputError(f"There is no split {split!r}; {suggest(split, SPLITS)}")
-    model.announce_scores()
     config = copy.deepcopy(model.config)
-    elsewhere = path is not None and str(absolute(path)) != config.data.path
-    if path is not None:
-        config.data.path = str(absolute(path))
-    elif not (config.data.path or config.data.rendered or any(data_dir().glob("downloads/*_*"))):
-        raise InputError("The model's own data is not on this machine; give some with --data.")
     config.data.download = False
-    source = open_data(config, model.spec.sample if elsewhere else ())
-    examples = Prepared(split, source(split), config)
-    # Other data may be scored only once, so its features are not worth the disk.
-    return score(model, examples, inputs(model, examples, cached=not elsewhere))
+    config.data.path = str(location(path)) if path is not None else config.data.path
 
+    def prepare_split() -> tuple[str, bool]:
+        data = config.data
+        if not (data.path or data.rendered or any(data_dir().glob("downloads/*_*"))):
+            raise InputError("The model's own data is not on this machine; give some with --data.")
+        own = data.path == model.config.data.path
+        return prepare(
+            split, open_data(config, () if own else model.spec.sample)(split), config
+        ), own
 
-def inputs(model: Predictor, examples: Prepared, cached: bool) -> Inputs:
-    """What to give the model: the pixels, or a captioner's cached features."""
-    if cached and isinstance(model, Captioner):
-        return cached_features(model, examples).read
-    return examples.pixels
+    with hosts.together():
+        hosts.on_leader(model.announce_scores)
+        check_shared(shared_data_dir(), "TFDS_DATA_DIR")
+        key, own = hosts.on_leader(prepare_split)
+        examples = Prepared(key, config)
+        # Other data may be scored only once, so a cache is not worth the disk.
+        return score(model, examples, cached_inputs(model, examples) if own else examples.pixels)
 
 
 def score(model: Predictor, examples: Prepared, read: Inputs, quick: bool = False) -> Evaluation:
-    texts, confidences = [], []
-    size = min(model.batch_size, len(examples))
-    for start in progress("Scoring", range(0, len(examples), size), leave=False, delay=3):
-        for decoded in model.run(read(range(len(examples))[start : start + size]), pad_to=size):
-            texts.append(model.text(decoded))
-            confidences.append(model.confidence(decoded))
+    """The hosts take the batches in turn. All of them must call this, and all get the result."""
+    size, found = min(model.batch_size, len(examples)), []
+    starts = range(0, len(examples), size)[jax.process_index() :: jax.process_count()]
+    for start in progress("Scoring", starts, leave=False, delay=3):
+        indices = range(len(examples))[start : start + size]
+        for index, decoded in zip(indices, model.run(read(indices), pad_to=size), strict=True):
+            found.append((index, model.text(decoded), model.confidence(decoded)))
+    rows = sorted(row for share in hosts.exchange(found) for row in share)
+    _, texts, confidences = map(list, zip(*rows, strict=True))
     if isinstance(model, Captioner):  # COCO's results format.
         columns: dict[str, list[Any]] = {"image_id": examples.ids, "caption": texts}
     else:
@@ -68,4 +71,4 @@ def score(model: Predictor, examples: Prepared, read: Inputs, quick: bool = Fals
             "label": labels,
         }
     results = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return Evaluation(model.scores(texts, examples.texts, quick), results)
+    return Evaluation(hosts.on_leader(lambda: model.scores(texts, examples.texts, quick)), results)

@@ -24,5 +24,5 @@ def load(model: str | os.PathLike[str]) -> Predictor:
                 f"The weights in {model} do not fit its config and vocabulary, at {name}; "
                 "restore the files that were stored together."
             )
-    predictor.variables = jax.device_put(nest(weights), devices.replicated())
+    predictor.variables = devices.replicate(nest(weights), local=True)
     return predictor

@@ -1,5 +1,6 @@
 """The reader's encoder: He et al. 2019, Table 1, at any width and depth."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,8 +28,12 @@ def max_pool(
         return x
     padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (size, size), "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
+    # Not jnp.max: its gradient finds the maximum by equality, which a recomputed value can miss.
     batch, height, width, channels = x.shape
-    return x.reshape(batch, height // size, size, width // size, size, channels).max(axis=(2, 4))
+    x = x.reshape(batch, height // size, size, width // size, size, channels)
+    for axis in (2, 3):
+        x = functools.reduce(lambda a, b: jnp.where(b > a, b, a), jnp.unstack(x, axis=axis))
+    return x
 
 
 class CNN(nn.Module):

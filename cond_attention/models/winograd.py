@@ -4,6 +4,7 @@ Winograd's F(2x2, 3x3) (Lavin and Gray 2016) makes each 2x2 tile of the output f
 instead of 36. They form 16 independent matrix products, which XLA runs side by side.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,9 +24,27 @@ _MIN_CHANNELS = 32  # With fewer, the additions cost more than the products save
 
 def convolution(x: Images, kernel: Kernel, strides: Sequence[int], *args: Any, **kw: Any) -> Images:
     """For `nn.Conv`'s `conv_general_dilated`, with a 3x3 kernel and SAME padding."""
-    if max(strides) > 1 or x.shape[-1] < _MIN_CHANNELS or x.dtype != jnp.float32:
+
+    def native(x: Images, kernel: Kernel) -> Images:
         return jax.lax.conv_general_dilated(x, kernel, strides, *args, **kw)
-    return _by_platform(x, kernel)
+
+    if x.dtype == jnp.float32 and x.shape[-1] <= 3:
+        patches = functools.partial(_from_patches, stride=strides[0])
+        return jax.lax.platform_dependent(x, kernel, cpu=patches, default=native)
+    if x.dtype == jnp.float32 and x.shape[-1] >= _MIN_CHANNELS and max(strides) == 1:
+        return _by_platform(x, kernel)
+    return native(x, kernel)
+
+
+def _from_patches(x: Images, kernel: Kernel, stride: int) -> Images:
+    """An image has so few channels that one product over whole patches is fastest."""
+    batch, height, width, _ = x.shape
+    padding = jax.lax.padtype_to_pads((height, width), (3, 3), (stride, stride), "SAME")
+    x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+    shifts = [x[:, i : i + height : stride, j : j + width : stride] for i, j in np.ndindex(3, 3)]
+    patches = jnp.concatenate(shifts, axis=-1)
+    y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(patches.shape[-1], -1)
+    return y.reshape(batch, *patches.shape[1:3], -1)
 
 
 @jax.custom_vjp

@@ -1,1 +1,1 @@
-"""Devices, signals and the console."""
+"""Devices, hosts, signals and the console."""

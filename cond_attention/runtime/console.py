@@ -1,21 +1,37 @@
 """Messages and progress bars that do not break into each other."""
 
+import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tqdm.auto import tqdm
 
+_muted = False
+
+
+@contextlib.contextmanager
+def muted(mute: bool) -> Iterator[None]:
+    """For all hosts but one."""
+    global _muted
+    before, _muted = _muted, mute
+    try:
+        yield
+    finally:
+        _muted = before
+
 
 def say(message: str) -> None:
     """Reports a result, on standard output."""
-    tqdm.write(message, file=sys.stdout)
-    sys.stdout.flush()
+    if not _muted:
+        tqdm.write(message, file=sys.stdout)
+        sys.stdout.flush()
 
 
 def note(message: str) -> None:
     """Remarks on the work, on standard error, which leaves standard output to `--json`."""
-    tqdm.write(message, file=sys.stderr)
+    if not _muted:
+        tqdm.write(message, file=sys.stderr)
 
 
 def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm[Any]":
@@ -24,7 +40,7 @@ def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> 
     interval = 0.2 if live else 30
     defaults = {"mininterval": interval, "maxinterval": 60, "miniters": 1, "dynamic_ncols": True}
     options = defaults | options | {"iterable": items}
-    return tqdm(desc=title, **options)
+    return tqdm(desc=title, disable=_muted, **options)
 
 
 def table(scores: dict[str, float]) -> str:

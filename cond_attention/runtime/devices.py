@@ -1,10 +1,11 @@
-"""All devices as one data-parallel axis."""
+"""Devices as one data-parallel axis: all of them in training, and each host's own in decoding."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
+from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
 
@@ -13,43 +14,58 @@ AXIS = "replicas"
 
 def describe() -> str:
     """Names the backend, so that a silent fall back to the CPU is seen at once."""
-    kind = jax.devices()[0].device_kind
-    return f"Backend {jax.default_backend()}, devices: {jax.device_count()} x {kind}"
+    kind, count = jax.devices()[0].device_kind, jax.process_count()
+    place = f", process {jax.process_index()} of {count}" * (count > 1)
+    return f"Backend {jax.default_backend()}, devices: {jax.device_count()} x {kind}{place}"
+
+
+def accelerated() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def compute_dtype(setting: str) -> DTypeLike:
     if setting == "auto":
-        setting = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        setting = "bfloat16" if accelerated() else "float32"
     return jnp.dtype(setting)
 
 
-def mesh() -> Mesh:
-    return jax.make_mesh((jax.device_count(),), (AXIS,), axis_types=(AxisType.Auto,))
+def mesh(local: bool = False) -> Mesh:
+    """In the order of the hosts, so that each has one stretch of a batch."""
+    chosen = jax.local_devices() if local else sorted(jax.devices(), key=lambda d: d.process_index)
+    return Mesh(chosen, (AXIS,), axis_types=(AxisType.Auto,))
 
 
-def replicated() -> NamedSharding:
-    return NamedSharding(mesh(), PartitionSpec())
+def replicated(local: bool = False) -> NamedSharding:
+    return NamedSharding(mesh(local), PartitionSpec())
 
 
-def by_example() -> NamedSharding:
-    return NamedSharding(mesh(), PartitionSpec(AXIS))
+def replicate(tree: PyTree, local: bool = False) -> PyTree:
+    """Puts on every device what every host holds."""
+    sharding = replicated(local)
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(x.shape, sharding, lambda _: x), jax.device_get(tree)
+    )
 
 
-def round_up(batch_size: int) -> int:
-    """The smallest batch of at least this size that the devices share evenly."""
-    return batch_size + -batch_size % jax.device_count()
+def spread(share: np.ndarray, axis: int = 0) -> jax.Array:
+    """A batch on all devices, from each host's share of it."""
+    sharding = NamedSharding(mesh(), PartitionSpec(*[None] * axis, AXIS))
+    return jax.make_array_from_process_local_data(sharding, share)
 
 
 def padded(batch: np.ndarray, size: int) -> jax.Array:
-    """The batch on the devices, filled up with zeros so that few shapes are ever compiled."""
-    padding = [(0, round_up(size) - len(batch))] + [(0, 0)] * (batch.ndim - 1)
-    return jax.device_put(np.pad(batch, padding), by_example())
+    """The batch on this host's devices, filled up with zeros so that few shapes are compiled."""
+    size += -size % jax.local_device_count()
+    padding = [(0, size - len(batch))] + [(0, 0)] * (batch.ndim - 1)
+    sharding = NamedSharding(mesh(local=True), PartitionSpec(AXIS))
+    return jax.device_put(np.pad(batch, padding), sharding)
 
 
 def check_batch_size(batch_size: int) -> None:
-    if (above := round_up(batch_size)) != batch_size:
-        sizes = " or ".join(str(size) for size in (above - jax.device_count(), above) if size)
+    count = jax.device_count()
+    if (above := batch_size + -batch_size % count) != batch_size:
+        sizes = " or ".join(str(size) for size in (above - count, above) if size)
         raise InputError(
-            f"train.batch_size is {batch_size}, which {jax.device_count()} devices cannot share "
-            f"evenly; use {sizes}."
+            f"train.batch_size is {batch_size}, which {count} devices cannot share evenly; "
+            f"use {sizes}."
         )

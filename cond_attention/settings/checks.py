@@ -15,6 +15,7 @@ _CHOICES = {
     "encoder.output": ("map", "vector"),
     "model.transfer": ("tanh", "relu", "sigmoid", "softmax"),
     "dtype": ("auto", "float32", "bfloat16"),
+    "parallelism": ("shard_map", "pmap"),
     "data.crop": ("auto", "box", "square", "none"),
     "optimizer.schedule": ("constant", "one_cycle"),
 }

@@ -1,18 +1,20 @@
 """A folder of Orbax checkpoints, one subfolder a step."""
 
-import shutil
 import zlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
+from cond_attention.storage import buckets
+from cond_attention.storage.files import Location
 from cond_attention.storage.spec import FORMAT_VERSION, check_version
 from cond_attention.storage.trees import Named, nest, to_named
 
+_COMPLETE = "commit_success.txt"  # Orbax writes it last.
 _KEEP = 2  # The older one stands in when the newest is damaged.
 
 
@@ -23,30 +25,32 @@ class Checkpoint(NamedTuple):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self.folder = folder
 
     def steps(self) -> list[int]:
-        """Oldest first. Orbax gives a folder its plain number only once it is complete."""
-        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+        """The complete ones, oldest first."""
+        numbered = (path for path in buckets.children(self.folder) if path.name.isdecimal())
+        return sorted(int(path.name) for path in numbered if (path / _COMPLETE).exists())
 
     def save(self, step: int, tree: PyTree, **info: Any) -> None:
         """Makes this step the newest. Later steps belong to a stretch that is being run again."""
-        arrays = to_named(tree)
+        arrays, path = to_named(tree), self.folder / str(step)
         info |= {"format_version": FORMAT_VERSION, "checksum": _checksum(arrays)}
         try:
-            _checkpointer().save(
-                self.folder / str(step), nest(arrays), force=True, custom_metadata=info
-            )
+            _remove(path)
+            with buckets.scratch(path) as local:
+                _checkpointer().save(local, nest(arrays), custom_metadata=info)
+                buckets.upload(local, path, last=_COMPLETE)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise InputError(
                 f"Could not save step {step} in {self.folder} ({str(error)[:120]}); "
                 "free some disk space and run again to resume."
             ) from error
         keep = [str(kept) for kept in self.steps() if kept <= step][-_KEEP:]
-        for path in self.folder.glob("[0-9]*"):  # Includes the remains of interrupted saves.
-            if path.name not in keep:
-                shutil.rmtree(path, ignore_errors=True)
+        for path in buckets.children(self.folder):  # Includes the remains of interrupted saves.
+            if path.name.isdecimal() and path.name not in keep:
+                _remove(path)
 
     def newest(self) -> Checkpoint | None:
         """The newest checkpoint that is whole."""
@@ -61,16 +65,29 @@ class Checkpoints:
 
     def _read(self, step: int) -> Checkpoint:
         path, checkpointer = self.folder / str(step), _checkpointer()
-        info = checkpointer.metadata(path).custom_metadata
-        check_version(info["format_version"], path)
-        arrays = to_named(checkpointer.restore(path))
+        with buckets.scratch(path) as local:
+            info = checkpointer.metadata(buckets.download(path, local)).custom_metadata
+            check_version(info["format_version"], path)
+            arrays = to_named(checkpointer.restore(local))
         if _checksum(arrays) != info["checksum"]:
             raise ValueError("The arrays differ from those that were saved.")
         return Checkpoint(step, arrays, info)
 
 
+def _remove(path: Location) -> None:
+    (path / _COMPLETE).unlink(missing_ok=True)
+    buckets.remove(path)
+
+
 def _checkpointer() -> Any:
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler())
+    """Every host holds the whole state, so each can save or read alone. No folder is renamed."""
+    index = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
+    return ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone),
+        multiprocessing_options=alone,
+        temporary_path_class=ocp.path.atomicity.CommitFileTemporaryPath,
+    )
 
 
 def _checksum(arrays: Named) -> int:

@@ -1,11 +1,9 @@
 """A model as a small folder to hand on: safetensors weights, config and vocabulary."""
 
-from pathlib import Path
-
 import safetensors.numpy
 
 from cond_attention.errors import InputError
-from cond_attention.storage.files import write_atomically
+from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import (
     CONFIG_FILE,
     FORMAT_VERSION,
@@ -18,7 +16,7 @@ from cond_attention.storage.trees import Named
 WEIGHTS_FILE = "model.safetensors"
 
 
-def write_export(folder: Path, spec: Spec, weights: Named) -> None:
+def write_export(folder: Location, spec: Spec, weights: Named) -> None:
     if any((folder / name).exists() for name in (CONFIG_FILE, VOCABULARY_FILE, WEIGHTS_FILE)):
         raise InputError(f"{folder} already holds a model's files; remove it or name a new folder.")
     metadata = {"format_version": str(FORMAT_VERSION)}
@@ -26,8 +24,8 @@ def write_export(folder: Path, spec: Spec, weights: Named) -> None:
     write_spec(folder, spec)
 
 
-def read_weights(folder: Path) -> Named:
+def read_weights(folder: Location) -> Named:
     try:
-        return safetensors.numpy.load_file(folder / WEIGHTS_FILE)
+        return safetensors.numpy.load((folder / WEIGHTS_FILE).read_bytes())
     except safetensors.SafetensorError as error:
         raise InputError(f"{folder / WEIGHTS_FILE} is damaged; copy or export it again.") from error

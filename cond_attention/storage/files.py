@@ -5,11 +5,34 @@ import os
 from pathlib import Path
 from typing import Any
 
+from etils import epath
+
 from cond_attention.errors import InputError
+
+Location = Path | epath.Path  # The second only for a URL, such as gs://bucket/run.
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
+    if is_url(path):
+        raise InputError(f"{path} must be on this machine; copy it here first.")
     return Path(path).expanduser().resolve()
+
+
+def location(path: str | os.PathLike[str]) -> Location:
+    """For what may also be in a bucket: workdirs, models and data."""
+    if not is_url(path):
+        return absolute(path)
+    if not os.fspath(path).startswith("gs://"):
+        raise InputError(f"{path} cannot be opened; give a folder or a gs:// URL.")
+    try:
+        epath.Path(path).exists()
+    except ImportError as error:
+        raise InputError(f"{path} needs: pip install 'cond-attention[gcs]'.") from error
+    return epath.Path(path)
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(path)
 
 
 def read_json(path: Path) -> Any:
@@ -19,11 +42,19 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON ({error}); repair it.") from error
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Location, content: str | bytes) -> None:
+    content = content.encode() if isinstance(content, str) else content
+    if is_url(path):  # An object appears only once it is whole.
+        path.write_bytes(content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
+    with open(partial, "wb") as file:
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
+    os.replace(partial, path)
+
+
+def cache_home() -> Path:
+    return absolute(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "cond-attention"

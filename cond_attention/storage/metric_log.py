@@ -2,31 +2,51 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+import os
+from collections.abc import Mapping
 
 from tensorboardX import SummaryWriter
 
-from cond_attention.storage.files import write_atomically
+from cond_attention.storage import buckets
+from cond_attention.storage.files import Location, write_atomically
 
-Log = Callable[[int, Mapping[str, float]], None]
+_ROWS, _BOARD = "metrics.jsonl", "tensorboard"
 
 
-@contextlib.contextmanager
-def metric_log(workdir: Path, start: int) -> Iterator[Log]:
-    """Yields a function that writes one row. Rows after `start` are dropped: they will recur."""
-    path = workdir / "metrics.jsonl"
-    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-    write_atomically(path, b"".join(line for line in lines if _is_kept(line, start)))
-    board = SummaryWriter(str(workdir / "tensorboard"), purge_step=start + 1, flush_secs=10)
-    with board, path.open("a", buffering=1) as file:
+class MetricLog:
+    """Rows after `start` are dropped, because they will recur. An inactive log writes nothing."""
 
-        def log(step: int, values: Mapping[str, float]) -> None:
-            file.write(json.dumps({"step": step, **values}) + "\n")
+    def __init__(self, workdir: Location, start: int, active: bool) -> None:
+        self._workdir, self._active, self._open = workdir, active, contextlib.ExitStack()
+        self._local = self._open.enter_context(buckets.scratch(workdir))
+        self.board_folder = self._local / _BOARD
+        if active:
+            stored = (workdir / _ROWS).read_bytes() if (workdir / _ROWS).exists() else b""
+            kept = (line for line in stored.splitlines(keepends=True) if _is_kept(line, start))
+            write_atomically(self._local / _ROWS, b"".join(kept))
+            self._open.callback(self._upload)
+            board = SummaryWriter(str(self.board_folder), purge_step=start + 1, flush_secs=10)
+            self._board = self._open.enter_context(board)
+            self._file = self._open.enter_context((self._local / _ROWS).open("a", buffering=1))
+
+    def add(self, step: int, values: Mapping[str, float]) -> None:
+        if self._active:
+            self._file.write(json.dumps({"step": step, **values}) + "\n")
             for name, value in values.items():
-                board.add_scalar(name, value, step)
+                self._board.add_scalar(name, value, step)
 
-        yield log
+    def flush(self) -> None:
+        """Call it before a checkpoint, which must never be ahead of the log."""
+        if self._active:
+            os.fsync(self._file.fileno())
+            self._board.flush()
+            self._upload()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _upload(self) -> None:
+        buckets.upload(self._local, self._workdir)
 
 
 def _is_kept(line: bytes, start: int) -> bool:

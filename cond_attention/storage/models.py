@@ -5,13 +5,13 @@ import os
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.exports import WEIGHTS_FILE, read_weights
-from cond_attention.storage.files import absolute
+from cond_attention.storage.files import location
 from cond_attention.storage.spec import Spec, read_spec
 from cond_attention.storage.trees import Named, nest, to_named
 
 
 def read_model(model: str | os.PathLike[str]) -> tuple[Spec, Named]:
-    folder = absolute(model)
+    folder = location(model)
     spec = read_spec(folder)
     if (folder / WEIGHTS_FILE).exists():
         return spec, read_weights(folder)

@@ -3,14 +3,13 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError
 from cond_attention.settings.loading import completed
-from cond_attention.storage.files import write_atomically
+from cond_attention.storage.files import Location, write_atomically
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -31,7 +30,7 @@ class Spec(NamedTuple):
         return self._replace(config=config)
 
 
-def check_version(version: int, path: Path) -> None:
+def check_version(version: int, path: Location) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to "
@@ -39,7 +38,7 @@ def check_version(version: int, path: Path) -> None:
         )
 
 
-def write_spec(folder: Path, spec: Spec) -> None:
+def write_spec(folder: Location, spec: Spec) -> None:
     """The config goes last, because its presence is what makes a folder a model."""
     stored = {
         "format_version": FORMAT_VERSION,
@@ -52,8 +51,8 @@ def write_spec(folder: Path, spec: Spec) -> None:
     write_atomically(folder / CONFIG_FILE, json.dumps(stored, indent=2) + "\n")
 
 
-def read_spec(folder: Path) -> Spec:
-    if not (folder / CONFIG_FILE).is_file():
+def read_spec(folder: Location) -> Spec:
+    if not (folder / CONFIG_FILE).exists():
         raise InputError(f"{folder} has no {CONFIG_FILE}; give a workdir or an exported model.")
     path = folder / CONFIG_FILE
     try:

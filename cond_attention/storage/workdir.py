@@ -2,21 +2,25 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import filelock
+from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
+from cond_attention.runtime import hosts
 from cond_attention.settings.loading import flatten
 from cond_attention.storage.checkpoints import Checkpoint, Checkpoints
 from cond_attention.storage.exports import WEIGHTS_FILE
+from cond_attention.storage.files import Location
+from cond_attention.storage.locks import lease
+from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec, write_spec
 
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
     "init_from",
     "dtype",
+    "parallelism",
     "data.path",
     "data.url",
     "data.split_url",
@@ -30,35 +34,38 @@ _FREE_KEYS = {
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",
+    "train.steps_per_call",
+    "train.profile_calls",
 }
 
 
 class Workdir:
-    def __init__(self, path: Path) -> None:
+    """All hosts read it, and the leader alone writes."""
+
+    def __init__(self, path: Location) -> None:
         self.path = path
         self.latest = Checkpoints(path / "checkpoints" / "latest")
         self.best = Checkpoints(path / "checkpoints" / "best")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system holds the lock, so it ends with the process, however that ends."""
         if (self.path / WEIGHTS_FILE).exists():
             raise InputError(
                 f"{self.path} is an exported model; choose another --workdir, and pass this one "
                 "as --config.init_from to start from it."
             )
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"Another job is training in {self.path}; stop it or choose another --workdir."
-            ) from None
-        try:
+        with contextlib.ExitStack() as stack:
+            if hosts.is_leader():
+                self._check_lease = stack.enter_context(lease(self.path))
+            check_shared(self.path, "--workdir")
             yield
-        finally:
-            lock.release()
+
+    def save(self, folder: Checkpoints, step: int, tree: PyTree, info: dict[str, Any]) -> None:
+        def write() -> None:
+            self._check_lease()
+            folder.save(step, tree, **info)
+
+        hosts.on_leader(write)
 
     def stored_spec(self) -> Spec | None:
         """The run that is here. One that never reached a checkpoint has nothing to protect."""
@@ -72,7 +79,8 @@ class Workdir:
             self.refuse_changes(flatten(stored.config), flatten(spec.config))
             if changed := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
                 self._refuse(f"the labels' vocabulary differs in {changed[:10]}")
-        write_spec(self.path, spec)
+        hosts.exchange(None)  # All have read the old record.
+        hosts.on_leader(lambda: write_spec(self.path, spec))
 
     def refuse_changes(self, old: dict[str, Any], new: dict[str, Any]) -> None:
         changes = [

@@ -1,18 +1,16 @@
 """The captioning task: its vocabulary, batches and loss."""
 
-from collections.abc import Generator
-
 import jax
 import numpy as np
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.batches import Batch, training_batches
-from cond_attention.data.prepared import prepare_all
+from cond_attention.data.batches import Batch
 from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
 from cond_attention.errors import InputError
 from cond_attention.inference.captioner import Captioner, joined, part
-from cond_attention.inference.evaluation import Inputs
+from cond_attention.inference.inputs import Inputs
+from cond_attention.inference.predictor import Predictor
 from cond_attention.models.decoder import EOS, UNK
 from cond_attention.models.encoders import weights_source
 from cond_attention.runtime.console import note, say
@@ -34,7 +32,6 @@ class Captioning(Task):
         jax.eval_shape(model.initial_variables, jax.random.key(0))
         weights_source(config.encoder)
         super().__init__(config)
-        self.prepared = prepare_all(self.raw, config)
         images = [
             list(filter(None, map(words_of, texts))) for texts in self.prepared["train"].texts
         ]
@@ -55,6 +52,8 @@ class Captioning(Task):
             [[ids.get(word, UNK) for word in c[:limit]] + [EOS] * (len(c) <= limit) for c in image]
             for image in images
         ]
+        slots = min(config.train.captions_per_image, max(map(len, self._captions)))
+        self._shape = slots, max(len(caption) for image in self._captions for caption in image)
         self._usable = [index for index, image in enumerate(images) if image]
         if skipped := len(images) - len(self._usable):
             note(f"Skipping {skipped} training images that have no caption.")
@@ -68,18 +67,14 @@ class Captioning(Task):
             return variables
         return updated(variables, joined(encoder=load_timm(source, part(variables, "encoder"))))
 
-    def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]:
-        config = self.spec.config
-        slots = min(config.train.captions_per_image, max(map(len, self._captions)))
-        length = max(len(caption) for image in self._captions for caption in image)
+    def inputs(self, model: Predictor, split: str, frozen: bool) -> Inputs:
+        return super().inputs(model, split, frozen) if frozen else self.prepared[split].pixels
 
-        def load(step: int, indices: list[int]) -> Batch:
-            rng = np.random.default_rng([config.seed, step])
-            words = np.full((len(indices), slots, length), objectives.PADDING, np.int32)
-            for rows, index in zip(words, indices, strict=True):
-                captions = self._captions[index]
-                for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
-                    row[: len(captions[choice])] = captions[choice]
-            return {"inputs": read(indices), "words": words}
-
-        return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
+    def _targets(self, step: int, indices: list[int]) -> Batch:
+        words = np.full((len(indices), *self._shape), objectives.PADDING, np.int32)
+        for rows, index in zip(words, indices, strict=True):
+            captions = self._captions[index]
+            rng = np.random.default_rng([self.spec.config.seed, step, index])
+            for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
+                row[: len(captions[choice])] = captions[choice]
+        return {"words": words}

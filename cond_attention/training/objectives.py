@@ -75,17 +75,25 @@ def _sum_over_real_words(
     So the real words go first, and a piece that holds none is skipped, all in one compiled shape.
     """
     order = jnp.argsort(~mask.ravel())
-    outputs, words, real = (x.reshape(mask.size, *x.shape[3:])[order] for x in (outputs, words, mask))
-    ends = sorted({mask.size * eighths // 8 for eighths in (0, 5, 6, 8)})
+    outputs, words, real = (
+        x.reshape(mask.size, *x.shape[3:])[order] for x in (outputs, words, mask)
+    )
+    ends = sorted({mask.size * parts // 16 for parts in (0, 9, 12, 16)})
 
     def summed(piece: int) -> Float[Array, ""]:
         rows = slice(ends[piece], ends[piece + 1])
         return errors(piece, outputs[rows], words[rows]).sum(where=real[rows])
 
-    total = summed(0)
-    for piece in range(1, len(ends) - 1):
-        total += jax.lax.cond(real[ends[piece]], functools.partial(summed, piece), lambda: 0.0)
-    return total
+    def rest(piece: int) -> Float[Array, ""]:
+        """This piece and those after it, unless it is all padding."""
+        if piece == len(ends) - 1:
+            return jnp.zeros(())
+        # The last is seldom needed. Recomputing it then spares filling its residuals with zeros.
+        own = functools.partial(summed, piece)
+        own = jax.checkpoint(own) if piece == len(ends) - 2 else own
+        return jax.lax.cond(real[ends[piece]], lambda: own() + rest(piece + 1), lambda: 0.0)
+
+    return summed(0) + rest(1)
 
 
 def _with_terms(cross_entropy: Float[Array, ""], aux: dict[str, Any]) -> tuple[Array, Metrics]:

@@ -8,12 +8,17 @@ from ml_collections import ConfigDict
 from cond_attention.settings.stages import Stage
 
 
-def learning_rate(settings: ConfigDict, stage: Stage) -> optax.Schedule:
+def _learning_rate(settings: ConfigDict, stage: Stage) -> optax.Schedule:
     """A function of the steps taken in this stage."""
     peak, steps = settings.learning_rate, len(stage.steps)
     if settings.schedule == "constant":
         return optax.constant_schedule(peak)
     return optax.warmup_cosine_decay_schedule(peak / 25, peak, steps // 10, steps, peak / 1000)
+
+
+def logged_rate(settings: ConfigDict, stage: Stage) -> optax.Schedule:
+    """A function of the steps taken in the whole run."""
+    return lambda step: stage.rate * _learning_rate(settings, stage)(step - stage.steps.start)
 
 
 def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransformation:
@@ -30,7 +35,7 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
         ("clip_value", optax.clip(value) if value else optax.identity()),
         ("adam", optax.scale_by_adam(settings.beta1, eps=settings.epsilon)),
         ("decay", optax.add_decayed_weights(settings.weight_decay, _decayed)),
-        ("rate", optax.scale_by_learning_rate(learning_rate(settings, stage))),
+        ("rate", optax.scale_by_learning_rate(_learning_rate(settings, stage))),
         ("groups", optax.stateless(by_group)),
     )
 

@@ -3,16 +3,13 @@
 import contextlib
 import itertools
 import statistics
-from collections.abc import Generator
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from cond_attention.data.batches import Batch, training_batches
-from cond_attention.data.prepared import prepare_all
+from cond_attention.data.batches import Batch
 from cond_attention.data.records import Split
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import Inputs
 from cond_attention.inference.reader import Reader
 from cond_attention.runtime.console import note, say
 from cond_attention.training import objectives
@@ -30,12 +27,6 @@ class Reading(Task):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config)
         data = config.data
-        if data.crop == "auto":
-            data.crop = "box" if any(r.box for r in self.raw["train"].records()) else "none"
-        if not (data.height and data.width):
-            _choose_size(data, self.raw["train"])
-        self.prepared = prepare_all(self.raw, config)
-
         self._texts = [text for (text,) in self.prepared["train"].texts]
         data.max_length = data.max_length or max(map(len, self._texts))
         alphabet = set(data.alphabet or itertools.chain.from_iterable(self._texts))
@@ -46,17 +37,18 @@ class Reading(Task):
             f"{''.join(self.spec.vocabulary)!r}"
         )
 
-    def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]:
-        config = self.spec.config
+    def _settle(self, data: ConfigDict, train: Split) -> None:
+        if data.crop == "auto":
+            data.crop = "box" if any(record.box for record in train.records()) else "none"
+        if not (data.height and data.width):
+            _choose_size(data, train)
+
+    def _targets(self, step: int, indices: list[int]) -> Batch:
         ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
-
-        def load(_: int, indices: list[int]) -> Batch:
-            labels = np.full((len(indices), config.data.max_length), len(ids), np.int32)
-            for row, index in zip(labels, indices, strict=True):
-                row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
-            return {"inputs": read(indices), "labels": labels}
-
-        return training_batches(self._usable, load, config.train.batch_size, config.seed, steps)
+        labels = np.full((len(indices), self.spec.config.data.max_length), len(ids), np.int32)
+        for row, index in zip(labels, indices, strict=True):
+            row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
+        return {"labels": labels}
 
 
 def _choose_size(data: ConfigDict, train: Split) -> None:

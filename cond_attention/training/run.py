@@ -12,25 +12,28 @@ from ml_collections import ConfigDict
 
 from cond_attention.data.records import digest
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import inputs, score
+from cond_attention.inference.evaluation import score
 from cond_attention.inference.loading import load
+from cond_attention.inference.prediction import Prediction
 from cond_attention.inference.predictor import Predictor
 from cond_attention.models.registry import model_class
-from cond_attention.runtime import devices
+from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say, table
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.loading import completed, flatten
 from cond_attention.settings.stages import Stage, plan, share_out
+from cond_attention.storage import buckets
 from cond_attention.storage.checkpoints import Checkpoint
-from cond_attention.storage.files import absolute, write_atomically
+from cond_attention.storage.files import Location, location, write_atomically
 from cond_attention.storage.spec import read_spec
 from cond_attention.storage.trees import from_named, nest
 from cond_attention.storage.workdir import Workdir
 from cond_attention.training.captioning import Captioning
 from cond_attention.training.loop import run_steps
-from cond_attention.training.optimizer import learning_rate, make_optimizer
+from cond_attention.training.optimizer import logged_rate, make_optimizer
+from cond_attention.training.parallel import Parallel, steps_per_call
 from cond_attention.training.reading import Reading
-from cond_attention.training.step import State, on_all_devices, replica_step
+from cond_attention.training.step import State, replica_step
 from cond_attention.training.task import Task
 from cond_attention.training.warm_start import warm_start
 
@@ -39,23 +42,39 @@ _PICTURES = 12
 
 
 def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> Predictor:
-    """Trains, or resumes the run in `workdir`, and returns the best model on validation data."""
+    """Trains, or resumes the run in `workdir`, and returns the best model on validation data.
+
+    After `jax.distributed.initialize`, every process calls this with the same config.
+    """
     say(devices.describe())
+    with hosts.together():
+        return _train(_checked(config), Workdir(location(workdir)))
+
+
+def _checked(config: ConfigDict) -> ConfigDict:
     config = completed(config.to_dict())  # Also a copy, which leaves the caller's as it is.
     check_config(config)
     model_class(config)
     devices.check_batch_size(config.train.batch_size)
     if config.data.path:
-        config.data.path = str(absolute(config.data.path))
+        config.data.path = str(location(config.data.path))
+    first, *others = hosts.exchange(flatten(config) | {"devices": jax.local_device_count()})
+    differing = {
+        key for other in others for key in first | other if first.get(key) != other.get(key)
+    }
+    if differing := differing - {"data.path", "init_from", "encoder.weights"}:
+        raise InputError(f"The hosts differ in {', '.join(sorted(differing))}; start all alike.")
+    return config
 
-    run = Workdir(absolute(workdir))
+
+def _train(config: ConfigDict, run: Workdir) -> Predictor:
     with run.locked():
         if stored := run.stored_spec():  # Says no before the data is prepared, where it can.
             settled = {k: v for k, v in flatten(config).items() if not k.startswith("data.")}
             run.refuse_changes(flatten(stored.config), settled)
             _keep_starting_point(config, stored.config)
         elif config.init_from:
-            read_spec(absolute(config.init_from))
+            read_spec(location(config.init_from))
         starts = stored.stage_starts if stored else share_out(config)
         stages = plan(config, starts)
         task = _TASKS[config.task](config)
@@ -82,9 +101,11 @@ def _keep_starting_point(config: ConfigDict, stored: ConfigDict) -> None:
 
 def _fit(task: Task, stages: list[Stage], run: Workdir) -> None:
     config, model = task.spec.config, task.predictor(task.spec)
-    model.announce_scores()
+    hosts.on_leader(model.announce_scores)
     checkpoint = run.resume_point()
     step = checkpoint.step if checkpoint else 0
+    if len(set(hosts.exchange(step))) > 1:
+        raise InputError(f"The hosts see different checkpoints in {run.path}; run again.")
     if step > config.train.steps:
         raise InputError(
             f"{run.path} is at step {step}, past train.steps ({config.train.steps}); "
@@ -120,41 +141,46 @@ def _train_stage(
     moments = jax.jit(optimizer.init)({group: variables["params"][group] for group in groups})
     state = State(np.int32(stage.steps.start), variables, moments)  # type: ignore[arg-type]
     steps = range(begun.step if begun else stage.steps.start, stage.steps.stop)
-    state = jax.device_put(
-        from_named(begun.arrays, state) if begun else state, devices.replicated()
-    )
+    state = from_named(begun.arrays, state) if begun else state
 
-    model = task.predictor(task.spec.with_model(stage.model), state.variables)
-    read = {
-        split: inputs(model, task.prepared[split], cached=not stage.encoder_rate)
-        for split in ("train", "validation")
-    }
+    model = task.predictor(task.spec.with_model(stage.model))
+    model.variables = devices.replicate(state.variables, local=True)
+    frozen = not stage.encoder_rate
+    read = {split: task.inputs(model, split, frozen) for split in ("train", "validation")}
 
     def validate(variables: PyTree) -> tuple[float, dict[str, float]]:
-        model.variables = variables
+        model.variables = devices.replicate(variables, local=True)
         scores = score(model, task.prepared["validation"], read["validation"], quick=True).scores
         return scores[task.best_by], scores
 
     # Scores are comparable only within one stage, on the same labels, decoded the same way.
     contest = digest([(stage.name, task.spec.labels, config.to_dict().get("decode"))])
-    objective = functools.partial(task.loss, model)
-    train_step = on_all_devices(replica_step(objective, optimizer, groups, config.seed))
-    rate = learning_rate(config.optimizer, stage)
-    with contextlib.closing(task.batches(read["train"], steps)) as batches:
-        return run_steps(
-            state, train_step, batches, validate, contest, stage, rate, run, config.train
+    objective, rate = functools.partial(task.loss, model), logged_rate(config.optimizer, stage)
+    step = replica_step(objective, optimizer, rate, groups, config.seed)
+    train = Parallel(step, config.parallelism, steps_per_call(config.train))
+    unlogged = begun.info.get("unlogged", []) if begun else []
+    with contextlib.closing(task.batches(read["train"], steps, train.steps)) as batches:
+        variables = run_steps(
+            state, train, batches, validate, contest, stage, unlogged, run, config.train
         )
+    return jax.device_get(variables)
 
 
 def _report(task: Task, run: Workdir) -> Predictor:
     model = load(run.path)
     split = "test" if "test" in task.prepared else "validation"
-    examples = task.prepared[split]
-    scores = score(model, examples, inputs(model, examples, cached=True)).scores
-    write_atomically(run.path / "scores.json", json.dumps({"split": split} | scores) + "\n")
+    scores = score(model, task.prepared[split], task.inputs(model, split, frozen=True)).scores
     say(f"Best checkpoint, {split}: {table(scores)}")
-    predictions = [p for p in model.predictions(task.pictures(split, _PICTURES)) if p.attention]
-    for index, prediction in enumerate(predictions):
-        prediction.draw(run.path / "attention" / f"{index:02}.png")
-    say(f"Attention pictures: {run.path / 'attention'}" if predictions else "No attention to draw.")
+    if hosts.is_leader():
+        write_atomically(run.path / "scores.json", json.dumps({"split": split} | scores) + "\n")
+        _draw(model.predictions(task.pictures(split, _PICTURES)), run.path / "attention")
     return model
+
+
+def _draw(predictions: list[Prediction], folder: Location) -> None:
+    predictions = [prediction for prediction in predictions if prediction.attention]
+    with buckets.scratch(folder) as local:
+        for index, prediction in enumerate(predictions):
+            prediction.draw(local / f"{index:02}.png")
+        buckets.upload(local, folder)
+    say(f"Attention pictures: {folder}" if predictions else "No attention to draw.")

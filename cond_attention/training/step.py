@@ -1,4 +1,4 @@
-"""The train step: one per-replica function with a named axis, compiled for all devices."""
+"""The train step: one per-replica function with a named axis."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax.sharding import PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from cond_attention.runtime import devices
@@ -36,7 +35,11 @@ def updated(variables: PyTree, changes: PyTree) -> PyTree:
 
 
 def replica_step(
-    objective: Objective, optimizer: optax.GradientTransformation, groups: Sequence[str], seed: int
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    rate: optax.Schedule,  # By the run's step, for the log.
+    groups: Sequence[str],
+    seed: int,
 ) -> TrainStep:
     """Trains the top-level `groups` of the parameters, and computes no gradient for the others."""
 
@@ -47,28 +50,18 @@ def replica_step(
             lambda params: objective(updated(state.variables, {"params": params}), batch, keys),
             has_aux=True,
         )(params)
-        grads, metrics = jax.lax.pmean((grads, metrics | {"loss": loss}), AXIS)
+        metrics |= {"loss": loss}
+        if jax.lax.axis_size(AXIS) > 1:  # For one replica XLA would still copy every gradient.
+            grads, metrics = jax.lax.pmean((grads, metrics), AXIS)
         changed = jax.tree.map(_agreed, changed)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         variables = updated(
             state.variables, changed | {"params": optax.apply_updates(params, updates)}
         )
-        metrics["gradient_norm"] = optax.tree.norm(grads)
+        metrics |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": rate(state.step)}
         return State(state.step + 1, variables, optimizer_state), metrics
 
     return step
-
-
-def on_all_devices(step: TrainStep) -> TrainStep:
-    # With check_vma on, JAX sums the gradient itself, and pmean would leave it `devices` too big.
-    sharded = jax.shard_map(
-        step,
-        mesh=devices.mesh(),
-        in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
-        out_specs=PartitionSpec(),
-        check_vma=False,
-    )
-    return jax.jit(sharded, donate_argnums=0)
 
 
 def _keys(seed: int, step: Int[Array, ""], local_size: int) -> Keys:
@@ -78,8 +71,8 @@ def _keys(seed: int, step: Int[Array, ""], local_size: int) -> Keys:
     examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
     # nn.scan gives each time step its own "dropout". Flax takes any other stream from "params".
     dropout, others = jax.random.split(jax.random.fold_in(model_key, replica))
-    # Dropout draws millions of bits a step, which XLA's own generator makes far more cheaply.
-    dropout = jax.random.wrap_key_data(jax.random.bits(dropout, (4,), jnp.uint32), impl="rbg")
+    if devices.accelerated():  # Dropout draws millions of bits. On a CPU the default is faster.
+        dropout = jax.random.wrap_key_data(jax.random.bits(dropout, (4,), jnp.uint32), impl="rbg")
     return Keys(examples, {"dropout": dropout, "params": others})
 
 

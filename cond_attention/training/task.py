@@ -11,13 +11,16 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 from PIL import Image
 
-from cond_attention.data.batches import Batch
-from cond_attention.data.prepared import Prepared
-from cond_attention.data.records import SPLITS, Split, digest
+from cond_attention.data.batches import Batch, training_batches
+from cond_attention.data.prepared import Prepared, prepare_all
+from cond_attention.data.records import SPLITS, Split, digest, shared_data_dir
 from cond_attention.data.sources import open_data, row_hash
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import Inputs
+from cond_attention.inference.inputs import Inputs, cached_inputs
 from cond_attention.inference.predictor import Predictor
+from cond_attention.runtime import hosts
+from cond_attention.runtime.console import say
+from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
 from cond_attention.training.step import Keys, Loss
 
@@ -29,12 +32,27 @@ class Task(abc.ABC):
     loss: Callable[[Any, PyTree, PyTree, Keys], Loss]  # (predictor, variables, batch, keys)
     best_by: str  # The validation score that picks the best checkpoint.
     spec: Spec
-    prepared: dict[str, Prepared]
+    _usable: list[int]  # The training examples that can be learnt from.
 
     def __init__(self, config: ConfigDict) -> None:
-        source = open_data(config)
-        splits = {name: source(name) for name in SPLITS}
-        self.raw: dict[str, Split] = {n: s for n, s in splits.items() if s.size or n != "test"}
+        def prepare() -> tuple[dict[str, str], dict[str, Any]]:
+            source = open_data(config)
+            splits = {name: source(name) for name in SPLITS}
+            self._raw = {name: s for name, s in splits.items() if s.size or name != "test"}
+            self._settle(config.data, self._raw["train"])
+            return prepare_all(self._raw, config), config.data.to_dict()
+
+        check_shared(shared_data_dir(), "TFDS_DATA_DIR")
+        keys, settled = hosts.on_leader(prepare)  # No other host needs the raw data.
+        config.data.update(settled)
+        self.prepared = {name: Prepared(key, config) for name, key in keys.items()}
+        say("Images: " + ", ".join(f"{len(split)} {name}" for name, split in self.prepared.items()))
+
+    def _settle(self, data: ConfigDict, train: Split) -> None:  # noqa: B027
+        """Fills in the settings that preparation needs."""
+
+    def inputs(self, model: Predictor, split: str, frozen: bool) -> Inputs:
+        return cached_inputs(model, self.prepared[split])
 
     def _describe(self, config: ConfigDict, vocabulary: list[str]) -> Spec:
         train, validation = (
@@ -46,13 +64,22 @@ class Task(abc.ABC):
     def with_pretrained(self, variables: PyTree) -> PyTree:
         return variables
 
+    def batches(self, read: Inputs, steps: range, per_call: int) -> Generator[Batch, None, None]:
+        config = self.spec.config
+
+        def load(step: int, indices: list[int]) -> Batch:
+            return {"inputs": read(indices)} | self._targets(step, indices)
+
+        size, ahead = config.train.batch_size, 2 + 2 * per_call
+        return training_batches(self._usable, load, size, config.seed, steps, ahead)
+
     @abc.abstractmethod
-    def batches(self, read: Inputs, steps: range) -> Generator[Batch, None, None]: ...
+    def _targets(self, step: int, indices: list[int]) -> Batch: ...
 
     def pictures(self, split: str, count: int) -> list[Image.Image]:
-        """The first images of a split, as a user would give them to `predict`."""
+        """The first images of a split, as a user would give them to `predict`. On the leader."""
         pictures = []
-        for record in itertools.islice(self.raw[split].records(), count):
+        for record in itertools.islice(self._raw[split].records(), count):
             with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
                 pictures.append(record.picture(self.spec.config.data.get("crop", "none")))
         return pictures

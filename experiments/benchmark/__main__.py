@@ -1,14 +1,82 @@
-import sys, json
-from experiments.benchmark.race import Case, race
+"""Times this package beside PyTorch and pycocoevalcap, and checks that both give the same answers.
 
-CASES = {
-    "matmul": Case("ours.matmul", "peers.matmul"),
-    "svhn_train": Case("ours.reading", "peers.reading", ("svhn_att2", 32)),
-    "svhn_train_small": Case("ours.reading", "peers.reading", ("svhn_att2:small", 32)),
-    "caption_train": Case("ours.captioning", "peers.captioning", (32,)),
-    "beam_search": Case("ours.beam_search", "peers.beam_search", (32,)),
-    "score": Case("host_cases.score", "coco_peer.score", (5000,)),
-}
+    python -m experiments.benchmark [--json] [CASE ...]
+
+The status is 1 if any answers differ.
+"""
+
+import argparse
+import importlib.util
+import json
+import shutil
+import sys
+from typing import Any
+
+from experiments.benchmark.race import Case, alone, race
+from experiments.benchmark.report import table
+
+# The largest relative difference that counts as agreement. See `work.worst_difference`.
+_FLOAT32, _BFLOAT16 = 2e-2, 1e-1
+
+
+def _cases(accelerated: bool) -> dict[str, Case]:
+    cases = {
+        "matmul": Case("ours.matmul", "peers.matmul"),
+        "svhn_train": Case("ours.reading", "peers.reading", ("svhn_att2", 32)),
+        "svhn_train_512": Case("ours.reading", "peers.reading", ("svhn_att2", 512)),
+        "svhn_train_small": Case("ours.reading", "peers.reading", ("svhn_att2:small", 32)),
+        "caption_train": Case("ours.captioning", "peers.captioning", (32,)),
+        "beam_search": Case("ours.beam_search", "peers.beam_search", (32,)),
+        "score": Case("score_case.score", "coco_peer.score", (5000,)),
+        "svhn_input": Case("input_case.svhn", arguments=(4096, 512)),
+    }
+    if not accelerated:
+        del cases["svhn_train_512"]
+    return cases
+
+
+def _lacking(case: Case) -> list[str]:
+    needs = {"peers": ["torch"], "coco_peer": ["pycocoevalcap"]}
+    needs["input_case"] = ["tensorflow_datasets", "grain"]
+    names = [name for side in case[:2] for name in needs.get(side.partition(".")[0], [])]
+    lacking = [name for name in names if not importlib.util.find_spec(name)]
+    return lacking + ["java"] * ("pycocoevalcap" in names and not shutil.which("java"))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m experiments.benchmark", description=__doc__)
+    names = [*_cases(accelerated=True), "bfloat16"]
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(names))
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--turns", type=int, default=5, help="timed turns for each side")
+    args = parser.parse_args()
+    if unknown := [name for name in args.cases if name not in names]:
+        parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(names)}")
+    if args.turns < 1:
+        parser.error("--turns must be above 0")
+
+    machine, accelerated = alone("ours.machine")
+    report: dict[str, Any] = {"machine": machine, "cases": {}, "skipped": {}, "bfloat16": {}}
+    print(machine, file=sys.stderr)
+    if "bfloat16" in args.cases or (accelerated and not args.cases):
+        report["bfloat16"] = alone("ours.bfloat16_differences")
+    for name, case in _cases(accelerated or bool(args.cases)).items():
+        if args.cases and name not in args.cases:
+            continue
+        if lacking := _lacking(case):
+            report["skipped"][name] = f"needs {', '.join(lacking)}"
+        else:
+            print(f"Timing {name}", file=sys.stderr)
+            report["cases"][name] = race(case, args.turns, seconds=1.5)
+
+    report["matmul"] = report["cases"].pop("matmul", None)
+    report["disagree"] = [
+        *(name for name, c in report["cases"].items() if not c.get("difference", 0) <= _FLOAT32),
+        *(f"bfloat16 {name}" for name, d in report["bfloat16"].items() if not d <= _BFLOAT16),
+    ]
+    print(json.dumps(report) if args.json else table(report))
+    return int(bool(report["disagree"]))
+
+
 if __name__ == "__main__":
-    for n in sys.argv[1:]:
-        print(n, race(CASES[n], 1, 2), flush=True)
+    sys.exit(main())

@@ -22,12 +22,13 @@ from cond_attention.settings.stages import Stage
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
 from cond_attention.training import objectives
-from cond_attention.training.optimizer import make_optimizer
-from cond_attention.training.step import Keys, State, on_all_devices, replica_step
+from cond_attention.training.optimizer import logged_rate, make_optimizer
+from cond_attention.training.parallel import Parallel, steps_per_call
+from cond_attention.training.step import Keys, State, replica_step
 from experiments.benchmark import inputs
-from experiments.benchmark.work import Answers, Work
+from experiments.benchmark.work import Answers, Work, worst_difference
 
-_ACCELERATED = jax.default_backend() != "cpu"
+_CALLS = 10 if devices.accelerated() else 1  # Queued before the clock waits, as in training.
 _NO_DROPOUT = ("cnn_dropout", "decoder_dropout", "dropout", "lstm_dropout")
 
 
@@ -35,8 +36,26 @@ def _device_memory() -> int:
     return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
 
 
+def machine() -> tuple[str, bool]:
+    return f"{devices.describe()}; JAX {jax.__version__}", devices.accelerated()
+
+
+def bfloat16_differences() -> dict[str, float]:
+    """Of the logits, and of the whole gradient's direction and size."""
+    cases = {"reader": functools.partial(reading, "svhn_att2:small"), "captioner": captioning}
+    differences = {}
+    for name, case in cases.items():
+        half, full = (case(4, dtype).answers() for dtype in ("bfloat16", "float32"))
+        for kind in ("logits", "gradient"):
+            a, b = (np.concatenate([x[k].ravel() for k in x if kind in k]) for x in (half, full))
+            differences[f"{name} {kind}"] = worst_difference({kind: a}, {kind: b})
+    return differences
+
+
 def matmul() -> Work:
-    given = np.random.default_rng(0).random((8192 if _ACCELERATED else 2048,) * 2, np.float32)
+    given = np.random.default_rng(0).random(
+        (8192 if devices.accelerated() else 2048,) * 2, np.float32
+    )
     x, square = jax.numpy.asarray(given, devices.compute_dtype("auto")), jax.jit(lambda x: x @ x)
     return Work({"JAX": lambda: 2 * len(square(x).block_until_ready()) ** 3}, given=given)
 
@@ -60,16 +79,21 @@ def _answers(loss: Callable[..., tuple[jax.Array, jax.Array]], *arguments: PyTre
 
 
 def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -> Callable[[], int]:
-    optimizer = make_optimizer(model.config.optimizer, Stage("", range(model.config.train.steps)))
-    state = State(np.int32(0), variables, optimizer.init(variables["params"]))  # type: ignore[arg-type]
-    state = jax.device_put(state, devices.replicated())
-    step = replica_step(functools.partial(objective, model), optimizer, variables["params"], 0)
-    train_step, batch = on_all_devices(step), jax.device_put(batch, devices.by_example())
+    """Each call also copies its batches to the device, which the peer is spared."""
+    config, stage = model.config, Stage("", range(model.config.train.steps))
+    optimizer, rate = make_optimizer(config.optimizer, stage), logged_rate(config.optimizer, stage)
+    step = replica_step(
+        functools.partial(objective, model), optimizer, rate, variables["params"], 0
+    )
+    train = Parallel(step, config.parallelism, steps_per_call(config.train))
+    state = train.place(State(np.int32(0), variables, optimizer.init(variables["params"])))  # type: ignore[arg-type]
 
     def run() -> int:
         nonlocal state
-        state, _ = jax.block_until_ready(train_step(state, batch))
-        return len(batch["inputs"])
+        for _ in range(_CALLS):
+            state, _ = train(state, [batch] * train.steps)
+        jax.block_until_ready(state)
+        return _CALLS * train.steps * len(batch["inputs"])
 
     return run
 
@@ -77,6 +101,7 @@ def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -
 def reading(name: str, size: int, dtype: str = "float32") -> Work:
     """`dtype` is that of the answers. The timed step has the backend's own."""
     model = Reader(Spec(cond_attention.get_config(name), list("0123456789")))
+    model.config.train.batch_size = size
     variables, rng = _initialised(model), np.random.default_rng(0)
     labels = rng.integers(11, size=(size, 5), dtype=np.int32)
     batch = {"inputs": rng.integers(256, size=(size, 64, 64, 3), dtype=np.uint8), "labels": labels}
@@ -97,7 +122,8 @@ def reading(name: str, size: int, dtype: str = "float32") -> Work:
 
 def _given(model: Predictor, variables: PyTree, batch: PyTree) -> dict[str, Any]:
     params = to_named(variables["params"])
-    return {"config": model.config.to_dict(), "params": params, "batch": batch, "steps": 1}
+    steps = _CALLS * steps_per_call(model.config.train)
+    return {"config": model.config.to_dict(), "params": params, "batch": batch, "steps": steps}
 
 
 def _captioner(size: int) -> tuple[Captioner, PyTree, PyTree]:
@@ -137,7 +163,7 @@ def beam_search(size: int) -> Work:
         np.arange(inputs.VOCABULARY) == 0, -1e4, classifier["bias"]
     )  # No caption ends early.
     exact = _exact(model, "float32")
-    model.variables = exact.variables = jax.device_put(variables, devices.replicated())
+    model.variables = exact.variables = devices.replicate(variables)
 
     def answers() -> Answers:
         with jax.default_matmul_precision("highest"):

@@ -15,6 +15,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
+from cond_attention.runtime.allocator import keep_freed_memory
 from experiments.benchmark.work import Work, worst_difference
 
 _work: Work  # In a side's process.
@@ -26,12 +27,27 @@ class Case(NamedTuple):
     arguments: tuple[Any, ...] = ()
 
 
-def _start(function: str, *arguments: Any) -> Any:
-    global _work
+def _call(function: str, *arguments: Any) -> Any:
+    keep_freed_memory()  # As the commands do; the peer gets it too.
     os.dup2(2, 1)  # Standard output is the report's alone.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     module, name = f"{__package__}.{function}".rsplit(".", 1)
-    _work = getattr(importlib.import_module(module), name)(*arguments)
+    return getattr(importlib.import_module(module), name)(*arguments)
+
+
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))  # Inherits no memory.
+
+
+def alone(function: str) -> Any:
+    """Keeps JAX out of this process, where it would hold the accelerator."""
+    with _process() as process:
+        return process.submit(_call, function).result()
+
+
+def _start(function: str, *arguments: Any) -> Any:
+    global _work
+    _work = _call(function, *arguments)
     return _work.given
 
 
@@ -57,8 +73,7 @@ def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         sides, arguments = {}, case.arguments
         for side, function in [("ours", case.ours), ("peer", case.peer)][: 1 + bool(case.peer)]:
-            context = multiprocessing.get_context("forkserver")  # Inherits no peak memory.
-            sides[side] = stack.enter_context(ProcessPoolExecutor(1, context))
+            sides[side] = stack.enter_context(_process())
             arguments = (sides[side].submit(_start, function, *arguments).result(),)
         first, *timed = (
             {side: pool.submit(_turn, limit).result() for side, pool in sides.items()}

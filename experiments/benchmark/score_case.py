@@ -1,14 +1,7 @@
-"""Our side of the cases that run on the host alone."""
-
-import atexit
-import os
-import shutil
-import tempfile
+"""Our side of the `score` case."""
 
 import numpy as np
-from PIL import Image
 
-import cond_attention
 from cond_attention.metrics.captions import caption_scores
 from experiments.benchmark import inputs
 from experiments.benchmark.work import Answers, Work

@@ -1,0 +1,127 @@
+"""The processes of one job, on JAX's distributed runtime. With one process all of this is trivial.
+
+Messages go through the coordinator's key-value store. Unlike a collective it has no time limit, so
+a host can wait for hours while another prepares the data, and it can still hear of a failure.
+"""
+
+import contextlib
+import itertools
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax._src import distributed  # JAX has no public name for the store.
+
+from cond_attention.errors import InputError
+from cond_attention.runtime import console, devices
+
+T = TypeVar("T")
+_FAILED = "cond_attention/failed"
+_rounds = itertools.count()
+
+
+def join(coordinator: str | None, size: int | None, index: int | None, detect: bool) -> None:
+    """Starts the runtime. Only `detect` lets JAX ask the environment and the cloud's metadata."""
+    given = [value is not None for value in (coordinator, size, index)]
+    if not (detect or any(given)):
+        return
+    if not (detect or all(given)):
+        raise InputError("Give --coordinator, --num-processes and --process-id together.")
+    if size is not None and index is not None and not 0 <= index < size:
+        raise InputError(f"--process-id is {index}; it must be from 0 to {size - 1}.")
+    if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
+        raise InputError(f"--coordinator is {coordinator!r}; give process 0's HOST:PORT.")
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            size,
+            index,
+            cluster_detection_method=None if detect else "deactivate",
+            coordinator_bind_address=coordinator,
+            heartbeat_timeout_seconds=60,
+            shutdown_timeout_seconds=20,
+        )
+    except ValueError as error:
+        raise InputError(f"No cluster was found ({error}); give --coordinator.") from error
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Tells the others.
+
+
+def is_leader() -> bool:
+    """The leader alone reads raw data, writes the workdir and talks to the user."""
+    return jax.process_index() == 0
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Surrounds work that all hosts do. An error on one ends it on those that wait for it."""
+    try:
+        with console.muted(not is_leader()):
+            yield
+            exchange(None)
+    except BaseException as error:
+        if jax.process_count() > 1:
+            reason = str(error) if isinstance(error, InputError | OSError) else repr(error)
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # The first failure stands.
+                _store().key_value_set(_FAILED, f"Process {jax.process_index()} stopped: {reason}")
+        raise
+
+
+def exchange(value: T) -> list[T]:
+    """Every host's value, in their order, as JSON carries it. All hosts must call this."""
+    if jax.process_count() == 1:
+        return [value]
+    turn, index = next(_rounds), jax.process_index()
+    _store().key_value_set(f"cond_attention/{turn}/{index}", json.dumps(value))
+    values = [_wait(f"cond_attention/{turn}/{host}") for host in range(jax.process_count())]
+    _store().key_value_delete(f"cond_attention/{turn - 1}/{index}")  # All have read it by now.
+    return values
+
+
+def on_leader(work: Callable[[], T]) -> T:
+    """The others wait for the result, however long it takes."""
+    return exchange(work() if is_leader() else None)[0]  # type: ignore[return-value]
+
+
+def poll() -> Callable[[bool], bool]:
+    """Returns a function that tells all hosts, at the same call, whether any has said yes.
+
+    With several hosts the answer is one call old, so that asking never waits for the devices.
+    """
+    if jax.process_count() == 1:
+        return lambda vote: vote
+    tally, last = jax.jit(jnp.any, out_shardings=devices.replicated()), False
+
+    def ask(vote: bool) -> bool:
+        nonlocal last
+        votes = np.full(jax.local_device_count(), vote)
+        answer, last = last, tally(devices.spread(votes))
+        return bool(answer)
+
+    return ask
+
+
+def _store() -> Any:
+    return distributed.global_state.client
+
+
+def _wait(key: str) -> Any:
+    while True:
+        with contextlib.suppress(TimeoutError):
+            return json.loads(_get(key, milliseconds=1000))
+        with contextlib.suppress(TimeoutError):
+            raise InputError(_get(_FAILED, milliseconds=100))
+
+
+def _get(key: str, milliseconds: int) -> str:
+    try:
+        return _store().blocking_key_value_get(key, milliseconds)
+    except jax.errors.JaxRuntimeError as error:
+        if "DEADLINE_EXCEEDED" in str(error):
+            raise TimeoutError from None
+        raise

@@ -1,0 +1,43 @@
+"""The PyTorch peers as an independent check of the models. Nothing here is timed."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from experiments.benchmark import ours, report
+from experiments.benchmark.work import worst_difference
+
+
+@pytest.mark.parametrize(
+    ("case", "arguments"),
+    [("reading", ("svhn_att2:small", 4)), ("captioning", (2,)), ("beam_search", (2,))],
+)
+def test_pytorch_gives_our_answers(case, arguments):
+    pytest.importorskip("torch", reason="needs the benchmark extra")
+    from experiments.benchmark import peers
+
+    work = getattr(ours, case)(*arguments)
+    assert worst_difference(work.answers(), getattr(peers, case)(work.given).answers()) < 1e-3
+
+
+def test_a_wrong_small_gradient_is_a_difference():
+    right = {"gradient/a": np.ones(4), "gradient/b": np.full(4, 0.1), "gradient/c": np.zeros(4)}
+    assert worst_difference(right | {"gradient/c": np.full(4, 1e-7)}, right) < 1e-4
+    assert worst_difference(right | {"gradient/b": np.full(4, 0.2)}, right) == pytest.approx(1)
+
+
+def test_the_command_prints_json_alone():
+    command = [sys.executable, "-m", "experiments.benchmark", "--json", "--turns=1", "svhn_input"]
+    result = json.loads(subprocess.check_output(command, cwd=ROOT))
+    assert result["cases"]["svhn_input"].keys() >= {"ours", "peer", "ratio"}
+    assert "| svhn_input |" in report.table(result)
+
+
+def test_the_model_cases_need_neither_tfds_nor_grain():
+    program = "import sys, experiments.benchmark.ours; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
+    assert not {"grain", "tensorflow_datasets", "torch"} & set(modules)

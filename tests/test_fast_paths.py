@@ -1,0 +1,120 @@
+"""Each shortcut gives what the plain way gives."""
+
+import functools
+import re
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from helpers import configured, randomised
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cond_attention.inference.captioner import Captioner, part
+from cond_attention.metrics import tokenizer
+from cond_attention.models import winograd
+from cond_attention.models.cnn import max_pool
+from cond_attention.storage.spec import Spec
+from cond_attention.training import objectives
+from cond_attention.training.step import Keys
+
+RNG = np.random.default_rng(0)
+
+
+def assert_same_with_gradients(ours, theirs, *arguments):
+    def run(function):
+        output, pull = jax.vjp(function, *arguments)
+        return output, pull(jnp.cos(jnp.arange(output.size)).reshape(output.shape))
+
+    results = (jax.tree.leaves(jax.jit(run, static_argnums=0)(f)) for f in (ours, theirs))
+    for a, b in zip(*results, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max() + 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("shape", "stride"),
+    [
+        ((7, 4, 32), 1),
+        ((1, 5, 40), 1),
+        ((6, 6, 32), 2),
+        ((6, 7, 3), 2),
+        ((5, 4, 3), 1),
+        ((8, 7, 3), 3),
+    ],
+)
+def test_the_cpu_s_convolution(shape, stride):
+    conv = functools.partial(nn.Conv, 5, (3, 3), stride)
+    x = RNG.normal(size=(2, *shape)).astype(np.float32)
+    variables = conv().init(jax.random.key(0), x)
+    fast = conv(conv_general_dilated=winograd.convolution)
+    assert_same_with_gradients(fast.apply, conv().apply, variables, x)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_max_pool(size):
+    x = RNG.normal(size=(2, 7, 10, 3)).astype(np.float32)
+    window = (size, size)
+    assert_same_with_gradients(
+        lambda x: max_pool(x, size), lambda x: nn.max_pool(x, window, window, "SAME"), x
+    )
+
+
+@pytest.mark.parametrize("padding", [0, 2, 4, 6])  # Of 8: each piece, and none, is skipped.
+def test_the_caption_loss_on_real_words_only(padding):
+    changes = {"model.hidden": 6, "train.label_smoothing": 0.1}
+    model = Captioner(Spec(configured("demo_captions", changes), list("abcde")))
+    variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
+    features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 8))
+    words[..., 8 - padding :] = objectives.PADDING
+    batch = {"inputs": features, "words": words}
+
+    def ours(variables):
+        loss = functools.partial(objectives.captioning, model, variables, batch, Keys(None, {}))
+        return jax.vmap(loss, axis_size=1, axis_name=objectives.AXIS)()[0][0]
+
+    def plain(variables):
+        decoder = part(variables, "decoder")
+        logits, _ = model.decoder.apply(decoder, features, words.clip(0), None, False)
+        targets = optax.smooth_labels(jax.nn.one_hot(words, 5), 0.1)
+        return optax.softmax_cross_entropy(logits, targets).mean(where=words >= 0)
+
+    assert_same_with_gradients(ours, plain, variables)
+
+
+WORDS = st.sampled_from(
+    [
+        "a",
+        "I",
+        "dog",
+        "St",
+        "st",
+        "No",
+        "no",
+        "fig",
+        "Miss",
+        "miss",
+        "cannot",
+        "etc",
+        "ph",
+        "d",
+        "www",
+        "com",
+        "5",
+        "it",
+        "n",
+        "é",
+    ]
+)
+MARKS = st.sampled_from([" ", " ", " ", ". ", ", ", ".", ",", " . ", "'s ", "-", "..", "@", "/"])
+
+
+@settings(derandomize=True, max_examples=1000, deadline=None, database=None)
+@given(st.lists(st.tuples(WORDS, MARKS).map("".join), max_size=6).map("".join))
+def test_the_tokeniser_s_plain_runs(caption):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tokenizer, "_PLAIN", re.compile("(?!)"))
+        by_the_rules = tokenizer.tokenize(caption)
+    assert tokenizer.tokenize(caption) == by_the_rules
