@@ -88,5 +88,5 @@ def get_config(preset: str = "") -> ConfigDict:
         config.optimizer.update(
             learning_rate=3e-3, schedule="one_cycle", l2=0.0, weight_decay=0.05, clip_norm=2.0
         )
-        config.train.update(steps=7000, log_every=50, eval_every=500, checkpoint_every=500)
+        config.train.update(steps=5500, log_every=50, eval_every=500, checkpoint_every=500)
     return config

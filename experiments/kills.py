@@ -38,6 +38,12 @@ SETTINGS = {
     "train.checkpoint_every": 10,
 }
 FLAGS = ["--config=coco_text_sentence", *(f"--config.{k}={v}" for k, v in SETTINGS.items())]
+# A process that is started in the background would ignore Ctrl-C.
+_PROGRAM = """
+import signal, sys, cond_attention.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(cond_attention.cli.main())
+"""
 
 
 def start(
@@ -50,16 +56,14 @@ def start(
     for index, command in enumerate(commands):
         cluster = [f"--coordinator={address}", f"--num-processes={len(commands)}"]
         flags = [*cluster, f"--process-id={index}"] * (len(commands) > 1)
-        program = "import sys, cond_attention.cli as cli; sys.exit(cli.main())"
         with tempfile.NamedTemporaryFile(dir=environment["LOGS"], delete=False) as log:
             job = subprocess.Popen(
-                [sys.executable, "-c", program, *command, *flags],
+                [sys.executable, "-c", _PROGRAM, *command, *flags],
                 env=os.environ
                 | {"PATH": "", "JAX_PLATFORMS": "cpu"}
                 | dict(environment),  # No Java.
                 stdout=log,
                 stderr=log,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         job.log = Path(log.name)  # type: ignore[attr-defined]
         jobs.append(job)

@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import json
 import os
 import shutil
 import time
@@ -73,7 +74,7 @@ def test_a_run_in_a_bucket_moves_to_a_bare_machine(
     monkeypatch.setattr(SplitBuilder, "build", None)  # The prepared data is in the bucket.
     scores = cond_attention.train(config, str(run)).evaluate()
     assert_same_end(run, workdir)
-    assert scores == cond_attention.load(workdir).evaluate()
+    assert {"split": "test"} | scores == json.loads((workdir / "scores.json").read_text())
     assert [path.name for path in buckets.children(run / "checkpoints/latest")] == ["150", "200"]
     assert (run / "attention" / "00.png").exists()
     assert b"validation/digit_accuracy" in buckets.children(run / "tensorboard")[-1].read_bytes()

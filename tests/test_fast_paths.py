@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 from cond_attention.inference.captioner import Captioner, part
 from cond_attention.metrics import tokenizer
-from cond_attention.models import winograd
-from cond_attention.models.cnn import max_pool
+from cond_attention.models import cnn, winograd
 from cond_attention.storage.spec import Spec
 from cond_attention.training import objectives
 from cond_attention.training.step import Keys
@@ -58,8 +57,26 @@ def test_max_pool(size):
     x = RNG.normal(size=(2, 7, 10, 3)).astype(np.float32)
     window = (size, size)
     assert_same_with_gradients(
-        lambda x: max_pool(x, size), lambda x: nn.max_pool(x, window, window, "SAME"), x
+        lambda x: cnn.max_pool(x, size), lambda x: nn.max_pool(x, window, window, "SAME"), x
     )
+
+
+def test_the_compiled_cnn_has_the_gradients_of_the_plain_one():
+    """XLA may compute a layer twice and round it differently, which no gradient may depend on."""
+    module = cnn.CNN((32, 8), (1, 2), (2, 2), 4, 2, 0.0, 0.9)
+    x = RNG.normal(size=(4, 14, 14, 3)).astype(np.float32)
+    variables = randomised(jax.eval_shape(lambda: module.init(jax.random.key(0), x, True)))
+
+    def ours(x):
+        return module.apply(variables, x, True, mutable=True)[0].summary
+
+    def plain(x):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(winograd, "convolution", None)
+            patch.setattr(cnn, "max_pool", lambda x, n: nn.max_pool(x, (n, n), (n, n), "SAME"))
+            return ours(x)
+
+    assert_same_with_gradients(ours, plain, x)
 
 
 @pytest.mark.parametrize("padding", [0, 2, 4, 6])  # Of 8: each piece, and none, is skipped.
@@ -69,7 +86,7 @@ def test_the_caption_loss_on_real_words_only(padding):
     variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
     features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 8))
     words[..., 8 - padding :] = objectives.PADDING
-    batch = {"inputs": features, "words": words}
+    batch = {"inputs": features, "words": jnp.asarray(words)}
 
     def ours(variables):
         loss = functools.partial(objectives.captioning, model, variables, batch, Keys(None, {}))

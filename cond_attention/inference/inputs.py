@@ -22,7 +22,8 @@ def cached_inputs(model: Predictor, examples: Prepared) -> Inputs:
     """A captioner's features, or a reader's pixels, which ArrayRecord yields too slowly."""
     data = model.config.data
     row = jax.ShapeDtypeStruct((data.height, data.width, 3), np.uint8)
-    name, title, make = f"pixels_{examples.key}", "Caching", examples.pixels
+    name, title = f"pixels_{examples.key}", "Caching"
+    make: Inputs = examples.pixels
     if isinstance(model, Captioner):
         batch = jax.eval_shape(model.encode, row.update(shape=(1, *row.shape)))
         row = jax.ShapeDtypeStruct(batch.shape[1:], batch.dtype)

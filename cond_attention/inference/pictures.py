@@ -1,9 +1,8 @@
 """Draws attention maps over a picture."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-import matplotlib
 import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageDraw, ImageFont
@@ -55,7 +54,7 @@ def draw_strip(
 ) -> Image.Image:
     """A row for each word, with the mask that was on the image's channels when it was chosen."""
     reach = max(np.abs(masks - 1).max(), 1e-6)
-    colours = matplotlib.colormaps["RdBu_r"](0.5 + (masks - 1) / (2 * reach), bytes=True)[..., :3]
+    colours = _colours("RdBu_r")(0.5 + (masks - 1) / (2 * reach), bytes=True)[..., :3]
     strip = Image.fromarray(colours).resize((1024, _LINE * len(labels)), Image.Resampling.NEAREST)
     left = picture.width + 2 * _GAP
     strip_left = left + round(max(map(_text().getlength, labels))) + _GAP
@@ -70,6 +69,12 @@ def draw_strip(
     for row, label in enumerate(labels, start=1):
         draw.text((left, _TOP + row * _LINE + 2), label, "black", _text())
     return sheet
+
+
+def _colours(name: str) -> Callable[..., np.ndarray]:
+    import matplotlib  # Slow to import, and only drawing needs it.
+
+    return matplotlib.colormaps[name]
 
 
 def _text() -> ImageFont.FreeTypeFont:
@@ -96,7 +101,7 @@ def overlay(
         scaled.resize((max(width, 1), max(height, 1)), Image.Resampling.BILINEAR), (left, top)
     )
     heat = np.asarray(canvas)
-    colour = matplotlib.colormaps["inferno"](heat * 0.9)[..., :3] * 255
+    colour = _colours("inferno")(heat * 0.9)[..., :3] * 255
     grey = np.asarray(picture.convert("L"))[..., None]
     return Image.fromarray((0.45 * grey + 0.55 * colour).astype(np.uint8))
 

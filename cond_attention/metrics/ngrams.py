@@ -16,7 +16,7 @@ class _Counts(NamedTuple):
     """One row for each n-gram of each sentence."""
 
     sentence: Column
-    count: Column
+    times: Column
     slot: Column  # Rows share a slot if they have the same n-gram and image.
     gram_of_slot: Int[np.ndarray, " slots"]
 

@@ -3,13 +3,13 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from etils import epath
 
 from cond_attention.errors import InputError
 
-Location = Path | epath.Path  # The second only for a URL, such as gs://bucket/run.
+Location: TypeAlias = Path | epath.Path  # The second only for a URL, such as gs://bucket/run.
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:

@@ -89,7 +89,7 @@ def _sum_over_real_words(
         if piece == len(ends) - 1:
             return jnp.zeros(())
         # The last is seldom needed. Recomputing it then spares filling its residuals with zeros.
-        own = functools.partial(summed, piece)
+        own: Callable[[], Array] = functools.partial(summed, piece)
         own = jax.checkpoint(own) if piece == len(ends) - 2 else own
         return jax.lax.cond(real[ends[piece]], lambda: own() + rest(piece + 1), lambda: 0.0)
 

@@ -56,7 +56,7 @@ class Parallel:
                 return stack.reshape(self.steps, jax.local_device_count(), -1, *stack.shape[2:])
             return devices.spread(stack, axis=1)
 
-        filled = [*batches, *batches[-1:] * (self.steps - len(batches))]
+        filled = [*batches, *[batches[-1]] * (self.steps - len(batches))]
         return jax.tree.map(stacked, *filled), np.arange(self.steps) < len(batches)
 
 

@@ -42,7 +42,7 @@ def machine() -> tuple[str, bool]:
 
 def bfloat16_differences() -> dict[str, float]:
     """Of the logits, and of the whole gradient's direction and size."""
-    cases = {"reader": functools.partial(reading, "svhn_att2:small"), "captioner": captioning}
+    cases: Any = {"reader": functools.partial(reading, "svhn_att2:small"), "captioner": captioning}
     differences = {}
     for name, case in cases.items():
         half, full = (case(4, dtype).answers() for dtype in ("bfloat16", "float32"))

@@ -52,11 +52,12 @@ def _training(
     settings, size = given["config"]["optimizer"], len(given["batch"]["inputs"])
     torch_models.load(model, given["params"])
     params = [p for p in model.parameters() if p.requires_grad]
+    groups: list[Given] = [
+        {"params": [p for p in params if p.ndim > 1]},
+        {"params": [p for p in params if p.ndim == 1], "weight_decay": 0},
+    ]
     optimizer = torch.optim.Adam(
-        [
-            {"params": [p for p in params if p.ndim > 1]},
-            {"params": [p for p in params if p.ndim == 1], "weight_decay": 0},
-        ],
+        groups,
         settings["learning_rate"],
         weight_decay=settings["l2"] or settings["weight_decay"],
         decoupled_weight_decay=not settings["l2"],

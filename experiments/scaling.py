@@ -1,0 +1,85 @@
+"""Estimates a paper-size step on 8 and 64 chips, from XLA's analysis of one replica's step.
+
+    python -m experiments.scaling [--tflops=100] [--link=50]
+
+Nothing is run. docs/scaling.md says what the figures leave out.
+"""
+
+import argparse
+import functools
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+
+import cond_attention
+from cond_attention.inference.captioner import Captioner
+from cond_attention.inference.reader import Reader
+from cond_attention.settings.stages import Stage
+from cond_attention.storage.spec import Spec
+from cond_attention.training import objectives
+from cond_attention.training.optimizer import logged_rate, make_optimizer
+from cond_attention.training.parallel import Parallel
+from cond_attention.training.step import State, replica_step
+
+_SCAN: Any = jax.lax.scan
+
+
+def _unrolled(*args: Any, **options: Any) -> Any:
+    """The analysis would count a loop's body only once."""
+    return _SCAN(*args, **options | {"unroll": True})
+
+
+def analyse(name: str, size: int) -> tuple[float, int, int]:
+    """The FLOPs, the bytes of memory and the bytes of gradient, for `size` images on one chip."""
+    config = cond_attention.get_config(name)
+    config.dtype, reading = "bfloat16", config.task == "reading"
+    vocabulary = list(map(str, range(10 if reading else 10_000)))
+    model: Any = (Reader if reading else Captioner)(Spec(config, vocabulary))
+    targets = {"labels": (size, 5)} if reading else {"words": (size, 5, 21)}
+    batch: dict[str, Any] = {key: np.zeros(shape, np.int32) for key, shape in targets.items()}
+    batch["inputs"] = np.zeros((size, config.data.height, config.data.width, 3), np.uint8)
+
+    stage = Stage("", range(config.train.steps))
+    optimizer, rate = make_optimizer(config.optimizer, stage), logged_rate(config.optimizer, stage)
+    variables = jax.eval_shape(model.initial_variables, jax.random.key(0))
+    params, loss = variables["params"], objectives.reading if reading else objectives.captioning
+    train: Any = Parallel(
+        replica_step(functools.partial(loss, model), optimizer, rate, params, 0), "shard_map"
+    )
+    state = State(jax.numpy.int32(0), variables, jax.eval_shape(optimizer.init, params))
+    with mock.patch("jax.lax.scan", _unrolled):
+        lowered = train.compiled.lower(state, *train.arguments([batch]))
+    memory = lowered.compile().memory_analysis()
+    return (
+        lowered.cost_analysis()["flops"],
+        memory.argument_size_in_bytes + memory.temp_size_in_bytes,
+        4 * sum(x.size for x in jax.tree.leaves(params)),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tflops", type=float, default=100, help="a chip's sustained rate")
+    parser.add_argument("--link", type=float, default=50, help="GB/s that a chip can send")
+    args = parser.parse_args()
+    jax.config.update("jax_platforms", "cpu")
+    print(
+        "| config | chips | batch | TFLOP a chip | GB a chip | MB sent by a chip "
+        "| compute + traffic, ms | images/s |\n" + "| --- " * 8 + "|"
+    )
+    for name, size in (("svhn_att2", 64), ("coco_cond", 16)):
+        flops, memory, gradient = analyse(name, size)
+        for chips in (8, 64):
+            sent = 2 * (chips - 1) / chips * gradient  # In a ring all-reduce.
+            compute, traffic = flops / args.tflops / 1e12, sent / args.link / 1e9
+            print(
+                f"| `{name}` | {chips} | {chips * size} | {flops / 1e12:.1f} | {memory / 1e9:.1f} "
+                f"| {sent / 1e6:.0f} | {compute * 1e3:.0f} + {traffic * 1e3:.0f} "
+                f"| {round(chips * size / (compute + traffic), -2):,.0f} |"
+            )
+
+
+if __name__ == "__main__":
+    main()
