@@ -10,8 +10,8 @@ import cond_attention
 from cond_attention.data.coco_files import ids_from_names, match_results
 from cond_attention.data.images import find_images, open_image
 from cond_attention.errors import InputError
-from cond_attention.runtime.allocator import keep_freed_memory
 from cond_attention.runtime.console import note, say, table
+from cond_attention.runtime.process import tune_for_jax
 from cond_attention.settings.loading import override, split_preset
 from cond_attention.storage.files import absolute, cache_home, location, write_atomically
 
@@ -20,15 +20,10 @@ if TYPE_CHECKING:
 
 
 def _start_jax(args: Namespace) -> None:
-    """Process-wide settings are for a command to make, never for the library."""
-    keep_freed_memory()
-    import jax
+    tune_for_jax(cache_home() / "compiled")
 
     from cond_attention.runtime import hosts
 
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if "coordinator" in args:
         hosts.join(args.coordinator, args.num_processes, args.process_id, args.detect_cluster)
 

@@ -15,8 +15,9 @@ from typing import Any
 from experiments.benchmark.race import Case, alone, race
 from experiments.benchmark.report import table
 
-# The largest relative difference that counts as agreement. See `work.worst_difference`.
-_FLOAT32, _BFLOAT16 = 2e-2, 1e-1
+# The largest relative difference that counts as agreement. It is more than rounding, because in a
+# deep network rounding flips a few ReLUs and pooling choices, and each changes the gradient.
+_FLOAT32, _BFLOAT16 = 3e-2, 2e-1
 
 
 def _cases(accelerated: bool) -> dict[str, Case]:

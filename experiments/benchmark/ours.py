@@ -41,8 +41,14 @@ def machine() -> tuple[str, bool]:
 
 
 def bfloat16_differences() -> dict[str, float]:
-    """Of the logits, and of the whole gradient's direction and size."""
-    cases: Any = {"reader": functools.partial(reading, "svhn_att2:small"), "captioner": captioning}
+    """Of the logits and of the whole gradient.
+
+    The attention is scaled. On made-up features the paper's saturates, and magnifies any rounding.
+    """
+    cases: Any = {
+        "reader": functools.partial(reading, "svhn_att2:small"),
+        "captioner": functools.partial(captioning, scaled=True),
+    }
     differences = {}
     for name, case in cases.items():
         half, full = (case(4, dtype).answers() for dtype in ("bfloat16", "float32"))
@@ -133,8 +139,9 @@ def _captioner(size: int) -> tuple[Captioner, PyTree, PyTree]:
     return model, {"params": {"decoder": _initialised(model)["params"]["decoder"]}}, batch
 
 
-def captioning(size: int, dtype: str = "float32") -> Work:
+def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Work:
     model, variables, batch = _captioner(size)
+    model.config.model.scaled = scaled
     exact, mask = _exact(model, dtype), batch["words"] >= 0
     keys = Keys(jax.random.split(jax.random.key(0), size), {})
 

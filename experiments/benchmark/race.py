@@ -15,7 +15,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
-from cond_attention.runtime.allocator import keep_freed_memory
+from cond_attention.runtime.process import keep_freed_memory
 from experiments.benchmark.work import Work, worst_difference
 
 _work: Work  # In a side's process.

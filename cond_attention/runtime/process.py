@@ -1,0 +1,35 @@
+"""Settings for the whole process, which the commands make and the library never does."""
+
+import atexit
+import ctypes
+import gc
+import importlib.util
+import platform
+from pathlib import Path
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+
+
+def keep_freed_memory() -> None:
+    """On a CPU each step allocates its scratch memory anew.
+
+    glibc would hand that back to the system every time, and the next step would spend a third of
+    its time on page faults. Only its main arena can keep large blocks, so all threads use that.
+    """
+    accelerated = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    if platform.libc_ver()[0] == "glibc" and not accelerated:
+        for setting, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
+def tune_for_jax(cache: Path) -> None:
+    """Call it before JAX starts. Compiled programs go to `cache`, unless JAX has such a folder."""
+    keep_freed_memory()
+    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
+    atexit.register(gc.freeze)
+
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
