@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import assert_same_end, log_rows, tiny_flags
 
+from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
 from experiments import kills
 
@@ -80,6 +81,12 @@ def test_a_staged_captioner_reaches_one_process_s_weights_and_scores(start, tmp_
     assert ['"examples": 69' in log for log in logs] == [True, False]
     found = json.loads((two / "found.json").read_text())
     assert len({row["image_id"] for row in found}) == len(found) == 69
+
+    best = Workdir(one).best.newest()
+    best.arrays["variables/params/decoder/classifier/bias"] = np.zeros(16, np.float32)
+    Workdir(one).best.save(best.step, nest(best.arrays), **best.info)
+    for log in finish(start([["eval", two], ["eval", one]]), 2, 2):
+        assert "different weights" in log
 
 
 def test_a_run_moves_between_8_devices_1_and_2_hosts(start, folder, tmp_path):

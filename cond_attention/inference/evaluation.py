@@ -17,6 +17,7 @@ from cond_attention.runtime import hosts
 from cond_attention.runtime.console import progress
 from cond_attention.storage.files import location
 from cond_attention.storage.sharing import check_shared
+from cond_attention.storage.trees import checksum, to_named
 
 
 class Evaluation(NamedTuple):
@@ -52,6 +53,8 @@ def evaluate(model: Predictor, path: str | os.PathLike[str] | None, split: str) 
 
 def score(model: Predictor, examples: Prepared, read: Inputs, quick: bool = False) -> Evaluation:
     """The hosts take the batches in turn. All of them must call this, and all get the result."""
+    if jax.process_count() > 1 and not quick:
+        hosts.agree(checksum(to_named(model.variables)), "weights")
     size, found = min(model.batch_size, len(examples)), []
     starts = range(0, len(examples), size)[jax.process_index() :: jax.process_count()]
     for start in progress("Scoring", starts, leave=False, delay=3):

@@ -88,6 +88,12 @@ def on_leader(work: Callable[[], T]) -> T:
     return exchange(work() if is_leader() else None)[0]  # type: ignore[return-value]
 
 
+def agree(value: object, what: str) -> None:
+    first, *others = exchange(value)
+    if any(other != first for other in others):
+        raise InputError(f"The hosts see different {what}; check the shared folder and run again.")
+
+
 def poll() -> Callable[[bool], bool]:
     """Returns a function that tells all hosts, at the same call, whether any has said yes.
 

@@ -1,6 +1,5 @@
 """A folder of Orbax checkpoints, one subfolder a step."""
 
-import zlib
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location
 from cond_attention.storage.spec import FORMAT_VERSION, check_version
-from cond_attention.storage.trees import Named, nest, to_named
+from cond_attention.storage.trees import Named, checksum, nest, to_named
 
 _COMPLETE = "commit_success.txt"  # Orbax writes it last.
 _KEEP = 2  # The older one stands in when the newest is damaged.
@@ -36,7 +35,7 @@ class Checkpoints:
     def save(self, step: int, tree: PyTree, **info: Any) -> None:
         """Makes this step the newest. Later steps belong to a stretch that is being run again."""
         arrays, path = to_named(tree), self.folder / str(step)
-        info |= {"format_version": FORMAT_VERSION, "checksum": _checksum(arrays)}
+        info |= {"format_version": FORMAT_VERSION, "checksum": checksum(arrays)}
         try:
             _remove(path)
             with buckets.scratch(path) as local:
@@ -69,7 +68,7 @@ class Checkpoints:
             info = checkpointer.metadata(buckets.download(path, local)).custom_metadata
             check_version(info["format_version"], path)
             arrays = to_named(checkpointer.restore(local))
-        if _checksum(arrays) != info["checksum"]:
+        if checksum(arrays) != info["checksum"]:
             raise ValueError("The arrays differ from those that were saved.")
         return Checkpoint(step, arrays, info)
 
@@ -88,10 +87,3 @@ def _checkpointer() -> Any:
         multiprocessing_options=alone,
         temporary_path_class=ocp.path.atomicity.CommitFileTemporaryPath,
     )
-
-
-def _checksum(arrays: Named) -> int:
-    checksum = 0
-    for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
-    return checksum

@@ -25,9 +25,13 @@ def location(path: str | os.PathLike[str]) -> Location:
     if not os.fspath(path).startswith("gs://"):
         raise InputError(f"{path} cannot be opened; give a folder or a gs:// URL.")
     try:
+        # A remembered listing would hide what other hosts and jobs write.
+        epath.backend.fsspec_backend.fs(path).dircache.use_listings_cache = False
         epath.Path(path).exists()
     except ImportError as error:
-        raise InputError(f"{path} needs: pip install 'cond-attention[gcs]'.") from error
+        raise InputError(f"{path} needs gcsfs; install this package's [gcs] extra.") from error
+    except Exception as error:  # Its errors have no common class.
+        raise InputError(f"Could not open {path} ({error}); check your credentials.") from error
     return epath.Path(path)
 
 

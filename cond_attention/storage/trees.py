@@ -1,5 +1,6 @@
 """Pytrees as they are stored: arrays by name, such as "params/encoder/fc/kernel"."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,13 @@ def to_named(tree: PyTree) -> Named:
 
 def from_named(named: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
     return jax.tree.map_with_path(lambda path, _: named[_name(path)], like)
+
+
+def checksum(named: Named) -> int:
+    total = 0
+    for name in sorted(named):
+        total = zlib.crc32(named[name].tobytes(), total)
+    return total
 
 
 def nest(named: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from cond_attention.storage import buckets
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location, write_atomically
 from cond_attention.storage.spec import read_spec
-from cond_attention.storage.trees import from_named, nest
+from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 from cond_attention.training.captioning import Captioning
 from cond_attention.training.loop import run_steps
@@ -104,14 +104,13 @@ def _fit(task: Task, stages: list[Stage], run: Workdir) -> None:
     hosts.on_leader(model.announce_scores)
     checkpoint = run.resume_point()
     step = checkpoint.step if checkpoint else 0
-    if len(set(hosts.exchange(step))) > 1:
-        raise InputError(f"The hosts see different checkpoints in {run.path}; run again.")
     if step > config.train.steps:
         raise InputError(
             f"{run.path} is at step {step}, past train.steps ({config.train.steps}); "
             "raise train.steps or choose another --workdir."
         )
     variables = nest(checkpoint.arrays)["variables"] if checkpoint else _first_weights(task, model)
+    hosts.agree((step, checksum(to_named(variables))), "checkpoints or first weights")
     run.claim(task.spec)
     size = sum(x.size for x in jax.tree.leaves(variables["params"]))
     say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
