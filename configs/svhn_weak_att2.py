@@ -14,9 +14,10 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config(f"svhn_att2:{preset}")
     config.data.crop = "none"
     if preset == "small":
-        # The photos are about twice as wide as high, and a digit may touch the edge.
-        config.data.update(height=48, width=96, trim=0)
-        config.augment.update(keep_whole=True, rotate=4.0)
+        # The photos are wide and their digits narrow. A digit may touch the edge, and keeping the
+        # whole photo in view shrinks it by as much as it is warped, so the warps are slight.
+        config.data.update(height=40, width=128, trim=0)
+        config.augment.update(keep_whole=True, zoom=0.1, rotate=1.5, shear=0.15)
         config.model.positions = True
-        config.train.steps = 4000
+        config.train.steps = 4200
     return config

@@ -13,16 +13,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax._src import distributed  # JAX has no public name for the store.
 
 from cond_attention.errors import InputError
-from cond_attention.runtime import console, devices
+from cond_attention.runtime import console
 
 T = TypeVar("T")
 _FAILED = "cond_attention/failed"
-_rounds = itertools.count()
+_rounds, _polls = itertools.count(), itertools.count()
 
 
 def join(coordinator: str | None, size: int | None, index: int | None, detect: bool) -> None:
@@ -37,6 +35,8 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
     if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
         raise InputError(f"--coordinator is {coordinator!r}; give process 0's HOST:PORT.")
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    # Only process 0 would fill it. Its cached step and another's fresh one can deadlock on a CPU.
+    jax.config.update("jax_enable_compilation_cache", False)
     try:
         jax.distributed.initialize(
             coordinator,
@@ -95,19 +95,23 @@ def agree(value: object, what: str) -> None:
 
 
 def poll() -> Callable[[bool], bool]:
-    """Returns a function that tells all hosts, at the same call, whether any has said yes.
+    """Returns a function that tells all hosts, at the same call, that one of them has said yes.
 
-    With several hosts the answer is one call old, so that asking never waits for the devices.
+    No host waits for another. A yes names the call after next, which is safe for a loop that waits
+    between two calls for the all-reduce before the last: by then every host can see it.
     """
     if jax.process_count() == 1:
         return lambda vote: vote
-    tally, last = jax.jit(jnp.any, out_shardings=devices.replicated()), False
+    key, calls = f"cond_attention/poll/{next(_polls)}", itertools.count()
 
     def ask(vote: bool) -> bool:
-        nonlocal last
-        votes = np.full(jax.local_device_count(), vote)
-        answer, last = last, tally(devices.spread(votes))
-        return bool(answer)
+        call = next(calls)
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # The first yes stands.
+            if vote:
+                _store().key_value_set(key, str(call + 2))
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # There is none yet.
+            return call >= int(_store().key_value_try_get(key))
+        return False
 
     return ask
 
