@@ -5,6 +5,8 @@ import pytest
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
+# The tests spend their time compiling, and this halves it.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
 
 import jax
 from helpers import tiny_config, write_folder

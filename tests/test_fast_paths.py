@@ -21,6 +21,7 @@ from cond_attention.training import objectives
 from cond_attention.training.step import Keys
 
 RNG = np.random.default_rng(0)
+AS_FOR_USERS = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
 
 
 def assert_same_with_gradients(ours, theirs, *arguments):
@@ -28,7 +29,8 @@ def assert_same_with_gradients(ours, theirs, *arguments):
         output, pull = jax.vjp(function, *arguments)
         return output, pull(jnp.cos(jnp.arange(output.size)).reshape(output.shape))
 
-    results = (jax.tree.leaves(jax.jit(run, static_argnums=0)(f)) for f in (ours, theirs))
+    compiled = jax.jit(run, static_argnums=0, compiler_options=AS_FOR_USERS)
+    results = (jax.tree.leaves(compiled(function)) for function in (ours, theirs))
     for a, b in zip(*results, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max() + 1e-7)
 
