@@ -20,6 +20,7 @@ from cond_attention.data.records import SPLITS
 from cond_attention.data.sources import open_data
 from cond_attention.data.vocabulary import build_vocabulary, sentence, words_of
 from cond_attention.storage import row_cache
+from cond_attention.training.captioning import Captioning
 
 PARTS = ["train", "train", "restval", "val", "test", "test"]
 
@@ -63,7 +64,7 @@ def coco(tmp_path):
 
 def test_karpathy_s_restval_is_training_data(coco, capsys):
     assert listed(coco) == listed(coco / "dataset_coco.json") == EXPECTED
-    prepare(settings(coco))
+    Captioning(settings(coco, **{"data.min_count": 1, "encoder.name": "resnet18"}))
     assert "3 train, 1 validation, 2 test" in capsys.readouterr().out
 
 
