@@ -2,7 +2,7 @@
 
     python -m experiments.benchmark [--json] [CASE ...]
 
-The status is 1 if any answers differ.
+The status is 1 if any answers differ or a case fails.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import importlib.util
 import json
 import shutil
 import sys
+import traceback
 from typing import Any
 
 from experiments.benchmark.race import Case, alone, race
@@ -61,14 +62,19 @@ def main() -> int:
     print(machine, file=sys.stderr)
     if "bfloat16" in args.cases or (accelerated and not args.cases):
         report["bfloat16"] = alone("ours.bfloat16_differences")
+    failed = False
     for name, case in _cases(accelerated or bool(args.cases)).items():
         if args.cases and name not in args.cases:
             continue
         if lacking := _lacking(case):
             report["skipped"][name] = f"needs {', '.join(lacking)}"
-        else:
-            print(f"Timing {name}", file=sys.stderr)
+            continue
+        print(f"Timing {name}", file=sys.stderr)
+        try:
             report["cases"][name] = race(case, args.turns, seconds=1.5)
+        except Exception as error:  # Such as too little memory. The other cases are worth having.
+            traceback.print_exc()
+            report["skipped"][name], failed = f"failed with {type(error).__name__}", True
 
     report["matmul"] = report["cases"].pop("matmul", None)
     report["disagree"] = [
@@ -76,7 +82,7 @@ def main() -> int:
         *(f"bfloat16 {name}" for name, d in report["bfloat16"].items() if not d <= _BFLOAT16),
     ]
     print(json.dumps(report) if args.json else table(report))
-    return int(bool(report["disagree"]))
+    return int(failed or bool(report["disagree"]))
 
 
 if __name__ == "__main__":
