@@ -35,7 +35,7 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
     if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
         raise InputError(f"--coordinator is {coordinator!r}; give process 0's HOST:PORT.")
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    # Only process 0 would fill it. Its cached step and another's fresh one can deadlock on a CPU.
+    # Only process 0 would fill it, and all hosts must build their collectives in the same way.
     jax.config.update("jax_enable_compilation_cache", False)
     try:
         jax.distributed.initialize(
