@@ -1,8 +1,6 @@
 """A tiny conditional captioner, encoder and all, on scenes that the package draws. No download.
 
-    cond-attention train --config=demo_captions
-
-Our scores and run times: docs/results.md.
+cond-attention train --config=demo_captions
 """
 
 from ml_collections import ConfigDict

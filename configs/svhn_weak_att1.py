@@ -2,7 +2,7 @@
 
     python -m experiments.main --config=configs/svhn_weak_att1.py[:small] --config.data.path=SVHN
 
-Published: 79.04%, very probably per digit. Our scores and run times: docs/results.md.
+Published: 79.04%, very probably per digit.
 """
 
 from ml_collections import ConfigDict
