@@ -43,19 +43,25 @@ def timm_features(model, images):
         return local.permute(0, 2, 3, 1).numpy(), model.forward_head(last, pre_logits=True).numpy()
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def assert_same_features(name, source, model, images):
+    for output, theirs in zip(("map", "vector"), timm_features(model, images), strict=True):
+        error = relative_error(features(name, source, images, output), theirs)
+        print(f"{name} {output}: {error:.1e}")
+        assert error < 1e-4
+
+
+@pytest.mark.parametrize("name", ["vgg16", "resnet18", "resnet34", "resnet50"])
 def test_published_weights_give_timm_s_features_on_real_photos(name):
     timm = pytest.importorskip("timm")
     photos = sorted((shared("coco") / "val2014").iterdir())[:4]
     pixels = np.stack([to_pixels(open_image(photo), 224, 224) for photo in photos])
     images = (pixels / 255 - IMAGENET_MEAN) / IMAGENET_STD
-    local, _ = timm_features(timm.create_model(f"{name}.a1_in1k", pretrained=True), images)
-    error = relative_error(features(name, f"timm/{name}.a1_in1k", images), local)
-    print(f"{name}: {error:.1e}")
-    assert error < 1e-4
+    source = weights_source(ConfigDict({"name": name, "weights": ""}))
+    model = timm.create_model(source.removeprefix("timm/"), pretrained=True)
+    assert_same_features(name, source, model, images)
 
 
-@pytest.mark.parametrize("name", ["vgg16", "resnet34", "resnet152", "resnet200d"])
+@pytest.mark.parametrize("name", ["resnet152", "resnet200d"])
 def test_random_weights_give_timm_s_features(name, tmp_path):
     timm = pytest.importorskip("timm")
     import torch
@@ -67,10 +73,7 @@ def test_random_weights_give_timm_s_features(name, tmp_path):
             value.uniform_(*((-0.1, 0.1) if key.endswith(("bias", "mean")) else (0.2, 0.6)))
     weights = {key: value.numpy() for key, value in model.state_dict().items()}
     safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
-    for output, theirs in zip(("map", "vector"), timm_features(model, WAVES), strict=True):
-        error = relative_error(features(name, tmp_path, WAVES, output), theirs)
-        print(f"{name} {output}: {error:.1e}")
-        assert error < 1e-4
+    assert_same_features(name, tmp_path, model, WAVES)
 
 
 def test_resnet18_from_the_hub_gives_values_recorded_from_timm():
