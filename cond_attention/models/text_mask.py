@@ -1,11 +1,19 @@
 """Text-conditional attention (Zhou et al., eq. 5 and 6): the words so far mask the channels."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-TRANSFERS = {"tanh": jnp.tanh, "relu": nn.relu, "sigmoid": nn.sigmoid, "softmax": nn.softmax}
+TRANSFERS: dict[str, Callable[[Array], Array]] = {
+    "tanh": jnp.tanh,
+    "relu": nn.relu,
+    "sigmoid": nn.sigmoid,
+    "softmax": nn.softmax,
+    "scaled_softmax": lambda x: x.shape[-1] * nn.softmax(x),  # Ours: its entries average 1.
+}
 
 # The last n masks, or for the whole sentence their sum; and how many masks that is.
 History = tuple[Float[Array, "*batch n channels"], Float[Array, "*batch 1"]]
