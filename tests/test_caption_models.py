@@ -81,7 +81,11 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9():
         (1, "relu", lambda x: np.maximum(x, 0)),
         (2, "sigmoid", lambda x: 1 / (1 + np.exp(-x))),
         (4, "softmax", softmax),
-        (3, "scaled_softmax", lambda x: np.exp(x) / np.exp(x).mean(-1, keepdims=True)),
+        (
+            3,
+            "tempered_softmax",
+            lambda x: 4 * softmax(x / np.sqrt(x.var(-1, keepdims=True) + 1e-5)),
+        ),
         (0, None, None),
     ],
 )

@@ -12,7 +12,8 @@ TRANSFERS: dict[str, Callable[[Array], Array]] = {
     "relu": nn.relu,
     "sigmoid": nn.sigmoid,
     "softmax": nn.softmax,
-    "scaled_softmax": lambda x: x.shape[-1] * nn.softmax(x),  # Ours: its entries average 1.
+    # Ours. A plain softmax saturates, and then passes on one channel of the image.
+    "tempered_softmax": lambda x: x.shape[-1] * nn.softmax(nn.standardize(x)),
 }
 
 # The last n masks, or for the whole sentence their sum; and how many masks that is.

@@ -13,7 +13,7 @@ from cond_attention.settings.loading import base_config, flatten
 _CHOICES = {
     "task": ("reading", "captioning"),
     "encoder.output": ("map", "vector"),
-    "model.transfer": ("tanh", "relu", "sigmoid", "softmax", "scaled_softmax"),
+    "model.transfer": ("tanh", "relu", "sigmoid", "softmax", "tempered_softmax"),
     "dtype": ("auto", "float32", "bfloat16"),
     "parallelism": ("shard_map", "pmap"),
     "data.crop": ("auto", "box", "square", "none"),
