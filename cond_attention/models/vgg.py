@@ -6,8 +6,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from cond_attention.errors import InputError
+from cond_attention.models import winograd
 
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+_WINOGRAD_CHANNELS = 256  # The maps before are so large that it is no faster on them.
 
 
 class VGG16(nn.Module):
@@ -21,7 +23,11 @@ class VGG16(nn.Module):
         index = 0  # timm numbers the ReLUs and pools too.
         for width, depth in _BLOCKS:
             for _ in range(depth):
-                conv = nn.Conv(width, (3, 3), dtype=self.dtype, name=f"features_{index}")
+                fast = winograd.convolution if x.shape[-1] >= _WINOGRAD_CHANNELS else None
+                name = f"features_{index}"
+                conv = nn.Conv(
+                    width, (3, 3), dtype=self.dtype, conv_general_dilated=fast, name=name
+                )
                 x = local = nn.relu(conv(x))
                 index += 2
             x = nn.max_pool(x, (2, 2), (2, 2))

@@ -1,4 +1,4 @@
-"""A 3x3 convolution for training on a CPU, where XLA's own is slow. Accelerators keep theirs.
+"""A 3x3 convolution for a CPU, where XLA's own is slow. Accelerators keep theirs.
 
 Winograd's F(2x2, 3x3) (Lavin and Gray 2016) makes each 2x2 tile of the output from 16 products
 instead of 36. They form 16 independent matrix products, which XLA runs side by side.
