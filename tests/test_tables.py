@@ -172,6 +172,8 @@ def test_a_table_survives_an_interruption_and_then_trains_nothing(
     assert float(row["low"]) <= float(row["ours"]) == pytest.approx(wanted, abs=0.01)
     assert (row["published"], other["ours"], other["status"]) == ("97.15", "", "not run yet")
     assert (tmp_path / "he_table2.png").read_bytes().startswith(b"\x89PNG")
+    changes = (tmp_path / "he_table2.md").read_text().split("Changed in every row: ")[1]
+    assert ("data.alphabet=rgb" in changes, "data.path" in changes) == (True, False)
 
     monkeypatch.setattr(runs, "fit", None)
     assert cli(*command)[0] == 0

@@ -29,6 +29,8 @@ def make_table(
     task = task_for(configs[selected[0].config])
     runs = Runs(workdir / f"data_{task.spec.labels}", search=scale == "small")
     setting = _setting(task.spec.config, scale, {k: len(v) for k, v in task.prepared.items()})
+    if changes := [f"{key}={text}" for key, text in overrides.items() if key != "data.path"]:
+        setting += f" Changed in every row: {', '.join(changes)}."
     reasons: dict[str, str] = {}
 
     def write() -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,6 @@ def _chart(table: Table, setting: str, results: Results) -> bytes:
     for panel, title in zip(axes, ("Ours, with 95% intervals", "Published"), strict=True):
         panel.set(title=title, xlabel=f"{metric_name(table.headline)}, times 100")
         panel.grid(alpha=0.3)
-    chart.suptitle(f"{table.title}\n{setting}", fontsize=10, parse_math=False)
+    chart.suptitle(f"{table.title}\n{textwrap.fill(setting, 140)}", fontsize=10, parse_math=False)
     chart.savefig(png := io.BytesIO(), format="png")
     return png.getvalue()
