@@ -36,13 +36,23 @@ class SCACNN(Baseline):
         by_channel, by_place = jnp.split(self.queries(state[1])[:, :, None], 2, axis=-1)
         scores = self.channel_score(jnp.tanh(keys[:, None] + by_channel))[..., 0]
         beta = channels * nn.softmax(scores.astype(jnp.float32))  # 1 on average.
-        keys = self.place_key(local[:, None] * beta[:, :, None])
+        keys = self._place_keys(local, beta)
         alpha = nn.softmax(self.place_score(jnp.tanh(keys + by_place))[..., 0].astype(jnp.float32))
         x = beta * (alpha @ local)
         x *= jax.lax.rsqrt((x**2).mean(axis=-1, keepdims=True) + 1e-6)
         state, h = self.lstm(state, jnp.concatenate([embedding, x], axis=-1), train)
         aux = {"attention": {"places": alpha.reshape(batch, -1, height, width)}}
         return state, jnp.concatenate([embedding, h], axis=-1), aux
+
+    def _place_keys(
+        self,
+        local: Float[Array, "batch places channels"],
+        beta: Float[Array, "batch captions channels"],
+    ) -> Float[Array, "batch captions places width"]:
+        """`place_key(beta * local)`. einsum scales the map or the kernel, whichever is smaller."""
+        bias = self.place_key(jnp.zeros(local.shape[-1]))
+        factors = local, beta, self.place_key.variables["params"]["kernel"]
+        return jnp.einsum("bpc,bnc,cw->bnpw", *(x.astype(self.dtype) for x in factors)) + bias
 
     def readout(
         self, output: Float[Array, "*any outputs"], train: bool
