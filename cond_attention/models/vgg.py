@@ -39,5 +39,7 @@ class VGG16(nn.Module):
                 "VGG-16's fc7 needs a 224x224 view; change data.height and data.width."
             )
         for name, size in (("pre_logits_fc1", (7, 7)), ("pre_logits_fc2", (1, 1))):
-            x = nn.relu(nn.Conv(4096, size, padding="VALID", dtype=self.dtype, name=name)(x))
+            x = nn.Conv(4096, size, padding="VALID", dtype=self.dtype, name=name)(x)
+            # Across nn.relu, XLA fuses the two layers on a CPU, and VGG takes ten times as long.
+            x = jnp.where(x > 0, x, 0)
         return x[:, 0, 0]
