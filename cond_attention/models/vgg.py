@@ -41,5 +41,5 @@ class VGG16(nn.Module):
         for name, size in (("pre_logits_fc1", (7, 7)), ("pre_logits_fc2", (1, 1))):
             x = nn.Conv(4096, size, padding="VALID", dtype=self.dtype, name=name)(x)
             # Across nn.relu, XLA fuses the two layers on a CPU, and VGG takes ten times as long.
-            x = jnp.where(x > 0, x, 0)
+            x = jnp.where(x < 0, 0, x)
         return x[:, 0, 0]
