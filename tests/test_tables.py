@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import shutil
@@ -13,11 +14,16 @@ import cond_attention
 from cond_attention.metrics.bootstrap import resampled_accuracy, resampled_caption_scores
 from cond_attention.metrics.captions import caption_scores
 from cond_attention.settings.loading import config_names, flatten
+from cond_attention.settings.stages import Stage
 from cond_attention.storage.checkpoints import Checkpoints
+from cond_attention.storage.files import write_atomically
+from cond_attention.storage.locks import lease
+from cond_attention.storage.spec import Spec
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tables import estimate, ratings, runs
 from cond_attention.tables.definitions import get_table, row_config, table_names
 from cond_attention.tables.statistics import difference, figure
+from cond_attention.training import shared_stages
 from cond_attention.training.run import task_for
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
@@ -216,6 +222,30 @@ def test_rows_share_stages_and_tables_share_runs_with_no_change_of_result(table,
     [shared] = (p for p in root.glob("*/runs/*") if cond_attention.load(p).config.model.conditional)
     cond_attention.train(cond_attention.load(shared).config, tmp_path)
     np.testing.assert_equal(*(Workdir(path).latest.newest().arrays for path in (shared, tmp_path)))
+
+
+def test_two_jobs_may_write_one_file_at_once(tmp_path, monkeypatch):
+    path = tmp_path / "table.md"
+
+    def other_job_cuts_in(descriptor):
+        monkeypatch.undo()
+        write_atomically(path, "the other job's longer table")
+
+    monkeypatch.setattr("os.fsync", other_job_cuts_in)
+    write_atomically(path, "ours")
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"table.md": "ours"}
+
+
+def test_a_job_goes_on_while_another_stores_the_same_stage(tmp_path):
+    spec = Spec(cond_attention.get_config("coco_text_sentence:small"), ["a"])
+    stages, shared = [Stage("stage1", range(3))], shared_stages.SharedStages(tmp_path)
+    with contextlib.ExitStack() as other_job:
+
+        def train():
+            other_job.enter_context(lease(tmp_path / shared_stages._key(spec, stages)))
+            return {"weight": 1}
+
+        assert shared.once(spec, stages, train) == {"weight": 1}
 
 
 def test_rating_sheets_are_blind_and_are_tallied_and_never_replaced(table, root):

@@ -1,11 +1,13 @@
 """Trains an early stage once for all the runs that begin with it."""
 
+import contextlib
 import json
 from collections.abc import Callable, Sequence
 
 from jaxtyping import PyTree
 
 from cond_attention.data.records import digest
+from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
 from cond_attention.settings.loading import flatten
 from cond_attention.settings.stages import Stage
@@ -34,7 +36,11 @@ class SharedStages:
             say(f"{stages[-1].name} is shared with an earlier run.")
             return nest(stored.arrays)["variables"]
         variables = train()
-        with lease(folder):
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(lease(folder))
+            except InputError:  # Another job is storing the same stage.
+                return variables
             Checkpoints(folder).save(stages[-1].steps.stop, {"variables": variables})
         return variables
 
