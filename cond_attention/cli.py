@@ -128,6 +128,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         rest, overrides = _split_overrides(sys.argv[1:] if argv is None else argv)
         args = _parser().parse_args(rest, argparse.Namespace(overrides=overrides))
         logging.getLogger("absl").setLevel(logging.ERROR)  # Advice from tfds and Orbax to us.
+        # On a GPU, XLA logs a complaint for each kernel that it times. Real failures are raised.
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
         from cond_attention.commands import COMMANDS  # Spares --help the import of JAX.
 

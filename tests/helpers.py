@@ -4,7 +4,6 @@ import json
 import tarfile
 from pathlib import Path
 
-import h5py
 import jax
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from cond_attention.data.records import SPLITS
 from cond_attention.data.sources import open_data
 from cond_attention.settings.loading import override
 from cond_attention.storage.workdir import Workdir
+from experiments.stand_ins import write_digit_struct
 
 ROOT = Path(__file__).resolve().parents[1]
 COLOURS = {"r": (230, 20, 20), "g": (20, 230, 20), "b": (20, 20, 230)}
@@ -101,27 +101,9 @@ def noise(height, width, seed=0):
 def write_svhn_part(folder, entries):
     """Each entry is a list of (label, left, top, width, height), stored as MATLAB stores it."""
     folder.mkdir(parents=True)
-    with h5py.File(folder / "digitStruct.mat", "w", userblock_size=512) as file:
-        store = file.create_group("#refs#")
-
-        def keep(values):
-            return store.create_dataset(str(len(store)), data=values).ref
-
-        names, boxes = [], []
-        for number, digits in enumerate(entries, start=1):
-            Image.fromarray(noise(40, 80, number)).save(folder / f"{number}.png")
-            names.append([keep(np.array([[ord(c)] for c in f"{number}.png"], np.uint16))])
-            group = store.create_group(str(len(store)))
-            fields = ("label", "left", "top", "width", "height")
-            for field, values in zip(fields, zip(*digits, strict=True), strict=True):
-                if len(digits) == 1:
-                    group[field] = np.array([values], float)
-                else:
-                    refs = [[keep(np.array([[value]], float))] for value in values]
-                    group.create_dataset(field, data=refs, dtype=h5py.ref_dtype)
-            boxes.append([group.ref])
-        file.create_dataset("digitStruct/name", data=names, dtype=h5py.ref_dtype)
-        file.create_dataset("digitStruct/bbox", data=boxes, dtype=h5py.ref_dtype)
+    write_digit_struct(folder / "digitStruct.mat", entries)
+    for number in range(1, len(entries) + 1):
+        Image.fromarray(noise(40, 80, number)).save(folder / f"{number}.png")
 
 
 def write_svhn(path, **counts):

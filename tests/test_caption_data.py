@@ -2,7 +2,9 @@
 
 import functools
 import http.server
+import io
 import json
+import os
 import shutil
 import threading
 from types import SimpleNamespace
@@ -220,20 +222,33 @@ def test_an_interrupted_or_damaged_cache_is_completed(tmp_path, monkeypatch):
     rows, starts = np.arange(60, dtype=np.float16).reshape(10, 2, 3), []
 
     def make(indices):
-        starts.append(indices[0])
-        if len(starts) == 3:
-            raise KeyboardInterrupt
-        return rows[indices]
+        starts.append(indices)
+        for start in range(0, len(indices), 3):
+            if len(starts) == 1 and start == 9:
+                raise KeyboardInterrupt
+            yield rows[indices[start : start + 3]]
 
     monkeypatch.setattr(row_cache, "_SHARD_ROWS", 4)
     cache = row_cache.RowCache(tmp_path / "cache", 10, jax.ShapeDtypeStruct((2, 3), np.float16))
     with pytest.raises(KeyboardInterrupt):
         cache.fill(make, "")
     (tmp_path / "cache" / "0.rows").write_bytes(b"cut")
+    (tmp_path / "cache" / ".8.rows.0123abcd.partial").write_bytes(b"of a killed run")
     cache.fill(make, "")
     cache.fill(make, "")
-    assert starts == [0, 4, 8, 0, 8]
+    assert starts == [list(range(10)), [0, 1, 2, 3, 8, 9]]
+    assert sorted(os.listdir(tmp_path / "cache")) == ["0.rows", "4.rows", "8.rows"]
     np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
+
+    class Trickle(io.FileIO):
+        def readinto(self, buffer):
+            return super().readinto(memoryview(buffer).cast("B")[:5])
+
+    monkeypatch.setattr(row_cache, "open", lambda path, *_: Trickle(path), raising=False)
+    np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
+    os.truncate(tmp_path / "cache" / "8.rows", 20)
+    with pytest.raises(InputError, match="cut short"):
+        cache.read([9])
 
 
 def test_features_that_would_not_fit_on_the_disk_are_refused(tmp_path, monkeypatch):

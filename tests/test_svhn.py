@@ -13,12 +13,10 @@ from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data import builder
+from cond_attention.data import svhn as svhn_module
 from cond_attention.data.batches import training_batches
 from cond_attention.data.crops import Box
 from cond_attention.data.digit_struct import read_entries
-from cond_attention.data.prepared import Prepared
-from cond_attention.data.prepared import prepare as prepare_split
 from cond_attention.data.sources import open_data
 
 
@@ -89,7 +87,7 @@ def test_format_2_is_explained(tmp_path):
 
 
 def test_bad_images_stop_preparation_unless_skipped(svhn, monkeypatch, capsys):
-    monkeypatch.setattr(builder, "_SHARD_BYTES", 64 * 64 * 3)  # Leaves the last shards empty.
+    monkeypatch.setattr(svhn_module, "_PIECE_SIZE", 1)  # Leaves some shards empty.
     (svhn / "train" / "3.png").unlink()
     (svhn / "test" / "2.png").write_bytes(b"")
     with pytest.raises(
@@ -101,29 +99,6 @@ def test_bad_images_stop_preparation_unless_skipped(svhn, monkeypatch, capsys):
     assert prepared["test"].texts == [["1"], ["3"]]
     third = Image.fromarray(noise(40, 80, 3)).resize((64, 64), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(prepared["test"].pixels([1])[0], third)
-
-
-def test_prepared_data_is_reused_until_a_file_changes(svhn, capsys):
-    first = contents(prepare(settings(svhn)))
-    capsys.readouterr()
-    assert contents(prepare(settings(svhn))) == first
-    assert "Preparing" not in capsys.readouterr().err
-    Image.new("RGB", (80, 40), "red").save(svhn / "test" / "1.png")
-    assert (prepare(settings(svhn))["test"].pixels([0]) == (255, 0, 0)).all()
-
-
-def test_an_interrupted_preparation_is_completed(svhn, monkeypatch):
-    data = settings(svhn)
-    split = open_data(data)("train")
-
-    def interrupted():
-        yield from list(split.records())[:5]
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(builder, "_SHARD_BYTES", 2 * 64 * 64 * 3)
-    with pytest.raises(KeyboardInterrupt):
-        prepare_split("train", split._replace(records=interrupted), data)
-    assert len(Prepared(prepare_split("train", split, data), data).pixels(range(19))) == 19
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from cond_attention.runtime import devices
+from cond_attention.runtime.workers import cores
 
 Batch = dict[str, np.ndarray]
 
@@ -19,6 +20,7 @@ def training_batches(
     seed: int,
     steps: range,
     ahead: int = 4,
+    threads: int = 0,
 ) -> Generator[Batch, None, None]:
     """Calls `load(step, indices)` for this host's share of each step, in threads that read ahead.
 
@@ -29,8 +31,8 @@ def training_batches(
     stream = grain.MapDataset.source(indices).shuffle(seed).repeat()
     shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]
     batches = shares.map_with_index(load)[steps.start : steps.stop]
-    # Decoding pictures for an accelerator takes several cores. On a CPU, training needs them.
-    threads = min(ahead, 8) if devices.accelerated() else 1
-    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=ahead)
+    # An accelerator gets a reader on each core. On a CPU, training needs the cores.
+    threads = threads or (cores() if devices.accelerated() else 1)
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=max(ahead, threads))
     with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
         yield from iterator

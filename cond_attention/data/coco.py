@@ -51,7 +51,8 @@ def _first(folder: Path, *patterns: str) -> Path | None:
 
 
 def _read(file: Path, root: Path) -> Listing:
-    stored = read_json(file)
+    # Karpathy's tokens would be most of the memory, and we make our own.
+    stored = read_json(file, lambda entry: {k: v for k, v in entry.items() if k != "tokens"})
     try:
         if any("sentences" in image for image in stored["images"][:1]):
             return _karpathy(stored["images"], root)

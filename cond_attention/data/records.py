@@ -1,12 +1,12 @@
 """What every kind of data set looks like before it is prepared."""
 
+import functools
 import hashlib
 import inspect
-import os
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,10 +14,10 @@ from PIL import Image
 from cond_attention.data.crops import Box, Size, crop
 from cond_attention.data.images import open_image
 from cond_attention.errors import InputError
-from cond_attention.storage import buckets
-from cond_attention.storage.files import Location, location
 
 SPLITS = ("train", "validation", "test")
+PIECE_SIZE = 256
+Items = TypeVar("Items", list, range)
 
 
 class Record(NamedTuple):
@@ -49,10 +49,28 @@ class Truth(NamedTuple):
     digits: Sequence[Box]
 
 
-class Split(NamedTuple):
+class Piece(NamedTuple):
+    """A stretch of a split, which one process turns into one shard. It gets there as a pickle."""
+
     size: int
     records: Callable[[], Iterator[Record]]
-    fingerprint: str  # Changes whenever the labels or the image files do.
+    fingerprint: str  # Changes with the labels and with the images' content, but not their place.
+    file_bytes: int = 0  # About how large the images' files are.
+
+
+class Split(NamedTuple):
+    pieces: list[Piece]
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(enumerate(piece.fingerprint for piece in self.pieces))
+
+    def records(self) -> Iterator[Record]:
+        return itertools.chain.from_iterable(piece.records() for piece in self.pieces)
 
 
 Source = Callable[[str], Split]  # From a split's name. Opens only the files which that split needs.
@@ -61,15 +79,22 @@ Source = Callable[[str], Split]  # From a split's name. Opens only the files whi
 def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
     """`count` training images, and a twelfth as many each for validation and test."""
 
+    def records(split: str, indices: range) -> Iterator[Record]:
+        for index in indices:
+            yield draw(f"{split}/{index}", np.random.default_rng([SPLITS.index(split), index]))
+
     def open_split(split: str) -> Split:
-        size = count if split == "train" else max(count // 12, 1)
-
-        def records() -> Iterator[Record]:
-            for index in range(size):
-                yield draw(f"{split}/{index}", np.random.default_rng([SPLITS.index(split), index]))
-
         code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
-        return Split(size, records, digest([(code, size)]))
+        return Split(
+            [
+                Piece(
+                    len(some),
+                    functools.partial(records, split, some),
+                    digest([(code, split, some)]),
+                )
+                for some in stretches(range(count if split == "train" else max(count // 12, 1)))
+            ]
+        )
 
     return open_split
 
@@ -80,20 +105,7 @@ def digest(items: Iterable[object]) -> str:
     return f"{total % 16**16:016x}"
 
 
-def stamp(path: str | os.PathLike[str]) -> tuple[object, ...]:
-    """What tells a file from an edited, replaced or missing one without reading it."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return (os.fspath(path),)
-    return os.fspath(path), status.st_size, status.st_mtime_ns
-
-
-def shared_data_dir() -> Location:
-    """Where prepared data is kept for all hosts and runs."""
-    return location(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
-
-
-def data_dir() -> Path:
-    """Where downloads go, and where data is prepared: the same folder, unless that is a bucket."""
-    return buckets.mirror(shared_data_dir())
+def stretches(items: Items, size: int = 0) -> list[Items]:
+    """Cuts the items into lengths of `size`, or of a piece."""
+    size = size or PIECE_SIZE
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,16 +1,16 @@
 """Recognises what kind of data a config points to."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
 from cond_attention.data import coco, flickr, labelled_folder, svhn, tfds_coco
-from cond_attention.data.archives import download
 from cond_attention.data.coco_files import ids_from_names
+from cond_attention.data.downloads import download
+from cond_attention.data.folders import downloads_dir
 from cond_attention.data.images import find_images
-from cond_attention.data.records import Record, Source, Split, data_dir, digest, generated_source
+from cond_attention.data.records import Record, Source, Split, digest, generated_source
 from cond_attention.data.rendered import house_number
 from cond_attention.data.scenes import scene
 from cond_attention.data.splits import Listing, assign_splits, listed_source
@@ -33,12 +33,7 @@ def open_data(config: ConfigDict, trained_on: Sequence[str] = ()) -> Source:
         own = source(name)
         if name != "train":
             return own
-        extra = generated_source(house_number, count)(name)
-        return Split(
-            own.size + extra.size,
-            lambda: itertools.chain(own.records(), extra.records()),
-            digest([own.fingerprint, extra.fingerprint]),
-        )
+        return Split(own.pieces + generated_source(house_number, count)(name).pieces)
 
     return open_split
 
@@ -91,14 +86,14 @@ def _downloaded(config: ConfigDict) -> Path:
         name, demo = "COCO", "demo_captions"
         split_file = f"{data.split_url.rstrip('/')}/{coco.KARPATHY_ARCHIVE}"
         urls = [split_file, f"{base}/val2014.zip", f"{base}/train2014.zip"]
-    folder = data_dir() / "downloads" / f"{name.lower()}_{digest([data.url])}"
-    missing = {url: file for url in urls if not (file := folder / Path(url).name).exists()}
+    folder = downloads_dir() / f"{name.lower()}_{digest([data.url])}"
+    missing = not all((folder / Path(url).name).exists() for url in urls)
     local = (
         f"give a folder with --config.data.path=FOLDER, or try --config={demo}, which needs none"
     )
     if missing and not (data.url and data.download):
         fetch = f"fetch {name} with --config.data.download=True, " * bool(data.url)
         raise InputError(f"No data: {fetch}{local}.")
-    for url, file in missing.items():
-        download(url, file, otherwise=local)
+    if missing:
+        download(urls, folder, otherwise=local)
     return folder

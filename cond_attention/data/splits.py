@@ -1,10 +1,11 @@
 """Divides a list of records into training, validation and test."""
 
+import functools
 import os
 import unicodedata
-from collections.abc import Iterator
 
-from cond_attention.data.records import Record, Source, Split, digest, stamp
+from cond_attention.data.contents import Content, contents
+from cond_attention.data.records import Piece, Record, Source, Split, digest, stretches
 from cond_attention.errors import InputError
 
 Listing = list[tuple[str, Record]]  # Each record with its split, or with "" where none is given.
@@ -46,10 +47,13 @@ def listed_source(listing: Listing, splits: dict[str, str] | None) -> Source:
             r for _, r in listing if (splits[file_key(r.name)] if splits else "test") == split
         ]
         chosen.sort(key=lambda record: (record.name, record.texts))
-
-        def records() -> Iterator[Record]:
-            return iter(chosen)
-
-        return Split(len(chosen), records, digest((r, stamp(r.origin)) for r in chosen))
+        groups = stretches(chosen)
+        files = contents([[r.origin for r in group] for group in groups], f"Checking {split}")
+        return Split(list(map(_piece, groups, files)))
 
     return open_split
+
+
+def _piece(records: list[Record], files: Content) -> Piece:
+    fingerprint = digest([([r._replace(image="") for r in records], files.fingerprint)])
+    return Piece(len(records), functools.partial(iter, records), fingerprint, files.bytes)

@@ -1,17 +1,20 @@
 """SVHN format 1 (Netzer et al. 2011): whole photos, with labels and boxes in digitStruct.mat."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from cond_attention.data.archives import unpacked
+from cond_attention.data.contents import contents
 from cond_attention.data.digit_struct import count_entries, read_entries
-from cond_attention.data.records import Record, Source, Split, digest, stamp
+from cond_attention.data.records import Piece, Record, Source, Split, digest, stretches
 from cond_attention.errors import InputError
 
 PARTS = ("train", "test", "extra")
 _LABELS = "digitStruct.mat"
+_PIECE_SIZE = 1024  # The images are small.
 
 
 def find_parts(path: Path) -> dict[str, Path]:
@@ -53,23 +56,30 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
             if split == "test" or held_out == (split == "validation"):
                 yield index
 
+    @functools.cache
+    def opened(part: str) -> tuple[Path, int, str, int]:
+        """The part's folder, its number of entries, and the hash and size of its files."""
+        folder = unpacked(parts[part]) if parts[part].is_file() else parts[part]
+        count = count_entries(folder / _LABELS)
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+        files = contents(stretches([f"{folder}/{name}" for name in names]), f"Checking {part}")
+        return folder, count, digest([(names, files)]), sum(group.bytes for group in files)
+
+    def pieces(split: str, part: str) -> Iterator[Piece]:
+        folder, count, files, size = opened(part)
+        for some in stretches(list(indices(split, count)), _PIECE_SIZE):
+            records = functools.partial(_records, part, folder, some)
+            yield Piece(
+                len(some), records, digest([(part, files, some)]), size * len(some) // count
+            )
+
     def open_split(split: str) -> Split:
         wanted = ("test",) if split == "test" else ("train", "extra")
-        folders = {
-            part: unpacked(parts[part]) if parts[part].is_file() else parts[part]
-            for part in wanted
-            if part in parts
-        }
-        counts = {part: count_entries(folder / _LABELS) for part, folder in folders.items()}
-
-        def records() -> Iterator[Record]:
-            for part, folder in folders.items():
-                entries = read_entries(folder / _LABELS, indices(split, counts[part]))
-                for name, text, box, digits in entries:
-                    yield Record(f"{part}/{name}", (text,), box, str(folder / name), digits=digits)
-
-        size = sum(1 for count in counts.values() for _ in indices(split, count))
-        files = digest(stamp(entry) for folder in folders.values() for entry in os.scandir(folder))
-        return Split(size, records, digest([files, 0 if split == "test" else validation_share]))
+        return Split([piece for part in wanted if part in parts for piece in pieces(split, part)])
 
     return open_split
+
+
+def _records(part: str, folder: Path, indices: list[int]) -> Iterator[Record]:
+    for name, text, box, digits in read_entries(folder / _LABELS, indices):
+        yield Record(f"{part}/{name}", (text,), box, str(folder / name), digits=digits)

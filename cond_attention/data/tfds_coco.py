@@ -1,13 +1,17 @@
 """An ArrayRecord copy of TFDS's own `coco_captions`, which has the Karpathy split."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import tensorflow_datasets as tfds
+from array_record.python.array_record_data_source import ArrayRecordDataSource
 from tensorflow_datasets.core.example_parser import ExampleParserNp
 
 from cond_attention.data.coco import KARPATHY_SPLITS
-from cond_attention.data.records import Record, Source, Split, digest, stamp
+from cond_attention.data.contents import contents
+from cond_attention.data.records import Piece, Record, Source, Split
 from cond_attention.errors import InputError
 
 
@@ -30,22 +34,27 @@ def find_source(path: Path) -> Source | None:
             "--file_format=array_record, or give COCO's own files."
         )
 
-    # Parsed but not decoded, an image stays the bytes of its file.
-    raw = tfds.decode.DeserializeMethod.RAW_BYTES
-    parser = ExampleParserNp(builder.info.features.get_serialized_info())
-
     def open_split(split: str) -> Split:
-        parts = [p for p in builder.info.splits if KARPATHY_SPLITS.get(p) == split]
-
-        def records() -> Iterator[Record]:
-            for part in sorted(parts):
-                for stored in builder.as_data_source(part, deserialize_method=raw):
-                    example = parser.parse_example(stored)
-                    captions = tuple(text.decode() for text in example["captions"]["text"])
-                    name = example["image/filename"].decode()
-                    yield Record(name, captions, None, example["image"], int(example["image/id"]))
-
-        size = sum(builder.info.splits[part].num_examples for part in parts)
-        return Split(size, records, digest(map(stamp, folder.iterdir())))
+        parts = sorted(p for p in builder.info.splits if KARPATHY_SPLITS.get(p) == split)
+        shards = [shard for part in parts for shard in builder.info.splits[part].file_instructions]
+        files = contents([[shard.filename] for shard in shards], f"Checking {split}")
+        layout = builder.info.features.get_serialized_info()
+        return Split(
+            [
+                Piece(shard.take, functools.partial(_records, layout, shard.filename), *file)
+                for shard, file in zip(shards, files, strict=True)
+            ]
+        )
 
     return open_split
+
+
+def _records(layout: Any, shard: str) -> Iterator[Record]:
+    """Parsed but not decoded, an image stays the bytes of its file."""
+    parser = ExampleParserNp(layout)
+    with ArrayRecordDataSource(shard) as examples:
+        for index in range(len(examples)):
+            example = parser.parse_example(examples[index])
+            captions = tuple(text.decode() for text in example["captions"]["text"])
+            name = example["image/filename"].decode()
+            yield Record(name, captions, None, example["image"], int(example["image/id"]))

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 from ml_collections import ConfigDict
 
+from cond_attention.data.folders import downloads_dir, shared_data_dir
 from cond_attention.data.prepared import Prepared, prepare
-from cond_attention.data.records import SPLITS, Split, Truth, data_dir, shared_data_dir
+from cond_attention.data.records import SPLITS, Split, Truth
 from cond_attention.data.sources import open_data
 from cond_attention.errors import InputError, suggest
 from cond_attention.inference.captioner import Captioner
@@ -31,7 +32,7 @@ class Evaluation(NamedTuple):
 
 
 def _has_data(config: ConfigDict) -> bool:
-    return bool(config.data.path or config.data.rendered or any(data_dir().glob("downloads/*_*")))
+    return bool(config.data.path or config.data.rendered or any(downloads_dir().glob("*_*")))
 
 
 def open_split(model: Predictor, path: str | os.PathLike[str] | None, split: str) -> Split:
@@ -65,9 +66,9 @@ def evaluate(model: Predictor, path: str | os.PathLike[str] | None, split: str) 
         return key, config.data.path == model.config.data.path
 
     with hosts.together():
-        hosts.on_leader(model.announce_scores)
+        hosts.on_leader(model.announce_scores, "look for the scorers")
         check_shared(shared_data_dir(), "TFDS_DATA_DIR")
-        key, own = hosts.on_leader(prepare_split)
+        key, own = hosts.on_leader(prepare_split, "prepare the data")
         examples = Prepared(key, config)
         # Other data may be scored only once, so a cache is not worth the disk.
         return score(model, examples, (cached_inputs if own else raw_inputs)(model, examples))
@@ -96,9 +97,12 @@ def score(model: Predictor, examples: Prepared, read: Inputs, quick: bool = Fals
         (index, model.answer(decoded, truths[index].size if truths else None))
         for index, decoded in decode_all(model, read, range(len(examples)), share)
     ]
-    rows = sorted((row for share in hosts.exchange(found) for row in share), key=lambda row: row[0])
+    shares = hosts.exchange(found, "the others' predictions")
+    rows = sorted((row for share in shares for row in share), key=lambda row: row[0])
     answers = [Answer(*answer) for _, answer in rows]
-    scores = hosts.on_leader(lambda: model.scores(answers, examples.texts, quick))
+    scores = hosts.on_leader(
+        lambda: model.scores(answers, examples.texts, quick), "compute the scores"
+    )
     scores |= _place_scores(answers, truths)
     return Evaluation(scores, _results(model, examples, answers), answers, examples)
 

@@ -1,21 +1,23 @@
 """What a model is given for a prepared split, cached for all the runs that share it."""
 
+import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from cond_attention.data.folders import scratch_dir, shared_data_dir
 from cond_attention.data.prepared import Prepared
-from cond_attention.data.records import digest, shared_data_dir
+from cond_attention.data.records import digest
 from cond_attention.inference.captioner import Captioner
 from cond_attention.inference.parts import part
 from cond_attention.inference.predictor import Predictor
 from cond_attention.inference.two_pass import TwoPassReader
 from cond_attention.runtime import devices
-from cond_attention.storage.row_cache import RowCache
+from cond_attention.storage.row_cache import Maker, RowCache, Rows
 from cond_attention.storage.trees import to_named
 
 Inputs = Callable[[Sequence[int]], Any]  # What `Predictor.run` takes, for these examples.
@@ -27,23 +29,31 @@ def raw_inputs(model: Predictor, examples: Prepared) -> Inputs:
 
 
 def cached_inputs(model: Predictor, examples: Prepared) -> Inputs:
-    """A captioner's features, or a reader's pixels, which ArrayRecord yields too slowly."""
-    data = model.config.data
-    row = jax.ShapeDtypeStruct((data.height, data.width, 3), np.uint8)
+    """A captioner's features, or a reader's pixels."""
+    shape = model.config.data.height, model.config.data.width
     if isinstance(model, TwoPassReader):  # It needs the photos as they are.
         return examples.pictures
     if isinstance(model, Captioner):
-        batch = jax.eval_shape(model.encode, row.update(shape=(1, *row.shape)))
+        batch = jax.eval_shape(model.encode, jax.ShapeDtypeStruct((1, *shape, 3), np.uint8))
         row = jax.ShapeDtypeStruct(batch.shape[1:], batch.dtype)
         name = _features_name(model, examples)
-        return cached(name, examples, row, _encoder(model, examples), "Encoding")
-    return cached(f"pixels_{examples.key}", examples, row, examples.pixels, "Caching")
+        return cached(name, examples, row, functools.partial(_encoded, model, examples), "Encoding")
+    return cached_pixels(examples, shape)
+
+
+def cached_pixels(examples: Prepared, shape: tuple[int, int]) -> Inputs:
+    """Each image is decoded and resized once. No host could do that as fast as a GPU trains."""
+    name, row = f"pixels_{examples.key}_{shape[0]}x{shape[1]}", (*shape, 3)
+    make = functools.partial(examples.pixel_batches, shape=shape)
+    return cached(name, examples, jax.ShapeDtypeStruct(row, np.uint8), make, "Caching")
 
 
 def cached(
-    name: str, examples: Prepared, row: jax.ShapeDtypeStruct, make: Inputs, title: str
+    name: str, examples: Prepared, row: jax.ShapeDtypeStruct, make: Maker, title: str
 ) -> Inputs:
-    cache = RowCache(shared_data_dir() / "cond_attention_cache" / name, len(examples), row)
+    """Several hosts share out the work, so their cache is in the folder that all of them see."""
+    home = (jax.process_count() == 1 and scratch_dir()) or shared_data_dir()
+    cache = RowCache(home / "cond_attention_cache" / name, len(examples), row)
     cache.fill(make, title)
     return cache.read
 
@@ -63,12 +73,13 @@ def _features_name(model: Captioner, examples: Prepared) -> str:
     return f"{config.encoder.name}_{key}"
 
 
-def _encoder(model: Captioner, examples: Prepared) -> Inputs:
+def _encoded(
+    model: Captioner, examples: Prepared, indices: list[int]
+) -> Generator[Rows, None, None]:
     size = _BATCH * jax.local_device_count()
-
-    def encode(indices: Sequence[int]) -> np.ndarray:
-        batches = (examples.pixels(indices[i : i + size]) for i in range(0, len(indices), size))
-        encoded = [model.encode(devices.padded(batch, size)) for batch in batches]
-        return np.concatenate(jax.device_get(encoded))[: len(indices)]
-
-    return encode
+    running = None
+    for pixels in examples.pixel_batches(indices, size):
+        earlier, running = running, model.encode(devices.padded(pixels, size))
+        if earlier is not None:  # The devices go on while it is fetched and stored.
+            yield np.asarray(earlier)
+    yield np.asarray(running)[: len(pixels)]

@@ -2,9 +2,11 @@
 
 Messages go through the coordinator's key-value store. Unlike a collective it has no time limit, so
 a host can wait for hours while another prepares the data, and it can still hear of a failure.
+`watch` ends the waits that would never end.
 """
 
 import contextlib
+import ipaddress
 import itertools
 import json
 import signal
@@ -16,7 +18,7 @@ import jax
 from jax._src import distributed  # JAX has no public name for the store.
 
 from cond_attention.errors import InputError
-from cond_attention.runtime import console
+from cond_attention.runtime import console, watch
 
 T = TypeVar("T")
 _FAILED = "cond_attention/failed"
@@ -37,19 +39,29 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     # Only process 0 would fill it, and all hosts must build their collectives in the same way.
     jax.config.update("jax_enable_compilation_cache", False)
+    console.note(f"Waiting up to 5 minutes for all hosts to reach {coordinator or 'process 0'}.")
     try:
         jax.distributed.initialize(
             coordinator,
             size,
             index,
             cluster_detection_method=None if detect else "deactivate",
-            coordinator_bind_address=coordinator,
-            heartbeat_timeout_seconds=60,
+            coordinator_bind_address=bind_address(coordinator),
+            heartbeat_timeout_seconds=2 * watch.SILENCE,
             shutdown_timeout_seconds=20,
         )
     except ValueError as error:
         raise InputError(f"No cluster was found ({error}); give --coordinator.") from error
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Tells the others.
+
+
+def bind_address(coordinator: str | None) -> str | None:
+    """Loopback only if it is named. A host's own name often resolves to 127.0.1.1 on that host."""
+    host = (coordinator or "").rpartition(":")[0].strip("[]")
+    with contextlib.suppress(ValueError):
+        if host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback:
+            return coordinator
+    return None  # JAX listens on every interface.
 
 
 def is_leader() -> bool:
@@ -60,10 +72,11 @@ def is_leader() -> bool:
 @contextlib.contextmanager
 def together() -> Iterator[None]:
     """Surrounds work that all hosts do. An error on one ends it on those that wait for it."""
+    watched = watch.watched(_store()) if jax.process_count() > 1 else contextlib.nullcontext()
     try:
-        with console.muted(not is_leader()):
+        with watched, console.muted(not is_leader()):
             yield
-            exchange(None)
+            exchange(None, "the others to finish")
     except BaseException as error:
         if jax.process_count() > 1:
             reason = str(error) if isinstance(error, InputError | OSError) else repr(error)
@@ -72,24 +85,29 @@ def together() -> Iterator[None]:
         raise
 
 
-def exchange(value: T) -> list[T]:
-    """Every host's value, in their order, as JSON carries it. All hosts must call this."""
+def exchange(value: T, what: str) -> list[T]:
+    """Every host's value, in their order, as JSON carries it. All hosts must call this.
+
+    `what` completes "waiting for ...", in case they never do.
+    """
     if jax.process_count() == 1:
         return [value]
     turn, index = next(_rounds), jax.process_index()
     _store().key_value_set(f"cond_attention/{turn}/{index}", json.dumps(value))
-    values = [_wait(f"cond_attention/{turn}/{host}") for host in range(jax.process_count())]
+    with watch.waiting(what):
+        values = [_wait(f"cond_attention/{turn}/{host}") for host in range(jax.process_count())]
     _store().key_value_delete(f"cond_attention/{turn - 1}/{index}")  # All have read it by now.
     return values
 
 
-def on_leader(work: Callable[[], T]) -> T:
+def on_leader(work: Callable[[], T], what: str) -> T:
     """The others wait for the result, however long it takes."""
-    return exchange(work() if is_leader() else None)[0]  # type: ignore[return-value]
+    result = work() if is_leader() else None
+    return exchange(result, f"process 0 to {what}")[0]  # type: ignore[return-value]
 
 
 def agree(value: object, what: str) -> None:
-    first, *others = exchange(value)
+    first, *others = exchange(value, f"the others' {what}")
     if any(other != first for other in others):
         raise InputError(f"The hosts see different {what}; check the shared folder and run again.")
 

@@ -20,7 +20,8 @@ def children(folder: Location) -> list[Location]:
 
 
 def size(file: Location) -> int:
-    return epath.Path(file).stat().length
+    """epath's `stat` looks up a local file's owner, who in a container may have no name."""
+    return epath.Path(file).stat().length if is_url(file) else os.path.getsize(file)
 
 
 def remove(folder: Location) -> None:

@@ -1,8 +1,12 @@
 """Paths as users type them, and files that are whole or absent."""
 
+import contextlib
 import json
 import os
 import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -40,9 +44,9 @@ def is_url(path: str | os.PathLike[str]) -> bool:
     return "://" in os.fspath(path)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(path.read_bytes(), strict=False)
+        return json.loads(path.read_bytes(), strict=False, object_hook=hook)
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}); repair it.") from error
 
@@ -52,16 +56,39 @@ def write_atomically(path: Location, content: str | bytes) -> None:
     if is_url(path):  # An object appears only once it is whole.
         path.write_bytes(content)
         return
+    with whole_or_absent(Path(path)) as partial:
+        partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def whole_or_absent(path: Path) -> Iterator[Path]:
+    """Yields a file to write, which then takes the place of `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")  # Each writer's own.
     try:
-        with open(partial, "wb") as file:
-            file.write(content)
-            file.flush()
+        yield partial
+        with partial.open("rb+") as file:
             os.fsync(file.fileno())
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path, older_than: float = 0) -> None:
+    """Those of killed writers, in and below a folder. Without its lock, give an age in seconds."""
+    for partial in folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"):
+        with contextlib.suppress(OSError):
+            if not older_than or time.time() - partial.stat().st_mtime > older_than:
+                partial.unlink()
+
+
+def check_space(folder: Path, needed: float, what: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{what} needs {needed / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB; free "
+            "some space, or move it with TFDS_DATA_DIR or COND_ATTENTION_SCRATCH (docs/data.md)."
+        )
 
 
 def cache_home() -> Path:

@@ -12,7 +12,7 @@ from pathlib import Path
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
-from cond_attention.storage.files import Location, write_atomically
+from cond_attention.storage.files import Location, remove_partials, write_atomically
 
 _BEAT = 10.0  # Seconds between two renewals of a lease.
 
@@ -23,7 +23,13 @@ def file_lock(path: Path, wait: bool = True) -> Iterator[bool]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if not wait:
+                    raise
+                note(f"Waiting for another job that is at work in {path.parent}.")
+                fcntl.flock(file, fcntl.LOCK_EX)
             held = True
         except BlockingIOError:
             raise
@@ -72,6 +78,7 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
                 time.sleep(_BEAT / 2)
                 if read() not in (seen, ""):
                     raise refusal
+        remove_partials(buckets.mirror(folder))
         write_atomically(path, holder)
         (thread := threading.Thread(target=renew, daemon=True)).start()
         try:

@@ -1,10 +1,10 @@
 """One raw array on disk for each image: a frozen encoder's features, or pixels."""
 
 import contextlib
+import itertools
 import math
 import os
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import jax
 import numpy as np
@@ -14,11 +14,13 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import hosts
 from cond_attention.runtime.console import progress
 from cond_attention.storage import buckets
-from cond_attention.storage.files import Location, write_atomically
+from cond_attention.storage.files import Location, check_space, remove_partials, write_atomically
 from cond_attention.storage.locks import file_lock
 from cond_attention.storage.sharing import appears
 
 Rows = Shaped[np.ndarray, "batch *shape"]
+# Yields the rows of these indices in order, in batches of any size.
+Maker = Callable[[list[int]], Generator[Rows, None, None]]
 _SHARD_ROWS = 256
 
 
@@ -31,22 +33,34 @@ class RowCache:
         starts = range(0, count, _SHARD_ROWS)
         self._shards = {f"{start}.rows": range(count)[start:][:_SHARD_ROWS] for start in starts}
 
-    def fill(self, make: Callable[[range], Rows], title: str) -> None:
+    def fill(self, make: Maker, title: str) -> None:
         """The hosts share out the missing shards. All of them must call this."""
         with contextlib.ExitStack() as stack:
-            if hosts.is_leader() and self._missing():
-                stack.enter_context(self._lock())  # Another run may be making the same rows.
-            missing = hosts.on_leader(self._missing)
-            self._check_space()
-            share = missing[jax.process_index() :: jax.process_count()]
-            for name in progress(title, share, unit="shard") if share else ():
-                write_atomically(self._folder / name, make(self._shards[name]).tobytes())
-            hosts.exchange(None)
+            # Another run may be making the same rows.
+            if hosts.is_leader() and self._missing() and stack.enter_context(self._lock()):
+                remove_partials(self._local)
+            missing = hosts.on_leader(self._missing, "list the cache")
+            absent = missing if self._local == self._folder else self._missing(self._local)
+            needed = self._row_bytes * sum(len(self._shards[name]) for name in absent)
+            check_space(self._local.parent, needed, "The cache")
+            if share := missing[jax.process_index() :: jax.process_count()]:
+                self._write(share, make, title)
+            hosts.exchange(None, "the others to fill the cache")
         if not all(appears(self._folder / name, seconds=120) for name in missing):
             raise InputError(f"Files in {self._folder} have gone; run again to make them anew.")
         if self._local != self._folder:
             with self._lock():
                 buckets.download(self._folder, self._local)
+
+    def _write(self, names: list[str], make: Maker, title: str) -> None:
+        indices = [index for name in names for index in self._shards[name]]
+        with contextlib.closing(make(indices)) as batches:
+            every = itertools.chain.from_iterable(batches)
+            rows = iter(progress(title, every, total=len(indices), unit="image", smoothing=0))
+            for name in names:
+                shard = itertools.islice(rows, len(self._shards[name]))
+                write_atomically(self._folder / name, b"".join(row.tobytes() for row in shard))
+            next(rows, None)  # Ends the bar.
 
     def read(self, indices: Sequence[int]) -> Rows:
         rows = np.empty((len(indices), *self._row.shape), self._row.dtype)
@@ -54,8 +68,11 @@ class RowCache:
             place = int(index) % _SHARD_ROWS
             with open(os.path.join(self._local, f"{index - place}.rows"), "rb", 0) as file:
                 file.seek(place * self._row_bytes)
-                if file.readinto(row) != self._row_bytes:
-                    raise InputError(f"{file.name} was cut short; run again to make it anew.")
+                rest = memoryview(row.reshape(-1).view(np.uint8))
+                while rest:  # A network file system may give less than was asked for.
+                    if not (count := file.readinto(rest)):
+                        raise InputError(f"{file.name} was cut short; run again to make it anew.")
+                    rest = rest[count:]
         return rows
 
     def _lock(self) -> contextlib.AbstractContextManager[bool]:
@@ -67,12 +84,3 @@ class RowCache:
         sizes = {file.name: buckets.size(file) for file in files if file.name in self._shards}
         wanted = {name: len(rows) * self._row_bytes for name, rows in self._shards.items()}
         return [name for name in wanted if sizes.get(name) != wanted[name]]
-
-    def _check_space(self) -> None:
-        needed = self._row_bytes * sum(len(self._shards[n]) for n in self._missing(self._local))
-        self._local.mkdir(parents=True, exist_ok=True)
-        if needed > (free := shutil.disk_usage(self._local).free):
-            raise InputError(
-                f"The cache needs {needed / 1e9:.1f} GB in {self._local.parent}, which has "
-                f"{free / 1e9:.1f} GB; free some space, or set TFDS_DATA_DIR to another disk."
-            )

@@ -19,8 +19,8 @@ def check_shared(folder: Location, setting: str) -> None:
         write_atomically(folder / (name := f".token-{secrets.token_hex(8)}"), "")
         return name
 
-    token = folder / hosts.on_leader(leave_token)
-    seen = hosts.exchange((str(folder), appears(token, seconds=10)))
+    token = folder / hosts.on_leader(leave_token, f"write in {folder}")
+    seen = hosts.exchange((str(folder), appears(token, seconds=10)), f"the others to see {folder}")
     if hosts.is_leader():
         token.unlink()
     for index, (path, found) in enumerate(seen):

@@ -68,7 +68,7 @@ class Workdir:
             self._check_lease()
             folder.save(step, tree, **info)
 
-        hosts.on_leader(write)
+        hosts.on_leader(write, f"save step {step}")
 
     def stored_spec(self) -> Spec | None:
         """The run that is here. One that never reached a checkpoint has nothing to protect."""
@@ -82,8 +82,8 @@ class Workdir:
             self.refuse_changes(flatten(stored.config), flatten(spec.config))
             if changed := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
                 self._refuse(f"the labels' vocabulary differs in {changed[:10]}")
-        hosts.exchange(None)  # All have read the old record.
-        hosts.on_leader(lambda: write_spec(self.path, spec))
+        hosts.exchange(None, "the others to read the stored config")
+        hosts.on_leader(lambda: write_spec(self.path, spec), "store the config")
 
     def refuse_changes(self, old: dict[str, Any], new: dict[str, Any]) -> None:
         changes = [

@@ -9,7 +9,7 @@ from cond_attention.errors import InputError
 from cond_attention.models.encoders import weights_source
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import note, say
-from cond_attention.storage.files import write_atomically
+from cond_attention.storage.files import remove_partials, write_atomically
 from cond_attention.storage.pretrained import DownloadError, find_weights
 from cond_attention.tables import estimate, files
 from cond_attention.tables.definitions import Row, Table, get_table, row_config
@@ -27,6 +27,7 @@ def make_table(
     configs = {row.config: row_config(row, scale, overrides) for row in table.rows}
     # The labels name the folder, so that moved data keeps its runs and other data gets its own.
     task = task_for(configs[selected[0].config])
+    remove_partials(workdir, older_than=3600)  # Other jobs may be writing here.
     runs = Runs(workdir / f"data_{task.spec.labels}", search=scale == "small")
     setting = _setting(task.spec.config, scale, {k: len(v) for k, v in task.prepared.items()})
     if changes := [f"{key}={text}" for key, text in overrides.items() if key != "data.path"]:

@@ -12,7 +12,7 @@ from cond_attention.data.batches import Batch
 from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
 from cond_attention.errors import InputError
 from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.inputs import Inputs, cached_inputs
+from cond_attention.inference.inputs import Inputs, cached_inputs, cached_pixels
 from cond_attention.inference.parts import joined, part
 from cond_attention.inference.predictor import Predictor
 from cond_attention.models.decoder import EOS, UNK
@@ -94,8 +94,10 @@ class Captioning(Task):
         return self_critical(work, model, self._references)
 
     def _inputs(self, model: Predictor, split: str, stage: Stage) -> Inputs:
-        frozen = not stage.encoder_rate
-        return super()._inputs(model, split, stage) if frozen else self.prepared[split].pixels
+        if not stage.encoder_rate:
+            return super()._inputs(model, split, stage)
+        data = model.config.data
+        return cached_pixels(self.prepared[split], (data.height, data.width))
 
     def _targets(self, step: int, indices: list[int]) -> Batch:
         words = np.full((len(indices), *self._shape), objectives.PADDING, np.int32)

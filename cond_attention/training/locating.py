@@ -1,7 +1,7 @@
 """A two-pass reader's task: train the locator on whole photos, then the reader on its crops."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import jax
@@ -10,11 +10,11 @@ from jaxtyping import Float, PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.data.batches import Batch
-from cond_attention.data.records import digest
+from cond_attention.data.records import digest, stretches
 from cond_attention.errors import InputError
 from cond_attention.inference.evaluation import score
 from cond_attention.inference.finder import Finder
-from cond_attention.inference.inputs import Inputs, cached, weights_digest
+from cond_attention.inference.inputs import Inputs, cached, cached_pixels, weights_digest
 from cond_attention.inference.parts import joined, part
 from cond_attention.inference.two_pass import TwoPassReader
 from cond_attention.metrics.places import iou
@@ -82,13 +82,7 @@ class Locating(Reading):
 
     def _overviews(self, model: TwoPassReader, split: str) -> Inputs:
         examples, locator = self.prepared[split], model.config.locator
-        row = jax.ShapeDtypeStruct((locator.height, locator.width, 3), np.uint8)
-        name = f"overviews_{examples.key}_{locator.height}x{locator.width}"
-
-        def make(indices: Sequence[int]) -> np.ndarray:
-            return np.concatenate([model.overview(examples.pictures([i])) for i in indices])
-
-        return cached(name, examples, row, make, "Caching")
+        return cached_pixels(examples, (locator.height, locator.width))
 
     def _inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
         """The reader trains on the locator's crops, and is validated on whole photos."""
@@ -96,9 +90,9 @@ class Locating(Reading):
         if split != "train":
             return examples.pictures
 
-        def make(indices: Sequence[int]) -> np.ndarray:
-            batches = (examples.pictures(indices[i : i + 16]) for i in range(0, len(indices), 16))
-            return np.concatenate([model.crops(b, model.locate(b, 16)) for b in batches])
+        def make(indices: list[int]) -> Generator[np.ndarray, None, None]:
+            for pictures in map(examples.pictures, stretches(indices, 16)):
+                yield model.crops(pictures, model.locate(pictures, 16))
 
         row = jax.ShapeDtypeStruct((config.data.height, config.data.width, 3), np.uint8)
         weights = weights_digest(part(model.variables, "locator"))

@@ -10,8 +10,8 @@ import jax
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.runtime import hosts
-from cond_attention.runtime.console import progress, say, table
+from cond_attention.runtime import hosts, watch
+from cond_attention.runtime.console import note, progress, say, table
 from cond_attention.runtime.signals import deferred_signals
 from cond_attention.settings.stages import Stage
 from cond_attention.storage.metric_log import MetricLog
@@ -55,10 +55,12 @@ def run_steps(
     start, state, any_host = int(state.step), train.place(state), hosts.poll()
     best = workdir.best.newest() if hosts.is_leader() else None
     best_score = best.info["score"] if best and best.info["contest"] == contest else -math.inf
+    title = stage.name or "Training"
+    note("Compiling the first step, which can take a minute.")
     with (
         deferred_signals() as signals,
         contextlib.closing(MetricLog(workdir.path, start, active=hosts.is_leader())) as log,
-        progress(stage.name or "Training", total=settings.steps, initial=start, unit="step") as bar,
+        progress(title, total=settings.steps, initial=start, unit="step", smoothing=0) as bar,
         contextlib.ExitStack() as trace,
     ):
         window = Window(log, settings.batch_size, unlogged)
@@ -69,8 +71,13 @@ def run_steps(
             if call == 2 and settings.profile_calls and hosts.is_leader():  # All is compiled.
                 trace.enter_context(jax.profiler.trace(log.board_folder))
             inputs = [work.complete(state.variables, window.wait_for(batches), n) for n in steps]
-            state, metrics = train(state, inputs, taken=steps[0] - 1)
+            with watch.waiting(f"step {step}"):
+                state, metrics = train(state, inputs, taken=steps[0] - 1)
             window.add(steps, metrics, scoring or step == 1 or step % settings.log_every == 0)
+            if call == 0:  # Compiling is no part of the speed, or of the time left.
+                window.collect()
+                window.restart_clock()
+                bar.unpause()
             if call == 1 + settings.profile_calls and settings.profile_calls:
                 window.collect()
                 trace.close()

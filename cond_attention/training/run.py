@@ -63,7 +63,8 @@ def _checked(config: ConfigDict) -> ConfigDict:
     devices.check_batch_size(config.train.batch_size)
     if config.data.path:
         config.data.path = str(location(config.data.path))
-    first, *others = hosts.exchange(flatten(config) | {"devices": jax.local_device_count()})
+    settings = flatten(config) | {"devices": jax.local_device_count()}
+    first, *others = hosts.exchange(settings, "the others' settings")
     differing = {
         key for other in others for key in first | other if first.get(key) != other.get(key)
     }
@@ -124,7 +125,7 @@ def _keep_starting_point(config: ConfigDict, stored: ConfigDict) -> None:
 
 def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: SharedStages) -> None:
     config, model = task.spec.config, task.predictor(task.spec)
-    hosts.on_leader(model.announce_scores)
+    hosts.on_leader(model.announce_scores, "look for the scorers")
     checkpoint = run.resume_point()
     step = checkpoint.step if checkpoint else 0
     if step > config.train.steps:

@@ -13,8 +13,9 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention.data.batches import Batch, training_batches
+from cond_attention.data.folders import shared_data_dir
 from cond_attention.data.prepared import Prepared, prepare_all
-from cond_attention.data.records import SPLITS, Split, digest, shared_data_dir
+from cond_attention.data.records import SPLITS, Split, digest
 from cond_attention.data.sources import open_data, row_hash
 from cond_attention.errors import InputError
 from cond_attention.inference.evaluation import score
@@ -47,7 +48,8 @@ class Task(abc.ABC):
             return prepare_all(self._raw, config), config.data.to_dict()
 
         check_shared(shared_data_dir(), "TFDS_DATA_DIR")
-        keys, settled = hosts.on_leader(prepare)  # No other host needs the raw data.
+        # No other host needs the raw data.
+        keys, settled = hosts.on_leader(prepare, "prepare the data")
         config.data.update(settled)
         self.prepared = {name: Prepared(key, config) for name, key in keys.items()}
         say("Images: " + ", ".join(f"{len(split)} {name}" for name, split in self.prepared.items()))

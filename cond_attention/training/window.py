@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from cond_attention.errors import InputError
+from cond_attention.runtime import watch
 from cond_attention.storage.metric_log import MetricLog
 from cond_attention.training.step import Metrics
 
@@ -42,7 +43,8 @@ class Window:
         if self._running is None:
             return
         (steps, metrics, ends_row), self._running = self._running, None
-        columns = jax.device_get(metrics)
+        with watch.waiting(f"step {steps[-1]}"):
+            columns = jax.device_get(metrics)
         for index, step in enumerate(steps):
             values = {name: float(column[index]) for name, column in columns.items()}
             if not all(map(math.isfinite, values.values())):
@@ -62,5 +64,5 @@ class Window:
         elapsed = time.perf_counter() - self._since
         speed = self._steps * self._batch_size / elapsed
         self._log.add(step, row | {"images_per_second": speed, "data_wait": self._waited / elapsed})
-        self.status = f"loss {row['loss']:.3f}, {speed:.1f} images/s"
+        self.status = f"loss {row['loss']:.3f}" + f", {speed:.1f} images/s" * (step > 1)
         self.restart_clock()

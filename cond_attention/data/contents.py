@@ -1,0 +1,75 @@
+"""Tells files apart by what they hold, so that a moved or newly unpacked copy is the same data.
+
+Reading a data set at every start would take minutes. So, as in git's index, a hash is remembered
+on this machine for as long as its files' sizes and times stay as they are.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cond_attention.data.records import digest
+from cond_attention.runtime.console import progress
+from cond_attention.runtime.workers import on_all_cores
+from cond_attention.storage.files import cache_home, write_atomically
+
+_TICK = 2.0  # Seconds. On the coarsest file systems, a second edit this soon gets the same time.
+
+
+class Content(NamedTuple):
+    fingerprint: str
+    bytes: int
+
+
+class _Look(NamedTuple):
+    stamp: str
+    bytes: int
+    settled: bool
+
+
+def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
+    """Of each group of files, in order. A file that cannot be read counts as such."""
+    memory = cache_home() / "contents" / f"{digest(groups)}.json"
+    known: dict[str, str] = {}
+    with contextlib.suppress(OSError, ValueError):
+        known = json.loads(memory.read_bytes())
+    looks = [_look(group) for group in groups]
+    new = {look.stamp: g for look, g in zip(looks, groups, strict=True) if look.stamp not in known}
+    if new:
+        hashes = on_all_cores(_hash, list(new.values()))
+        total = sum(map(len, new.values()))
+        with progress(title, total=total, unit="file", delay=0 if total > 2000 else 2) as bar:
+            for (stamp, group), fingerprint in zip(new.items(), hashes, strict=True):
+                known[stamp] = fingerprint
+                bar.update(len(group))
+        kept = {look.stamp: known[look.stamp] for look in looks if look.settled}
+        with contextlib.suppress(OSError):  # A read-only home only costs time.
+            write_atomically(memory, json.dumps(kept))
+    return [Content(known[look.stamp], look.bytes) for look in looks]
+
+
+def _look(paths: Sequence[str]) -> _Look:
+    """The change time gives away an edit whose modification time was put back."""
+    now, found = time.time(), {}
+    for path in paths:
+        with contextlib.suppress(OSError, ValueError):
+            found[path] = os.stat(path)
+    stamps = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found.items()]
+    settled = all(abs(now - status.st_ctime) > _TICK for status in found.values())
+    size = sum(found[path].st_size for path in paths if path in found)
+    return _Look(digest([(paths, stamps)]), size, settled)
+
+
+def _hash(paths: Sequence[str]) -> str:
+    hashes = []
+    for path in paths:
+        try:
+            with open(path, "rb", 0) as file:
+                hashes.append(hashlib.file_digest(file, "sha256").digest())
+        except (OSError, ValueError) as error:
+            hashes.append(type(error).__name__.encode())
+    return digest([hashes])

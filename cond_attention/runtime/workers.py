@@ -1,0 +1,81 @@
+"""Work on every core. Threads would not do: with small images most of the time is Python's.
+
+loky's processes start afresh, which is safe beside JAX, and do not import the user's script, which
+therefore needs no `if __name__ == "__main__"`.
+"""
+
+import collections
+import os
+import resource
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from typing import TypeVar
+
+import loky
+
+from cond_attention.errors import InputError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_WORTH_STARTING = 3.0  # Seconds of work. The processes take about one to start.
+
+
+def cores() -> int:
+    """Those that this process may use, and has descriptors to keep busy."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return min(loky.cpu_count(), max(descriptors // 8, 1) if descriptors > 0 else 2**16)
+
+
+def on_all_cores(
+    function: Callable[[Job], Result], jobs: Sequence[Job]
+) -> Generator[Result, None, None]:
+    """Like `map`, at most two jobs a core ahead of the reader. Short work stays in this process."""
+    spent, count = 0.0, cores()
+    for done, job in enumerate(jobs):
+        if count > 1 and done and spent / done * (len(jobs) - done) >= _WORTH_STARTING:
+            yield from _in_processes(function, jobs[done:], count)
+            return
+        start, result = time.perf_counter(), function(job)
+        spent += time.perf_counter() - start
+        yield result
+
+
+def _in_processes(
+    function: Callable[[Job], Result], jobs: Sequence[Job], count: int
+) -> Generator[Result, None, None]:
+    pool = loky.ProcessPoolExecutor(
+        min(count, len(jobs)),
+        initializer=_serve,
+        initargs=(os.getpid(),),
+        env={"OMP_NUM_THREADS": "1"},
+    )
+    running: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for job in jobs:
+            running.append(pool.submit(function, job))
+            if len(running) >= 2 * count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except BrokenExecutor as error:
+        raise InputError(
+            "A process that was reading images was killed, perhaps for want of memory; run again "
+            "to continue. LOKY_MAX_CPU_COUNT=N starts only N of them."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=bool(running))
+
+
+def _serve(parent: int) -> None:
+    """Leaves Ctrl-C to the parent, and ends with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
