@@ -1,8 +1,9 @@
 PYTHON ?= python3
+COLAB_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint colab colab-gpu colab-tpu
 
 install: $(VENV)/installed
 
@@ -22,3 +23,12 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Runs the notebook among the packages of each Colab runtime, in environments that it then removes.
+colab: colab-gpu colab-tpu
+
+colab-gpu colab-tpu: colab-%:
+	runtime=$$(mktemp -d) && trap 'rm -rf "$$runtime"' EXIT && \
+	$(COLAB_PYTHON) -m venv "$$runtime" && \
+	"$$runtime/bin/python" -m pip install --quiet --no-compile -r experiments/colab_runtime/$*.txt && \
+	"$$runtime/bin/python" -m experiments.colab_runtime

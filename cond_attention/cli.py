@@ -38,7 +38,10 @@ def _parser() -> argparse.ArgumentParser:
         "--config.KEY=VALUE sets any config key, such as --config.data.path=FOLDER.",
     )
     train.add_argument(
-        "--config", required=True, metavar="NAME_OR_FILE[:small]", help="such as demo or reader"
+        "--config",
+        required=True,
+        metavar="NAME_OR_FILE[:small|:fast]",
+        help="such as demo or reader",
     )
     train.add_argument("--workdir", metavar="DIR", help="default: runs/NAME")
 

@@ -1,6 +1,7 @@
 """Every common key of the captioning task. The captioners start from this; see docs/configs.md.
 
 `:small` has a frozen ResNet-50, whose cached features all the small captioners share.
+`:fast` has the paper's sizes and encoder, and `:small`'s recipe, in which the encoder is frozen.
 
 A stored model that lacks a key takes the plain value here, so a new key must default to the
 behaviour from before it existed.
@@ -54,6 +55,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.stages.stage4.update(objective="self_critical", rate=0.1)
     config.train = {
         "steps": 340_000,
+        "epochs": 0.0,
         "batch_size": 32,
         "captions_per_image": 5,
         "samples": 5,
@@ -64,13 +66,17 @@ def get_config(preset: str = "") -> ConfigDict:
         "steps_per_call": 0,
         "profile_calls": 0,
     }
+    if preset in ("small", "fast"):
+        config.model.dropout = 0.3
+        config.decode.suppress_unk = True
+        config.optimizer.update(schedule="one_cycle", weight_decay=0.1, clip_norm=2.0)
     if preset == "small":
         config.data.update(min_count=5, max_words=16)
         config.encoder.name = "resnet50"
-        config.model.update(hidden=256, dropout=0.3)
-        config.decode.suppress_unk = True
-        config.optimizer.update(
-            learning_rate=3e-3, schedule="one_cycle", weight_decay=0.1, clip_norm=2.0
-        )
+        config.model.hidden = 256
+        config.optimizer.learning_rate = 3e-3
         config.train.update(steps=1500, log_every=50, eval_every=250, checkpoint_every=250)
+    if preset == "fast":
+        config.optimizer.learning_rate = 1e-3
+        config.train.update(steps=0, epochs=8.0)
     return config

@@ -1,6 +1,6 @@
 """He et al. 2019, Table 4: conditional attention on VGG-16, fine-tuned from the first step.
 
-    python -m experiments.main --config=configs/coco_cond.py[:small] --config.data.path=COCO
+    python -m experiments.main --config=configs/coco_cond.py[:small|:fast] --config.data.path=COCO
 
 Published: BLEU-4 30.3, CIDEr 89.5. Our scores and run times: docs/results.md.
 """
@@ -20,7 +20,7 @@ def get_config(preset: str = "") -> ConfigDict:
         doubly_stochastic=1.0,
         bidirectional=False,
     )
-    if preset == "small":
+    if preset in ("small", "fast"):
         config.model.update(project=True, scaled=True, lstm_dropout=0.1)
     else:
         config.stages.stage1.encoder_rate = 1.0

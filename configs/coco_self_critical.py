@@ -12,4 +12,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config(f"coco_cond:{preset}")
     config.stages.stage4.share = 1.0
     config.train.steps *= 2
+    config.train.epochs *= 2
     return config

@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 1: sentence-conditional attention with tanh, on ResNet-34.
 
-    cond-attention train --config=coco_text_sentence[:small] --config.data.path=COCO
+    cond-attention train --config=coco_text_sentence[:small|:fast] --config.data.path=COCO
 
 Published: BLEU-4 30.6, CIDEr 98.1. Our scores and run times: docs/results.md.
 """
@@ -26,15 +26,20 @@ def get_config(preset: str = "") -> ConfigDict:
     config.stages.stage1.update(share=100.0, conditional=False)
     config.stages.stage2.update(share=150.0, conditional=False, encoder_rate=1e-5 / 4e-4)
     config.stages.stage3.update(share=150.0)
-    if preset == "small":
-        config.model.update(hidden=384, standardise=True, dropout=0.5, lstm_dropout=0.1)
+    if preset in ("small", "fast"):
+        config.model.update(standardise=True, dropout=0.5, lstm_dropout=0.1)
         config.stages.stage1.share = 30.0
         config.stages.stage2.share = 0.0
+    else:
+        config.optimizer.update(learning_rate=4e-4, beta1=0.8, encoder_l2=1e-3, clip_value=0.1)
+        config.train.update(steps=400_000, batch_size=16)
+    if preset == "small":
+        config.model.hidden = 384
         config.train.steps = 2250
     else:
         config.data.update(height=256, width=256, trim=16, max_words=16)
         config.encoder.update(name="resnet34", output="vector")
         config.decode.beam_size = 2
-        config.optimizer.update(learning_rate=4e-4, beta1=0.8, encoder_l2=1e-3, clip_value=0.1)
-        config.train.update(steps=400_000, batch_size=16)
+    if preset == "fast":
+        config.train.epochs = 12.0
     return config

@@ -1,7 +1,8 @@
 """Every key of the reading task. The other readers start from this; docs/configs.md explains it.
 
 The values are He et al. 2019's att2 (section 4.1), and their code's where the paper is silent.
-`:small` is the same model sized and tuned for two CPU cores.
+`:small` is the same model sized and tuned for two CPU cores. `:fast` has the paper's size and
+`:small`'s recipe, for an accelerator.
 
 A stored model that lacks a key takes the plain value here, so a new key must default to the
 behaviour from before it existed.
@@ -66,6 +67,7 @@ def get_config(preset: str = "") -> ConfigDict:
     }
     config.train = {
         "steps": 300_000,
+        "epochs": 0.0,
         "batch_size": 32,
         "log_every": 100,
         "eval_every": 5000,
@@ -74,9 +76,12 @@ def get_config(preset: str = "") -> ConfigDict:
         "profile_calls": 0,
         "calibrate": False,
     }
+    if preset in ("small", "fast"):
+        config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)
+        config.model.update(scaled=True, cnn_dropout=0.0, decoder_dropout=0.0, norm_momentum=0.9)
+        config.optimizer.update(schedule="one_cycle", l2=0.0, clip_norm=2.0)
     if preset == "small":
         config.data.validation_share = 0.05
-        config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)
         config.model.update(
             widths=(32, 64, 128, 128),
             depths=(2, 2, 2, 1),
@@ -84,13 +89,10 @@ def get_config(preset: str = "") -> ConfigDict:
             first_stride=2,
             attend=("conv2_2", "conv3_2"),
             hidden=128,
-            scaled=True,
-            cnn_dropout=0.0,
-            decoder_dropout=0.0,
-            norm_momentum=0.9,
         )
-        config.optimizer.update(
-            learning_rate=3e-3, schedule="one_cycle", l2=0.0, weight_decay=0.05, clip_norm=2.0
-        )
+        config.optimizer.update(learning_rate=3e-3, weight_decay=0.05)
         config.train.update(steps=5500, log_every=50, eval_every=500, checkpoint_every=500)
+    if preset == "fast":
+        config.optimizer.update(learning_rate=1e-3, weight_decay=0.1)
+        config.train.update(steps=0, epochs=32.0, batch_size=96, eval_every=1000)
     return config

@@ -1,6 +1,6 @@
 """He et al. 2019, Table 2, conditional-model-att1: SVHN crops, attention on L2 alone.
 
-    python -m experiments.main --config=configs/svhn_att1.py[:small] --config.data.path=SVHN
+    python -m experiments.main --config=configs/svhn_att1.py[:small|:fast] --config.data.path=SVHN
 
 Published: 96.98%, very probably per digit.
 """

@@ -1,6 +1,6 @@
 """He et al. 2019, Table 2, conditional-model-att2: SVHN crops, attention on two layers.
 
-    python -m experiments.main --config=configs/svhn_att2.py[:small] --config.data.path=SVHN
+    python -m experiments.main --config=configs/svhn_att2.py[:small|:fast] --config.data.path=SVHN
 
 Published: 97.15%, very probably per digit. Our scores and run times: docs/results.md.
 """

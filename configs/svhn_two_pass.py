@@ -16,6 +16,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.positions = True
     config.locator.update(name="attention", boxes=True)
     config.train.steps *= 2
+    config.train.epochs *= 2
     if preset == "small":  # The first pass is svhn_weak_att2:small.
         config.train.steps = 8400
     return config

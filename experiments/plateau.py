@@ -2,8 +2,8 @@
 
     python -m experiments.plateau SVHN_FOLDER [--config=svhn_weak_att2] [--steps=N] [SETTING ...]
 
-Every run has the small network and the paper's input. A row changes one setting: of the paper's
-recipe to that of `:small`, and the other way round. Only validation data is scored.
+Every run has the small network. A row changes one setting: of the paper's recipe to that of
+`:small`, and the other way round. Only validation data is scored.
 """
 
 import argparse
@@ -27,11 +27,13 @@ _SETTINGS = {
     "decay": ["optimizer.l2", "optimizer.weight_decay", "optimizer.clip_norm"],
     "augment": ["augment.zoom", "augment.rotate", "augment.shear", "augment.colours"],
     "norm_momentum": ["model.norm_momentum"],
+    "input": ["data.height", "data.width", "data.trim", "augment.keep_whole"],
+    "positions": ["model.positions"],
 }
 
 
 def _config(name: str, modern: Collection[str]) -> ConfigDict:
-    config, small = cond_attention.get_config(name), cond_attention.get_config("svhn_att2:small")
+    config, small = cond_attention.get_config(name), cond_attention.get_config(f"{name}:small")
     keys = [*_NETWORK, "model.hidden", "data.validation_share"]
     keys += [key for setting in modern for key in _SETTINGS[setting]]
     config.update_from_flattened_dict({key: flatten(small)[key] for key in keys})
@@ -63,14 +65,16 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--workdir", type=Path, default="runs/plateau")
     args = parser.parse_intermixed_args()
-    if unknown := set(args.settings) - _SETTINGS.keys():
-        parser.error(f"there is no setting {min(unknown)!r}")
+    paper = _config(args.config, ())
+    differing = {name for name in _SETTINGS if _config(args.config, {name}) != paper}
+    if unknown := set(args.settings) - differing:
+        parser.error(f"the recipes do not differ in {min(unknown)!r}")
     tune_for_jax(cache_home() / "compiled")
 
     rows = [("changed", "from the paper's recipe", "from today's"), ("---",) * 3]
-    rows.append(("nothing", _outcome(args, ()), _outcome(args, _SETTINGS)))
-    for name in args.settings or _SETTINGS:
-        rows.append((name, _outcome(args, {name}), _outcome(args, _SETTINGS.keys() - {name})))
+    rows.append(("nothing", _outcome(args, ()), _outcome(args, differing)))
+    for name in args.settings or sorted(differing):
+        rows.append((name, _outcome(args, {name}), _outcome(args, differing - {name})))
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 

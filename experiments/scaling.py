@@ -6,21 +6,12 @@ Nothing is run. docs/scaling.md says what the figures leave out.
 """
 
 import argparse
-import functools
 from typing import Any
 from unittest import mock
 
 import jax
-import numpy as np
 
-import cond_attention
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.reader import Reader
-from cond_attention.settings.stages import Stage
-from cond_attention.storage.spec import Spec
-from cond_attention.training import objectives
-from cond_attention.training.parallel import stage_step
-from cond_attention.training.step import State
+from experiments.paper_step import paper_step
 
 _SCAN: Any = jax.lax.scan
 
@@ -32,22 +23,8 @@ def _unrolled(*args: Any, **options: Any) -> Any:
 
 def analyse(name: str, size: int) -> tuple[float, int, int]:
     """The FLOPs, the bytes of memory and the bytes of gradient, for `size` images on one chip."""
-    config = cond_attention.get_config(name)
-    config.dtype, reading = "bfloat16", config.task == "reading"
-    vocabulary = list(map(str, range(10 if reading else 10_000)))
-    model: Any = (Reader if reading else Captioner)(Spec(config, vocabulary))
-    targets = {"labels": (size, 5)} if reading else {"words": (size, 5, 21)}
-    batch: dict[str, Any] = {key: np.zeros(shape, np.int32) for key, shape in targets.items()}
-    batch["inputs"] = np.zeros((size, config.data.height, config.data.width, 3), np.uint8)
-
-    stage = Stage("", range(config.train.steps))
-    variables = jax.eval_shape(model.initial_variables, jax.random.key(0))
-    params, loss = variables["params"], objectives.reading if reading else objectives.captioning
-    train: Any
-    train, start = stage_step(functools.partial(loss, model), config, stage, params)
-    state = State(jax.numpy.int32(0), variables, jax.eval_shape(start, params))
     with mock.patch("jax.lax.scan", _unrolled):
-        lowered = train.compiled.lower(state, *train.arguments([batch]))
+        lowered, _, params = paper_step(name, size)
     memory = lowered.compile().memory_analysis()
     return (
         lowered.cost_analysis()["flops"],

@@ -20,7 +20,6 @@ def training_batches(
     seed: int,
     steps: range,
     ahead: int = 4,
-    threads: int = 0,
 ) -> Generator[Batch, None, None]:
     """Calls `load(step, indices)` for this host's share of each step, in threads that read ahead.
 
@@ -32,7 +31,7 @@ def training_batches(
     shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]
     batches = shares.map_with_index(load)[steps.start : steps.stop]
     # An accelerator gets a reader on each core. On a CPU, training needs the cores.
-    threads = threads or (cores() if devices.accelerated() else 1)
+    threads = cores() if devices.accelerated() else 1
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=max(ahead, threads))
     with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
         yield from iterator

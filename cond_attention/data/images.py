@@ -22,7 +22,7 @@ _SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", 
 def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Image:
     """`name` stands in an error's message for a source that is no path."""
     if isinstance(source, Image.Image):
-        return _as_viewed(source)
+        return _as_viewed(ImageOps.exif_transpose(source))
     if isinstance(source, bytes):
         file: Path | io.BytesIO = io.BytesIO(source)
     elif isinstance(source, str | os.PathLike):
@@ -33,6 +33,7 @@ def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Imag
         with _open_header(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            ImageOps.exif_transpose(image, in_place=True)
             return _as_viewed(image)
     except Image.DecompressionBombError:
         problem = "is above 100 megapixels"
@@ -74,7 +75,6 @@ def _open_header(path: Path | io.BytesIO) -> Image.Image:
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
         values = np.asarray(image)
         white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255

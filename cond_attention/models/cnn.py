@@ -2,18 +2,22 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt
 
 from cond_attention.errors import InputError, suggest
 from cond_attention.models import winograd
 
 xavier = nn.initializers.xavier_uniform()
+Windows = Float[Array, "batch rows size columns size channels"]
+Pooled = Float[Array, "batch rows columns channels"]
+Places = UInt[Array, "batch rows columns channels"]
 
 
 class Features(NamedTuple):
@@ -36,12 +40,37 @@ def max_pool(
         return x
     padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (size, size), "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
-    # Not jnp.max: its gradient finds the maximum by equality, which a recomputed value can miss.
     batch, height, width, channels = x.shape
-    x = x.reshape(batch, height // size, size, width // size, size, channels)
-    for axis in (2, 3):
-        x = functools.reduce(lambda a, b: jnp.where(b > a, b, a), jnp.unstack(x, axis=axis))
-    return x
+    return _largest(x.reshape(batch, height // size, size, width // size, size, channels), size)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _largest(windows: Windows, size: int) -> Pooled:
+    return _largest_and_place(windows, size)[0]
+
+
+def _largest_and_place(windows: Windows, size: int) -> tuple[Pooled, Places]:
+    """jnp.max's gradient finds the maximum by equality, which a recomputed value can miss."""
+    best = windows[:, :, 0, :, 0]
+    place = jnp.zeros(best.shape, np.min_scalar_type(size**2))
+    for index in range(1, size**2):
+        value = windows[:, :, index // size, :, index % size]
+        best, place = jnp.where(value > best, value, best), jnp.where(value > best, index, place)
+    return best, place
+
+
+def _to_places(size: int, place: Places, gradient: Pooled) -> tuple[Windows]:
+    """One pass, which XLA joins to the next. Automatic differentiation would concatenate."""
+    places = jnp.arange(size**2, dtype=place.dtype).reshape(size, 1, size, 1)
+    return (jnp.where(place[:, :, None, :, None] == places, gradient[:, :, None, :, None], 0),)
+
+
+_largest.defvjp(_largest_and_place, _to_places)
+
+
+def _with_still_bias(x: Array, kernel: Array, bias: Array, **options: Any) -> Sequence[Any]:
+    """Batch norm takes a bias out again, so its gradient is zero and need not be summed."""
+    return nn.dtypes.promote_dtype(x, kernel, jax.lax.stop_gradient(bias), **options)
 
 
 def check_blocks(*columns: Sequence[int]) -> None:
@@ -81,6 +110,7 @@ class CNN(nn.Module):
                     dtype=self.dtype,
                     # It takes longer to compile, which only training repays.
                     conv_general_dilated=winograd.convolution if train else None,
+                    promote_dtype=_with_still_bias if train else nn.dtypes.promote_dtype,
                     name=name,
                 )(x)
                 x = nn.BatchNorm(

@@ -95,6 +95,7 @@ class ConditionalReader(nn.Module):
             split_rngs={"params": False, "dropout": True},
             in_axes=(nn.broadcast, 0),
             out_axes=1,
+            unroll=5 if train else 1,  # XLA then sums five steps' gradients of a layer in one pass.
         )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
         _, (glimpses, maps) = steps(((c, h), summary.astype(jnp.float32)), memory, priors)

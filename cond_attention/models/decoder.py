@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from cond_attention.errors import InputError
+from cond_attention.runtime import devices
 
 EOS = 0  # Ends a caption, and is also read as the word before the first.
 UNK = 1
@@ -111,14 +112,26 @@ def mean_count(mask: Bool[Array, "*any"], axis_name: str | None) -> Float[Array,
 
 
 def over_time(body: Any, reverse: bool = False) -> Any:
+    """An accelerator's time here goes on launches, most of which would store something for later.
+
+    So there the gradient recomputes all but the products, and three steps share each store.
+    """
+    lean = devices.accelerated()
     return nn.scan(
-        body,
+        nn.remat(body, prevent_cse=False, policy=_is_kept) if lean else body,
         variable_broadcast="params",
         split_rngs={"params": False, "dropout": True},
         in_axes=2,
         out_axes=2,
         reverse=reverse,
+        unroll=3 if lean else 1,
     )
+
+
+def _is_kept(primitive: Any, *inputs: Any, **_: Any) -> bool:
+    """Products, and weight matrices in the compute type, which are then cast once for all steps."""
+    weights = primitive.name == "convert_element_type" and inputs[0].ndim == 2
+    return weights or primitive.name == "dot_general"
 
 
 def for_each_caption(state: PyTree, count: int) -> PyTree:

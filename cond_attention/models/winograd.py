@@ -19,9 +19,8 @@ Points = list[Float[Array, "tiles channels"]]  # One array for each place in a t
 
 _G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 _KERNEL_TO_POINTS = np.kron(_G, _G)
-_MIN_CHANNELS = (
-    64  # With fewer, moving the points through memory costs more than the products save.
-)
+# With fewer, moving the points through memory costs more than the products save.
+_MIN_CHANNELS = 32
 
 
 def convolution(x: Images, kernel: Kernel, strides: Sequence[int], *args: Any, **kw: Any) -> Images:

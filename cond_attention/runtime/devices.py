@@ -26,9 +26,15 @@ def accelerated() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def _has_bfloat16() -> bool:
+    """NVIDIA's GPUs have it from compute capability 8. Earlier ones, like the T4, emulate it."""
+    major = str(getattr(jax.devices()[0], "compute_capability", "")).partition(".")[0]
+    return not major.isdecimal() or int(major) >= 8
+
+
 def compute_dtype(setting: str) -> DTypeLike:
     if setting == "auto":
-        setting = "bfloat16" if accelerated() else "float32"
+        setting = "bfloat16" if accelerated() and _has_bfloat16() else "float32"
     return jnp.dtype(setting)
 
 

@@ -24,7 +24,7 @@ _RANGES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "above 0",
         lambda x: x > 0,
-        "train.steps train.batch_size train.log_every train.eval_every train.checkpoint_every "
+        "train.batch_size train.log_every train.eval_every train.checkpoint_every "
         "optimizer.learning_rate model.hidden model.first_stride optimizer.epsilon "
         "decode.beam_size data.max_words data.min_count train.captions_per_image "
         "stages.stage1.rate stages.stage2.rate stages.stage3.rate stages.stage4.rate "
@@ -72,6 +72,8 @@ def check_config(config: ConfigDict) -> None:
             raise InputError(f"There is no config key {key!r}; {suggest(key, base)}")
         if key in base or key in _CHOICES or key in _RULES:
             _check_value(key, value, like=base.get(key, value))
+    if not (config.train.steps or config.train.epochs):
+        raise InputError("train.steps is 0; it must be above 0, unless train.epochs is.")
     if config.task == "reading" and config.locator.name and config.data.crop != "none":
         raise InputError("A locator takes whole photos; set data.crop=none.")
     for name, stage in config.get("stages", {}).items():

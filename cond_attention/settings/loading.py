@@ -13,6 +13,13 @@ from cond_attention.errors import InputError, suggest
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An installed copy carries the configs inside the package; a checkout has them beside it.
 FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_PRESETS = ("small", "fast")
+_FAST_MODELS = {
+    "conditional_reader",
+    "conditional_captioner",
+    "guided_captioner",
+    "hybrid_captioner",
+}
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -35,8 +42,9 @@ def get_config(name: str | Path) -> ConfigDict:
     path = Path(name).expanduser() if name.endswith(".py") else FOLDER / f"{name}.py"
     if not path.is_file():
         raise InputError(f"There is no config {name!r}; {suggest(path.stem, config_names())}")
-    if path.resolve().parent == FOLDER and preset not in ("", "small"):
-        raise InputError(f"{name} has no preset {preset!r}; did you mean 'small'?")
+    ours = path.resolve().parent == FOLDER
+    if ours and preset not in ("", *_PRESETS):
+        raise InputError(f"{name} has no preset {preset!r}; {suggest(preset, _PRESETS)}")
     try:
         make = runpy.run_path(str(path)).get("get_config", lambda *_: None)
         config = make(preset) if preset else make()
@@ -48,6 +56,11 @@ def get_config(name: str | Path) -> ConfigDict:
         raise InputError(f"{path}{''.join(lines[-1:])}: {error}") from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"{path} needs a function get_config() that returns a ConfigDict.")
+    if ours and preset == "fast" and (config.train.steps or config.model.name not in _FAST_MODELS):
+        raise InputError(
+            f"{name} has no preset 'fast', which is for the two papers' own models, such as "
+            "svhn_att2; leave it out."
+        )
     return config.lock()
 
 

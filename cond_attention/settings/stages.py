@@ -61,6 +61,12 @@ def fewest_steps(config: ConfigDict) -> int:
     return math.ceil(sum(shares) / min(shares))
 
 
+def steps_for(config: ConfigDict, images: int) -> int:
+    """Those of `train.epochs` passes over the training images."""
+    steps = math.ceil(config.train.epochs * images / config.train.batch_size)
+    return max(steps, fewest_steps(config))
+
+
 def plan(config: ConfigDict, starts: Sequence[int]) -> list[Stage]:
     if config.train.steps <= starts[-1]:
         raise InputError(

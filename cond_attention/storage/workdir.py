@@ -34,6 +34,7 @@ _FREE_KEYS = {
     "model.temperature",
     "train.calibrate",
     "train.steps",
+    "train.epochs",
     "train.log_every",
     "train.eval_every",
     "train.checkpoint_every",

@@ -40,6 +40,8 @@ class Reading(Task):
             f"Input: {data.height}x{data.width} pixels; up to {data.max_length} characters of "
             f"{''.join(self.spec.vocabulary)!r}"
         )
+        if outlook := _outlook(config):
+            say(outlook)
 
     def _settle(self, data: ConfigDict, train: Split) -> None:
         if data.crop == "auto":
@@ -62,6 +64,20 @@ class Reading(Task):
         for row, index in zip(labels, indices, strict=True):
             row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
         return {"labels": labels}
+
+
+def _outlook(config: ConfigDict) -> str:
+    """A run that looks broken for hours should say so. docs/papers.md has these measurements."""
+    slow = config.optimizer.learning_rate <= 1e-4 and config.model.cnn_dropout >= 1
+    if config.model.name != "conditional_reader" or config.init_from or not slow:
+        return ""
+    seen = "under 2% for 6,000 steps, and reached 70% at 16,000"
+    if config.data.crop == "none":
+        seen = "at 4% or less for all the 12,000 steps that were run on whole photos"
+    return (
+        "The paper's recipe starts with a long plateau. On a subset of SVHN its accuracy stayed "
+        f"{seen}. The preset :fast, as in svhn_att2:fast, learns far sooner."
+    )
 
 
 def _choose_size(data: ConfigDict, train: Split) -> None:

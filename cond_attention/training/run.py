@@ -23,12 +23,12 @@ from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say, table
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.loading import completed, flatten
-from cond_attention.settings.stages import Stage, plan, share_out
+from cond_attention.settings.stages import Stage, plan, share_out, steps_for
 from cond_attention.storage import buckets
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location, write_atomically
 from cond_attention.storage.models import find_model
-from cond_attention.storage.spec import read_spec
+from cond_attention.storage.spec import Spec, read_spec
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 from cond_attention.training.captioning import Captioning
@@ -88,10 +88,14 @@ def _fitted(config: ConfigDict, run: Workdir, shared: SharedStages) -> Iterator[
             _keep_starting_point(config, stored.config)
         elif config.init_from:
             read_spec(find_model(config.init_from))
-        starts = stored.stage_starts if stored else share_out(config)
-        stages = plan(config, starts)
+        if config.train.steps:  # A mistake in them should not wait for the data either.
+            _stages(config, stored)
         task = _task(config)
-        task.spec = task.spec._replace(stage_starts=starts)
+        if not config.train.steps:
+            config.train.steps = steps_for(config, len(task.prepared["train"]))
+            say(f"Steps: {config.train.steps:,}, for train.epochs={config.train.epochs:g}")
+        stages = _stages(config, stored)
+        task.spec = task.spec._replace(stage_starts=[stage.steps.start for stage in stages])
         if stored and stored.labels != task.spec.labels:
             if config.train.steps in run.latest.steps():
                 raise InputError(
@@ -101,6 +105,10 @@ def _fitted(config: ConfigDict, run: Workdir, shared: SharedStages) -> Iterator[
             note("The labels have changed since this run last trained.")
         _train_stages(task, stages, run, shared)
         yield task
+
+
+def _stages(config: ConfigDict, stored: Spec | None) -> list[Stage]:
+    return plan(config, stored.stage_starts if stored else share_out(config))
 
 
 def task_for(config: ConfigDict) -> Task:

@@ -9,8 +9,8 @@ import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
+from cond_attention.training.dropout_keys import dropout_key
 
 Metrics = dict[str, Float[Array, ""]]
 
@@ -77,9 +77,7 @@ def _keys(seed: ArrayLike, step: Int[Array, ""], local_size: int) -> Keys:
     examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
     # nn.scan gives each time step its own "dropout". Flax takes any other stream from "params".
     dropout, others = jax.random.split(jax.random.fold_in(model_key, replica))
-    if devices.accelerated():  # Dropout draws millions of bits. On a CPU the default is faster.
-        dropout = jax.random.wrap_key_data(jax.random.bits(dropout, (4,), jnp.uint32), impl="rbg")
-    return Keys(examples, {"dropout": dropout, "params": others})
+    return Keys(examples, {"dropout": dropout_key(dropout), "params": others})
 
 
 def _agreed(value: Array) -> Array:

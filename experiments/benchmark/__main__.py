@@ -31,6 +31,8 @@ def _cases(accelerated: bool) -> dict[str, Case]:
         "beam_search": Case("ours.beam_search", "peers.beam_search", (32,)),
         "score": Case("score_case.score", "coco_peer.score", (5000,)),
         "svhn_input": Case("input_case.svhn", arguments=(4096, 512)),
+        "coco_input": Case("input_case.coco", "loader_peer.training", (1024, 32)),
+        "coco_decode": Case("input_case.coco_decode", "loader_peer.decoding", (1024, 32)),
     }
     if not accelerated:
         del cases["svhn_train_512"]
@@ -38,7 +40,7 @@ def _cases(accelerated: bool) -> dict[str, Case]:
 
 
 def _lacking(case: Case) -> list[str]:
-    needs = {"peers": ["torch"], "coco_peer": ["pycocoevalcap"]}
+    needs = {"peers": ["torch"], "loader_peer": ["torch"], "coco_peer": ["pycocoevalcap"]}
     needs["input_case"] = ["tensorflow_datasets", "grain"]
     names = [name for side in case[:2] for name in needs.get(side.partition(".")[0], [])]
     lacking = [name for name in names if not importlib.util.find_spec(name)]

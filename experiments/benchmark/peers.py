@@ -17,7 +17,8 @@ from experiments.benchmark.work import Answers, Work
 
 _GPU = torch.cuda.is_available()
 _DEVICE = "cuda" if _GPU else "cpu"
-_autocast = functools.partial(torch.autocast, _DEVICE, torch.bfloat16, enabled=_GPU)
+_HALF = _GPU and torch.cuda.is_bf16_supported(including_emulation=False)
+_autocast = functools.partial(torch.autocast, _DEVICE, torch.bfloat16, enabled=_HALF)
 _work = functools.partial(Work, device_memory=torch.cuda.max_memory_allocated if _GPU else int)
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False  # Only the comparison of answers runs in float32 there.
@@ -42,7 +43,7 @@ def _counted(run: Callable[[], int]) -> float:
 
 
 def matmul(given: np.ndarray) -> Work:
-    x = _on_device(given).to(torch.bfloat16 if _GPU else torch.float32)
+    x = _on_device(given).to(torch.bfloat16 if _HALF else torch.float32)
     return Work({"PyTorch": lambda: _finished(2 * len(x @ x) ** 3)})
 
 
@@ -66,6 +67,8 @@ def _training(
 
     def steps(forward: Any) -> int:
         for _ in range(given["steps"]):
+            if _GPU:
+                torch.compiler.cudagraph_mark_step_begin()
             optimizer.zero_grad()
             with _autocast():
                 value = loss(forward)
@@ -86,6 +89,7 @@ def _training(
     runs = {"PyTorch": lambda: steps(model)}
     if _GPU:
         runs["torch.compile"] = functools.partial(steps, torch.compile(model))
+        runs["CUDA graphs"] = functools.partial(steps, torch.compile(model, mode="reduce-overhead"))
     return _work(runs, fresh_answers, flops=lambda: _counted(runs["PyTorch"]))
 
 

@@ -1,0 +1,60 @@
+"""The random numbers of dropout, which draws hundreds of millions in a step.
+
+On a GPU XLA's generator writes 32 bits for each unit to memory and reads them back, in three
+launches a mask, and JAX's default takes a hundred operations a number. A hash of the unit's index
+takes twenty, and is compiled into the kernel that applies the mask.
+"""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.random import define_prng_impl
+from jaxtyping import Array, PRNGKeyArray, UInt32
+
+from cond_attention.runtime import devices
+
+Key = UInt32[Array, "2"]
+
+
+def dropout_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """A key of the generator that suits the backend. A TPU has one in hardware."""
+    if not devices.accelerated():
+        return key
+    size, kind = (4, "rbg") if jax.default_backend() == "tpu" else (2, HASHED)
+    return jax.random.wrap_key_data(jax.random.bits(key, (size,), jnp.uint32), impl=kind)
+
+
+def _mix(x: UInt32[Array, "*any"]) -> UInt32[Array, "*any"]:
+    """MurmurHash3's finaliser: a permutation in which every bit affects every other."""
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+    return x ^ x >> 16
+
+
+def _hash(key: Key, x: UInt32[Array, "*any"]) -> UInt32[Array, "*any"]:
+    return _mix(_mix(x + key[0]) ^ key[1])
+
+
+def _indices(shape: Sequence[int]) -> UInt32[Array, "*shape"]:
+    return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+
+
+def _bits(key: Key, width: int, shape: Sequence[int]) -> Array:
+    return _hash(key, _indices(shape)).astype(f"uint{width}")
+
+
+def _fold_in(key: Key, data: UInt32[Array, "*any"]) -> UInt32[Array, "*any 2"]:
+    return _hash(key, _mix(jnp.asarray(data, jnp.uint32))[..., None] ^ ~_indices((2,)) << 30)
+
+
+HASHED = define_prng_impl(
+    key_shape=(2,),
+    seed=lambda seed: _fold_in(jnp.zeros(2, jnp.uint32), seed),
+    split=lambda key, shape: _fold_in(key[::-1], _indices(shape)),
+    random_bits=_bits,
+    fold_in=_fold_in,
+    name="hashed",
+)

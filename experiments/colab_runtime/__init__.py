@@ -1,0 +1,35 @@
+"""Runs the notebook headless. This module needs only what a bare Colab runtime has."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import nbclient
+import nbformat
+
+ROOT = Path(__file__).resolve().parents[2]
+TINY = {
+    "model.widths": (8, 8, 8, 8),
+    "model.depths": (2, 2, 2, 1),
+    "model.pools": (2, 2, 2, 2),
+    "model.attend": ("conv2_2", "conv3_2"),
+    "model.hidden": 8,
+    "data.rendered": 24,
+    "train.steps": 2,
+}
+
+
+def run_notebook(machine: Path, **settings: Any) -> list[Any]:
+    """Returns the cells with their outputs. `machine` stands for a runtime's own disk."""
+    notebook = nbformat.read(ROOT / "experiments" / "colab.ipynb", as_version=4)
+    [cell] = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    cell.source += "".join(f"\n{name} = {value!r}" for name, value in settings.items())
+    machine.mkdir()
+    # Left to look for a TPU, JAX would ask the cloud's metadata server.
+    own = {"JAX_PLATFORMS": "cpu", "TMPDIR": str(machine), "XDG_CACHE_HOME": str(machine)}
+    client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": machine}})
+    return client.execute(env=os.environ | own).cells
+
+
+def printed(cells: list[Any]) -> str:
+    return "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", ()))
