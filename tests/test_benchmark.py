@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from experiments import launches
 from experiments.benchmark import ours, report
 from experiments.benchmark.work import worst_difference
 
@@ -41,3 +42,24 @@ def test_the_model_cases_need_neither_tfds_nor_grain():
     program = "import sys, experiments.benchmark.ours; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()
     assert not {"grain", "tensorflow_datasets", "torch"} & set(modules)
+
+
+def test_launches_are_counted_for_each_turn_of_a_loop():
+    text = """
+%store (a: f32[9,4], b: f32[1,4]) -> f32[9,4] {
+  %a = f32[9,4]{1,0} parameter(0)
+  %b = f32[1,4]{1,0} parameter(1)
+  ROOT %c = f32[9,4]{1,0} dynamic-update-slice(%a, %b)
+}
+%turn (all: f32[9,4]) -> f32[9,4] {
+  %all = f32[9,4]{1,0} parameter(0)
+  %row = f32[1,4]{1,0} custom-call(%all), custom_call_target="product"
+  ROOT %put = f32[9,4]{1,0} fusion(%all, %row), kind=kLoop, calls=%store
+}
+ENTRY %main (x: bf16[9,4]) -> f32[9,4] {
+  %x = bf16[9,4]{1,0} parameter(0)
+  %y = f32[9,4]{1,0} copy(%x)
+  ROOT %z = f32[9,4]{1,0} while(%y), body=%turn, backend_config={"known_trip_count":{"n":"3"}}
+}"""
+    found = list(launches.launches(launches.parse(text)))
+    assert found == [("y", 36 * 6), *[("row", 0), ("put", 2 * 16)] * 3]

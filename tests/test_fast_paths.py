@@ -12,13 +12,16 @@ import pytest
 from helpers import configured, randomised
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.flatten_util import ravel_pytree
 
 from cond_attention.inference.captioner import Captioner
 from cond_attention.inference.parts import part
 from cond_attention.metrics import tokenizer
 from cond_attention.models import cnn, winograd
+from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
 from cond_attention.training import objectives
+from cond_attention.training.dropout_keys import HASHED
 from cond_attention.training.step import Keys
 
 RNG = np.random.default_rng(0)
@@ -39,7 +42,7 @@ def assert_same_with_gradients(ours, theirs, *arguments):
 @pytest.mark.parametrize(
     ("shape", "stride"),
     [
-        ((7, 4, 64), 1),
+        ((7, 4, 32), 1),
         ((1, 5, 72), 1),
         ((6, 6, 64), 2),
         ((6, 7, 3), 2),
@@ -70,16 +73,49 @@ def test_the_compiled_cnn_has_the_gradients_of_the_plain_one():
     x = RNG.normal(size=(4, 14, 14, 3)).astype(np.float32)
     variables = randomised(jax.eval_shape(lambda: module.init(jax.random.key(0), x, True)))
 
-    def ours(x):
+    def ours(variables, x):
         return module.apply(variables, x, True, mutable=True)[0].summary
 
-    def plain(x):
+    def plain(variables, x):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(winograd, "convolution", None)
             patch.setattr(cnn, "max_pool", lambda x, n: nn.max_pool(x, (n, n), (n, n), "SAME"))
-            return ours(x)
+            patch.setattr(cnn, "_with_still_bias", nn.dtypes.promote_dtype)
+            return ours(variables, x)
 
-    assert_same_with_gradients(ours, plain, x)
+    assert_same_with_gradients(*(functools.partial(f, variables) for f in (ours, plain)), x)
+    gradients = (jax.jit(jax.grad(lambda v, f=f: f(v, x).sum()))(variables) for f in (ours, plain))
+    a, b = (ravel_pytree(gradient["params"])[0] for gradient in gradients)
+    np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max())
+
+
+def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeypatch):
+    changes = {"model.hidden": 6, "model.lstm_dropout": 0.3, "model.bidirectional": True}
+    model = Captioner(Spec(configured("demo_captions", changes), list("abcde")))
+    variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
+    features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 4))
+
+    def run(accelerated, decoder):
+        monkeypatch.setattr(devices, "accelerated", lambda: accelerated)
+        rngs = {"dropout": jax.random.key(0, impl=HASHED)}
+        logits, aux = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
+        return logits + aux["losses"]["backward"]
+
+    ways = (functools.partial(run, accelerated) for accelerated in (True, False))
+    assert_same_with_gradients(*ways, part(variables, "decoder"))
+
+
+def test_hashed_masks_are_fair_and_independent():
+    """Of their neighbours along each axis, and of the masks of related keys."""
+    key = jax.random.key(0, impl=HASHED)
+    keys = [key, *jax.random.split(key, 8), *(jax.random.fold_in(key, n) for n in range(8))]
+    keys += [jax.random.fold_in(other, 1) for other in keys[1:]]
+    masks = np.stack([jax.random.bernoulli(key, 0.7, (64, 32, 128)) for key in keys])
+    error = masks[0].size ** -0.5
+    assert np.abs(masks.mean(axis=(1, 2, 3)) - 0.7).max() < 4 * error * 0.21**0.5
+    shifted = [np.roll(masks[0], step, axis) for axis in range(3) for step in (1, 2, 8)]
+    correlations = np.corrcoef(np.reshape([*masks, *shifted], (-1, masks[0].size)))
+    assert np.abs(correlations - np.eye(len(correlations))).max() < 4.5 * error
 
 
 @pytest.mark.parametrize("padding", [0, 2, 4, 6])  # Of 8: each piece, and none, is skipped.

@@ -1,6 +1,7 @@
 """What can be checked of the accelerators without one: the paper-size programs lower for them."""
 
 import re
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -40,6 +41,7 @@ def lowered(function, platform, *arguments):
 )
 def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
     monkeypatch.setattr(devices, "accelerated", lambda: True)
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
     config = configured(name, {"dtype": dtype})
     reading, data = config.task == "reading", config.data
     model = (Reader if reading else Captioner)(Spec(config, list("0123456789")))
@@ -51,7 +53,7 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
     train, state = sgd(objectives.reading if reading else objectives.captioning, model, variables)
     text = lowered(train.compiled, platform, state, *train.arguments([batch]))
     assert "all_reduce" in text
-    assert "rng_bit_generator" in text
+    assert ("rng_bit_generator" in text) == (platform == "tpu")
     assert ("bf16" in text) == (dtype == "auto")
     if reading:  # Each of 15 layers forward and twice backward, but none back to the image.
         assert text.count("stablehlo.convolution") >= 3 * 15 - 1
@@ -63,3 +65,19 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
         return model._best_caption(part(variables, "decoder"), features, **config.decode)
 
     assert "stablehlo.while" in lowered(decode, platform, variables, pixels)
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [
+        (SimpleNamespace(compute_capability="7.5"), "float32"),  # A T4.
+        (SimpleNamespace(compute_capability="8.0"), "bfloat16"),
+        (SimpleNamespace(compute_capability="12.0"), "bfloat16"),
+        (SimpleNamespace(), "bfloat16"),  # A TPU.
+    ],
+)
+def test_bfloat16_is_chosen_only_where_the_hardware_has_it(device, dtype, monkeypatch):
+    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    monkeypatch.setattr(jax, "devices", lambda: [device])
+    assert devices.compute_dtype("auto") == dtype
+    assert devices.compute_dtype("bfloat16") == "bfloat16"

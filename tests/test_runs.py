@@ -1,6 +1,7 @@
 """Whole runs: learning, stopping, resuming and refusing."""
 
 import json
+import math
 import shutil
 import signal
 import subprocess
@@ -12,15 +13,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import ROOT, assert_same_end, log_rows, tiny_config, tiny_flags, write_folder
+from helpers import (
+    ROOT,
+    assert_same_end,
+    configured,
+    log_rows,
+    prepare,
+    tiny_config,
+    tiny_flags,
+    write_folder,
+)
 
 import cond_attention
 from cond_attention import InputError
 from cond_attention.runtime.signals import deferred_signals
 from cond_attention.storage import checkpoints
+from cond_attention.storage.spec import read_spec
 from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
 from cond_attention.training.parallel import Parallel
+from cond_attention.training.reading import Reading
 
 
 @pytest.fixture
@@ -291,3 +303,19 @@ def test_the_demo_runs_with_no_data(cli, tmp_path, monkeypatch):
     *_, scores, pictures = out.splitlines()
     assert "test: 5 examples, sequence accuracy" in scores
     assert pictures == f"Attention pictures: {tmp_path}/runs/demo/attention"
+
+
+def test_steps_follow_from_the_data_unless_they_are_given(folder, workdir, tmp_path, capsys):
+    images = len(prepare(read_spec(workdir).config)["train"])
+    config = tiny_config(folder, **{"train.steps": 0, "train.epochs": 1.5})
+    assert cond_attention.train(config, tmp_path).config.train.steps == math.ceil(1.5 * images / 16)
+    config.train.steps = 12
+    cond_attention.train(config, tmp_path)
+    assert Workdir(tmp_path).latest.steps()[-1] == 12
+    assert "plateau" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("preset", "warned"), [("", True), (":fast", False)])
+def test_the_paper_s_recipe_says_what_to_expect(preset, warned, capsys):
+    Reading(configured(f"svhn_att2{preset}", {"data.rendered": 12}))
+    assert ("under 2% for 6,000 steps" in capsys.readouterr().out) == warned

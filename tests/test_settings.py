@@ -19,6 +19,21 @@ def test_every_config_is_valid_by_name_and_by_file(name, preset):
     assert config == cond_attention.get_config(f"{ROOT}/configs/{name}.py{preset}")
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["svhn_att1", "svhn_att2", "svhn_weak_att1", "svhn_weak_att2", "coco_cond", "coco_text_2gram"],
+)
+def test_fast_has_the_paper_s_size_and_the_small_recipe(name):
+    paper, small, fast = (cond_attention.get_config(name + p) for p in ("", ":small", ":fast"))
+    check_config(fast)
+    paper, small, fast = map(flatten, (paper, small, fast))
+    for key in ("widths", "depths", "pools", "attend", "hidden", "first_stride"):
+        assert fast.get(f"model.{key}") == paper.get(f"model.{key}")
+    assert fast.get("encoder.name") == paper.get("encoder.name")
+    recipe = re.compile(r"augment\..*|stages\..*|.*(dropout|scaled|schedule|l2|clip_norm)")
+    assert all(fast[key] == small[key] for key in filter(recipe.fullmatch, fast))
+
+
 @pytest.mark.parametrize("name", config_names())
 def test_every_key_is_documented(name):
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "configs.md").read_text()))
@@ -49,6 +64,8 @@ def test_overrides_take_the_type_of_their_key(key, text, value):
     [
         ("--config=svhn_at2", "did you mean 'svhn_att2'"),
         ("--config=demo:smal", "did you mean 'small'"),
+        ("--config=demo:fast", "papers' own models"),
+        ("--config=svhn_cnn11:fast", "papers' own models"),
         ("--config.train.step=5", "did you mean 'train.steps'"),
         ("--config.train.steps=many", "give a value like"),
         ("--config.train.steps=1.5", "give a value like"),

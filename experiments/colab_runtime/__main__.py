@@ -9,6 +9,9 @@ from pathlib import Path
 
 from experiments.colab_runtime import ROOT, TINY, printed, run_notebook
 
+# The TPU runtime's. Only a TPU loads it, so it is not installed, but compared with JAX's demand.
+_LIBTPU = "0.0.21.1"
+
 
 def _versions() -> dict[str, str]:
     importlib.invalidate_caches()
@@ -21,7 +24,7 @@ def _require(holds: object, what: str) -> None:
         sys.exit(1)
 
 
-def main(folder: Path) -> None:
+def main(runtime: str, folder: Path) -> None:
     before, drive, photo = _versions(), folder / "drive", ROOT / "docs" / "number.png"
     settings = {"SOURCE": str(ROOT), "FOLDER": str(drive), "PHOTO": str(photo), "CHANGES": TINY}
     cells = run_notebook(folder / "first", **settings)
@@ -30,9 +33,9 @@ def main(folder: Path) -> None:
     replaced = {name: after[name] for name in before if after[name] != before[name]}
     _require(replaced.keys() <= {"tensorflow-metadata"}, f"replaces nothing but {replaced}")
     _require(not subprocess.call([sys.executable, "-m", "pip", "check"]), "no broken requirement")
-    if "libtpu" in after:
+    if runtime == "tpu":
         [wanted] = (r for r in importlib.metadata.requires("jax") or () if r.startswith("libtpu"))
-        matches = after["libtpu"].startswith(wanted.partition("==")[2].partition("*")[0])
+        matches = _LIBTPU.startswith(wanted.partition("==")[2].partition("*")[0])
     else:
         matches = after["jax-cuda12-plugin"] == after["jax-cuda12-pjrt"] == after["jaxlib"]
     _require(matches and after["jax"] == after["jaxlib"], f"JAX {after['jax']} suits its plugin")
@@ -51,4 +54,4 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary))
+        main(sys.argv[1], Path(temporary))
