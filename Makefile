@@ -31,4 +31,4 @@ colab-gpu colab-tpu: colab-%:
 	runtime=$$(mktemp -d) && trap 'rm -rf "$$runtime"' EXIT && \
 	$(COLAB_PYTHON) -m venv "$$runtime" && \
 	"$$runtime/bin/python" -m pip install --quiet --no-compile -r experiments/colab_runtime/$*.txt && \
-	"$$runtime/bin/python" -m experiments.colab_runtime $*
+	"$$runtime/bin/python" -m experiments.colab_runtime

@@ -23,6 +23,7 @@ import psutil
 
 from experiments import stand_ins
 
+_STEPS = 60
 _TINY = {
     "svhn": "widths=8,8,16,16 depths=1,1,1,1 pools=2,2,2,2 attend=conv2_1,conv3_1 hidden=16",
     "coco": "hidden=32 project=True",
@@ -40,7 +41,6 @@ _SIGNS = {
     "Images:": "read the labels, start the model",
     "Caching": "cache pixels",
     "Compiling": "train and validate",
-    r"Step 200,": "score and draw",
 }
 _SIGN = re.compile("|".join(_SIGNS))
 
@@ -62,8 +62,7 @@ class Rehearsal:
         since, killed, free = time.monotonic(), False, shutil.disk_usage(self.folder).free
         start = _disk(self.folder)
         while job.poll() is None:
-            signs = _SIGN.findall(log.read_text(errors="replace"))
-            stage = stages.setdefault(_SIGNS[signs[-1]] if signs else "start", [0, 0, 0])
+            stage = stages.setdefault(_stage(log.read_text(errors="replace")), [0, 0, 0])
             memory = _memory(job)
             if killed := kill_when():
                 job.kill()
@@ -80,6 +79,13 @@ class Rehearsal:
             print(self.rows[-1], file=sys.stderr)
             title = ""
         return log.read_text(errors="replace")
+
+
+def _stage(log: str) -> str:
+    if f"Step {_STEPS}," in log or f"from step {_STEPS}" in log:
+        return "score and draw"
+    signs = _SIGN.findall(log)
+    return _SIGNS[signs[-1]] if signs else "start"
 
 
 def _memory(job: psutil.Process) -> int:
@@ -103,7 +109,7 @@ def rehearse(name: str, folder: Path, share: float, overrides: list[str]) -> str
     for made in ("prepared", "machine", "run"):
         shutil.rmtree(folder / made, ignore_errors=True)
     flags = [*_FLAGS[name].split(), *(f".model.{key}" for key in _TINY[name].split())]
-    flags += [f".data.path={raw}", ".train.steps=200", ".train.checkpoint_every=20"]
+    flags += [f".data.path={raw}", f".train.steps={_STEPS}", ".train.checkpoint_every=10"]
     rehearsal = Rehearsal(folder, [f"--config{flag}" for flag in flags] + overrides)
 
     def found(pattern: str, count: float) -> Callable[[], bool]:

@@ -9,9 +9,6 @@ from pathlib import Path
 
 from experiments.colab_runtime import ROOT, TINY, printed, run_notebook
 
-# The TPU runtime's. Only a TPU loads it, so it is not installed, but compared with JAX's demand.
-_LIBTPU = "0.0.21.1"
-
 
 def _versions() -> dict[str, str]:
     importlib.invalidate_caches()
@@ -24,7 +21,7 @@ def _require(holds: object, what: str) -> None:
         sys.exit(1)
 
 
-def main(runtime: str, folder: Path) -> None:
+def main(folder: Path) -> None:
     before, drive, photo = _versions(), folder / "drive", ROOT / "docs" / "number.png"
     settings = {"SOURCE": str(ROOT), "FOLDER": str(drive), "PHOTO": str(photo), "CHANGES": TINY}
     cells = run_notebook(folder / "first", **settings)
@@ -33,12 +30,11 @@ def main(runtime: str, folder: Path) -> None:
     replaced = {name: after[name] for name in before if after[name] != before[name]}
     _require(replaced.keys() <= {"tensorflow-metadata"}, f"replaces nothing but {replaced}")
     _require(not subprocess.call([sys.executable, "-m", "pip", "check"]), "no broken requirement")
-    if runtime == "tpu":
-        [wanted] = (r for r in importlib.metadata.requires("jax") or () if r.startswith("libtpu"))
-        matches = _LIBTPU.startswith(wanted.partition("==")[2].partition("*")[0])
-    else:
-        matches = after["jax-cuda12-plugin"] == after["jax-cuda12-pjrt"] == after["jaxlib"]
-    _require(matches and after["jax"] == after["jaxlib"], f"JAX {after['jax']} suits its plugin")
+    accelerator = {
+        n: v for n, v in after.items() if n.startswith(("jax-", "jax_", "jaxlib", "libtpu"))
+    }
+    matched = set(accelerator.values()) == {before["jax"]} == {after["jax"]}
+    _require(matched, f"JAX is still {before['jax']}, with {accelerator}")
 
     from experiments import stand_ins
 
@@ -54,4 +50,4 @@ def main(runtime: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(sys.argv[1], Path(temporary))
+        main(Path(temporary))
