@@ -1,15 +1,16 @@
 """Compiles the benchmark's train steps for a GPU that need not be there, and counts their work.
 
-    python -m experiments.launches h200.txtpb [CASE ...] [--dump=FOLDER]
+    python -m experiments.launches [CASE ...] [--gpu="NVIDIA H200"] [--dump=FOLDER]
 
-It needs the `cuda` extra with JAX 0.12, and a GPU's description from XLA's repository. Nothing is
-run or tuned. A launch is a kernel, a library call or a copy, once for each turn of its loops; of a
+It needs the `cuda` extra with JAX 0.12, whose plugin describes several GPUs. Nothing is run or
+tuned. A launch is a kernel, a library call or a copy, once for each turn of its loops; of a
 conditional's branches the longer counts. Traffic is their operands and results, without the matrix
 products and convolutions, and only the touched part of what is sliced or updated in place.
 """
 
 import argparse
 import collections
+import importlib.resources
 import math
 import re
 from collections.abc import Iterator
@@ -76,11 +77,9 @@ def launches(program: Program, name: str = "ENTRY") -> Iterator[tuple[str, int]]
 
 
 def _traffic(program: Program, around: dict[str, Instruction], op: Instruction) -> int:
-    total = op.bytes() + sum(
-        around[name].bytes() for name in re.findall(r"%([\w.-]+)", op.operands)
-    )
-    if op.kind.endswith("-start"):  # A wrapper around one launch.
-        return sum(size for name in op.called("calls") for _, size in launches(program, name))
+    total = op.bytes()
+    if not op.kind.endswith("-start"):  # Whose shape has its operands in it.
+        total += sum(around[name].bytes() for name in re.findall(r"%([\w.-]+)", op.operands))
     for inside in (program[name] for name in op.called("calls")):
         for part in inside.values():
             operands = [inside[name] for name in re.findall(r"%([\w.-]+)", part.operands)]
@@ -91,15 +90,23 @@ def _traffic(program: Program, around: dict[str, Instruction], op: Instruction) 
     return max(total, 0)
 
 
+def _description(gpu: str) -> str:
+    """XLA's texts are compiled into the plugin, which has no call to get them."""
+    plugin = importlib.resources.files("jax_plugins.xla_cuda12") / "xla_cuda_plugin.so"
+    content = plugin.read_bytes()
+    place = content.index(f'device_description_str: "{gpu}'.encode())
+    return content[content.rindex(0, 0, place) + 1 : content.index(0, place)].decode()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.launches", description=__doc__)
-    parser.add_argument("gpu", type=Path, metavar="GPU.txtpb")
+    parser.add_argument("--gpu", default="NVIDIA H200")
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(_CASES))
     parser.add_argument("--dump", type=Path, metavar="FOLDER", help="keep the programs here")
-    args = parser.parse_intermixed_args()
+    args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     gpu = topologies.get_topology_desc(
-        "", "cuda", target_config=args.gpu.read_text(), topology="1x1x1"
+        "", "cuda", target_config=_description(args.gpu), topology="1x1x1"
     )
     print("| case | launches a step | traffic, GB | commonest |\n|---|---|---|---|")
     for name in args.cases or _CASES:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax._src import distributed  # JAX has no public name for the store.
+from jax.experimental.compilation_cache import compilation_cache
 
 from cond_attention.errors import InputError
 from cond_attention.runtime import console, watch
@@ -37,8 +38,6 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
     if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
         raise InputError(f"--coordinator is {coordinator!r}; give process 0's HOST:PORT.")
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    # Only process 0 would fill it, and all hosts must build their collectives in the same way.
-    jax.config.update("jax_enable_compilation_cache", False)
     console.note(f"Waiting up to 5 minutes for all hosts to reach {coordinator or 'process 0'}.")
     try:
         jax.distributed.initialize(
@@ -72,7 +71,12 @@ def is_leader() -> bool:
 @contextlib.contextmanager
 def together() -> Iterator[None]:
     """Surrounds work that all hosts do. An error on one ends it on those that wait for it."""
-    watched = watch.watched(_store()) if jax.process_count() > 1 else contextlib.nullcontext()
+    watched: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if jax.process_count() > 1:
+        watched = watch.watched(_store())
+        # With JAX 0.12 on CPUs, a program from the cache hangs in its first collective.
+        jax.config.update("jax_enable_compilation_cache", False)
+        compilation_cache.reset_cache()
     try:
         with watched, console.muted(not is_leader()):
             yield
