@@ -1,6 +1,7 @@
 """The words that a captioner knows."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -13,8 +14,11 @@ _CLITIC = re.compile(r" (n't|'(?:[smd]|re|ve|ll))(?= |$)")
 
 
 def words_of(caption: str) -> list[str]:
-    """The scorer's tokens, so that a model learns to write what is scored."""
-    return [word for word in tokenize(caption) if not _BRACKET.fullmatch(word)]
+    """The scorer's tokens, so that a model learns to write what is scored.
+
+    COCO has six million, so equal ones share their memory.
+    """
+    return [sys.intern(word) for word in tokenize(caption) if not _BRACKET.fullmatch(word)]
 
 
 def sentence(words: Iterable[str]) -> str:
