@@ -68,8 +68,9 @@ def _to_places(size: int, place: Places, gradient: Pooled) -> tuple[Windows]:
 _largest.defvjp(_largest_and_place, _to_places)
 
 
-def _with_still_bias(x: Array, kernel: Array, bias: Array, **options: Any) -> Sequence[Any]:
+def _with_still_bias(*arrays: Any, **options: Any) -> list[Any]:
     """Batch norm takes a bias out again, so its gradient is zero and need not be summed."""
+    x, kernel, bias = arrays
     return nn.dtypes.promote_dtype(x, kernel, jax.lax.stop_gradient(bias), **options)
 
 
