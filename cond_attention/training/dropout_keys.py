@@ -46,7 +46,7 @@ def _bits(key: Key, width: int, shape: Sequence[int]) -> Array:
     return _hash(key, _indices(shape)).astype(f"uint{width}")
 
 
-def _fold_in(key: Key, data: UInt32[Array, "*any"]) -> UInt32[Array, "*any 2"]:
+def _fold_in(key: Key, data: UInt32[Array, "*any"] | int) -> UInt32[Array, "*any 2"]:
     return _hash(key, _mix(jnp.asarray(data, jnp.uint32))[..., None] ^ ~_indices((2,)) << 30)
 
 
