@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import jax
+import jax.export
 import numpy as np
 import pytest
 from helpers import configured

@@ -98,8 +98,16 @@ def _word_errors(
         decoder, features, words, mask, train, rngs=streams, mutable=mutable, method="unroll"
     )
 
+    # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
+    bits = {name: jax.random.key_data(key) for name, key in streams.items()}
+
     def errors(piece: int, outputs: Array, words: Array) -> Float[Array, " words"]:
-        rngs = {name: jax.random.fold_in(key, piece) for name, key in streams.items()}
+        rngs = {
+            name: jax.random.fold_in(
+                jax.random.wrap_key_data(bits[name], impl=jax.random.key_impl(key)), piece
+            )
+            for name, key in streams.items()
+        }
         logits = module.apply(decoder, outputs, train, rngs=rngs, method="readout")
         logits = logits.astype(jnp.float32)
         target = jnp.take_along_axis(logits, words[:, None], axis=-1)[:, 0]

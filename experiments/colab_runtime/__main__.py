@@ -36,7 +36,7 @@ def main(folder: Path) -> None:
     matched = set(accelerator.values()) == {before["jax"]} == {after["jax"]}
     _require(matched, f"JAX is still {before['jax']}, with {accelerator}")
 
-    from experiments import stand_ins
+    from experiments import kills, stand_ins
 
     stand_ins.write_svhn(folder, share=5e-4)
     settings |= {"FULL": "svhn_att2", "DATA": str(folder)}
@@ -46,6 +46,12 @@ def main(folder: Path) -> None:
     log = printed(run_notebook(folder / "third", **settings))
     resumed = log.count("Resuming from step 2") == 2 and "Preparing" not in log
     _require(resumed, "a new runtime resumes both runs, and prepares nothing")
+
+    # CHANGES must also suit the notebook's demo, which is a reader.
+    flags = [*kills.FLAGS, "--config.train.steps=8", "--config.stages.stage4.share=100"]
+    places = {name: str(folder) for name in ("LOGS", "TFDS_DATA_DIR", "XDG_CACHE_HOME")}
+    [job] = kills.start([["train", *flags, f"--workdir={folder / 'captioner'}"]], places)
+    _require(not job.wait(), "a captioner trains through all four stages")
 
 
 if __name__ == "__main__":
