@@ -10,7 +10,7 @@ from helpers import TINY_CAPTIONS, assert_same_end, configured, log_rows
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.records import data_dir
+from cond_attention.data.folders import data_dir
 from cond_attention.settings.stages import plan, share_out
 from cond_attention.storage.checkpoints import Checkpoints
 from cond_attention.storage.trees import to_named

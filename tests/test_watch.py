@@ -48,9 +48,7 @@ def test_only_hosts_that_all_wait_are_deadlocked(second):
         wait = {"moves on": [beat, "step 8"], "waits": [3, "step 8"]}.get(second)
         other = {} if second == "has not begun" else {1: [beat, wait]}
         verdict = judge.verdict({0: [beat, [5, "a save"]]} | other)
-    stuck = (
-        "All hosts have waited 900 s: process 0 for the others' predictions, process 1 for step 8."
-    )
+    stuck = "All hosts have waited 900 s: process 0 for a save, process 1 for step 8."
     assert verdict == stuck * (second == "waits")
 
 
