@@ -115,7 +115,7 @@ def test_features_are_shared_until_the_weights_preprocessing_or_images_change(
     assert new_files(model) == new_files(cond_attention.load(staged / "20")) == 0
     assert new_files(cond_attention.load(staged / "80")) == 1
     model.config.data.path = str(shutil.copytree(scenes, tmp_path / "copy"))
-    assert [new_files(model), new_files(model)] == [1, 0]
+    assert new_files(model) == 0  # A copy is the same data.
     for file in (tmp_path / "copy").glob("*.png"):
         Image.open(file).rotate(180).save(file)
     assert new_files(model) == 1
