@@ -34,7 +34,6 @@ def paper_step(name: str, size: int, frozen: bool = False) -> PaperStep:
     variables = jax.eval_shape(model.initial_variables, jax.random.key(0))
     inputs = jax.ShapeDtypeStruct((size, config.data.height, config.data.width, 3), np.uint8)
     if frozen:
-        model.variables = variables
         inputs = jax.eval_shape(model._stored_features, variables, inputs)
     targets = {"labels": (size, 5)} if reading else {"words": (size, 5, 21)}
     batch = {key: jax.ShapeDtypeStruct(shape, np.int32) for key, shape in targets.items()}

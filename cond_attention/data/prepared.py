@@ -48,7 +48,7 @@ class Prepared:
         self.ids: list[int | str] = metadata["ids"]
         self.texts: list[list[str]] = metadata["texts"]
         # Only a reader's whole photos have these.
-        self.truths = [Truth(tuple(size), *rest) for size, *rest in metadata.get("truths", ())]
+        self.truths = [Truth(tuple(size), *rest) for size, *rest in metadata["truths"]]
         if problems := metadata["problems"]:
             note(f"Skipped {len(problems)} bad {name} examples, the first because {problems[0]}.")
         for problem in metadata["excused"]:

@@ -9,6 +9,7 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.data.batches import Batch
+from cond_attention.data.records import stretches
 from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
 from cond_attention.errors import InputError
 from cond_attention.inference.captioner import Captioner
@@ -81,8 +82,7 @@ class Captioning(Task):
 
         def features() -> Iterator[np.ndarray]:
             read = cached_inputs(model, self.prepared["train"])
-            for start in range(0, len(self._usable), 256):
-                yield read(self._usable[start : start + 256])
+            yield from map(read, stretches(self._usable, 256))
 
         fitted = model.decoder.fit(features(), [self._captions[index] for index in self._usable])
         return updated(variables, joined(decoder=fitted))

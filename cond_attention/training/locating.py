@@ -71,7 +71,7 @@ class Locating(Reading):
 
     def _overlap(self, find: Any, held_out: Inputs) -> Verdict:
         indices = range(len(self.prepared["validation"]))
-        batches = (held_out(indices[start : start + _BATCH]) for start in indices[::_BATCH])
+        batches = map(held_out, stretches(indices, _BATCH))
         found = [box for batch in batches for box in devices.run_batch(find, batch, _BATCH)]
         mean = float(iou(found, self._shares("validation", indices).tolist()).mean())
         return Verdict(mean, {"examples": len(found), "box_iou": mean})
