@@ -10,7 +10,7 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable
 
 import jax
 import numpy as np
-from helpers import COLOURS, NAMES, blocks, tiny_config, write_folder
+from helpers import COLOURS, NAMES, ROOT, blocks, tiny_config, write_folder
 
 import cond_attention
 from cond_attention.metrics import captions
@@ -27,6 +27,7 @@ def environment(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("PYTHONPATH", str(ROOT))  # experiments/ is not installed.
         yield
 
 
