@@ -10,5 +10,5 @@ setup(
         "cond_attention.configs.tables",
     ],
     package_dir={"cond_attention.configs": "configs"},
-    package_data={"cond_attention": ["py.typed", "bundled/*/*", "inference/report.html"]},
+    package_data={"cond_attention": ["py.typed", "bundled/*/*", "views/report.html"]},
 )

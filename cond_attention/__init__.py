@@ -7,24 +7,28 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cond_attention.captioning.models.decoder import Decoder
+    from cond_attention.encoders.registry import register_encoder
     from cond_attention.errors import InputError
-    from cond_attention.inference.loading import load
-    from cond_attention.inference.prediction import Prediction
-    from cond_attention.models.registry import register_model
-    from cond_attention.settings.loading import get_config
-    from cond_attention.training.run import train
+    from cond_attention.tasks import get_config, register_model
+    from cond_attention.training import train
+    from cond_attention.views.model import load
+    from cond_attention.views.prediction import Prediction
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Prediction", "get_config", "load", "register_model", "train"]
+__all__ = ["Decoder", "InputError", "Prediction", "get_config", "load"]
+__all__ += ["register_encoder", "register_model", "train"]
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
+    "Decoder": "captioning.models.decoder",
     "InputError": "errors",
-    "Prediction": "inference.prediction",
-    "get_config": "settings.loading",
-    "load": "inference.loading",
-    "register_model": "models.registry",
-    "train": "training.run",
+    "Prediction": "views.prediction",
+    "get_config": "tasks",
+    "load": "views.model",
+    "register_encoder": "encoders.registry",
+    "register_model": "tasks",
+    "train": "training",
 }
 
 

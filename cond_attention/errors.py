@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+IMPORT = "One of your own must be registered first: add --import=FILE_OR_MODULE, or import it."
+
 
 class InputError(ValueError):
     """A problem with a file or setting, said in one line with its remedy.

@@ -1,36 +1,53 @@
-"""Opens a stored model for use."""
+"""The tasks by name, with the registration of a user's models."""
 
 import os
+from collections.abc import Callable
+from typing import Any
 
-import jax
+from ml_collections import ConfigDict
 
+from cond_attention.captioning.models.decoder import Decoder
+from cond_attention.captioning.models.family import CAPTIONERS
+from cond_attention.captioning.task import Captioning
+from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.predictor import Predictor
-from cond_attention.inference.reader import Reader
-from cond_attention.inference.two_pass import TwoPassReader
-from cond_attention.runtime import devices
-from cond_attention.storage.models import read_model
-from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import named_leaves, nest
+from cond_attention.reading.locating import reading_task
+from cond_attention.reading.models.family import READERS
+from cond_attention.settings.config import Config
+from cond_attention.settings.loading import completed, read_config
+
+_TASKS: dict[str, Callable[[Config], Task]] = {
+    READERS.task: reading_task,
+    CAPTIONERS.task: Captioning,
+}
+# A user's program may have taken any other of our names before we did, so it may replace them.
+_RESERVED = ("conditional_reader", "conditional_captioner", "guided_captioner")
 
 
-def predictor_for(spec: Spec) -> Predictor:
-    if spec.config.task == "captioning":
-        return Captioner(spec)
-    return TwoPassReader(spec) if spec.config.locator.name else Reader(spec)
+def get_config(name: str | os.PathLike[str]) -> Config:
+    """Returns a config by its name or file, with an optional preset: "svhn_att2:small".
+
+    The config is locked, so assigning to a mistyped key is an error.
+    """
+    return read_config(os.fspath(name))
 
 
-def load(model: str | os.PathLike[str]) -> Predictor:
-    """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
-    spec, weights = read_model(model)
-    predictor = predictor_for(spec)
-    wanted = named_leaves(jax.eval_shape(predictor.initial_variables, jax.random.key(0)))
-    for name, array in wanted.items():
-        if name not in weights or weights[name].shape != array.shape:
-            raise InputError(
-                f"The weights in {model} do not fit its config and vocabulary, at {name}; "
-                "restore the files that were stored together."
-            )
-    predictor.variables = devices.replicate(nest(weights), local=True)
-    return predictor
+def task_for(config: ConfigDict) -> Task:
+    """It gets a copy, which leaves the caller's config as it is."""
+    config = completed(config)
+    return _TASKS[config.task](config)
+
+
+def register_model(name: str) -> Callable[[Any], Any]:
+    """Class decorator that lets `config.model.name = name` choose a Flax module.
+
+    A subclass of `Decoder` is a captioner, and any other a reader; see docs/your-model.md.
+    """
+    if name in _RESERVED:
+        raise InputError(f"{name!r} is a built-in model; register yours under another name.")
+
+    def register(module: Any) -> Any:
+        (CAPTIONERS if issubclass(module, Decoder) else READERS).register({name: module})
+        return module
+
+    return register

@@ -1,4 +1,4 @@
-"""Every common key of the captioning task. The captioners start from this; see docs/configs.md.
+"""The captioning task's keys. The captioners start from this; see docs/configs.md.
 
 `:small` has a frozen ResNet-50, whose cached features all the small captioners share.
 `:fast` has the paper's sizes and encoder, and `:small`'s recipe, in which the encoder is frozen.
@@ -29,7 +29,8 @@ def get_config(preset: str = "") -> ConfigDict:
         "max_words": 20,
     }
     config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
-    config.model = {"name": "conditional_captioner", "hidden": 512, "dropout": 0.5}
+    config.encoder.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))  # ImageNet's.
+    config.model = {"name": "conditional_captioner"}  # The model adds its own keys.
     config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False}
     config.optimizer = {
         "learning_rate": 1e-4,

@@ -4,10 +4,12 @@ from ml_collections import ConfigDict
 
 import cond_attention
 
+NO_FAST_PRESET = True
+
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_base:{preset}").unlock()
-    config.model.update(name="nic", word_width=512, standardise=False, lstm_dropout=0.0)
+    config = cond_attention.get_config(f"captioning_base:{preset}")
+    config.model.update(name="nic", lstm_dropout=0.0)
     if preset == "small":
         config.model.update(word_width=256, standardise=True, lstm_dropout=0.1)
     else:

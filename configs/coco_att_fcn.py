@@ -6,8 +6,8 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
-    config.model.update(name="att_fcn", attributes=1000, top=10, spread=0.001)
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
+    config.model.name = "att_fcn"
     if preset == "small":
         config.model.attributes = 256
     else:

@@ -11,15 +11,7 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_base:{preset}").unlock()
-    config.model.update(
-        project=False,
-        scaled=False,
-        positions=False,
-        lstm_dropout=0.3,
-        doubly_stochastic=1.0,
-        bidirectional=False,
-    )
+    config = cond_attention.get_config(f"captioning_base:{preset}")
     if preset in ("small", "fast"):
         config.model.update(project=True, scaled=True, lstm_dropout=0.1)
     else:

@@ -6,7 +6,7 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
     config.model.name = "deep_vs"
     if preset != "small":
         config.encoder.output = "vector"

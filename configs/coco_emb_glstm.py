@@ -6,8 +6,8 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
-    config.model.update(name="emb_glstm", dimensions=200, squash=False, hidden=256, word_width=256)
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
+    config.model.update(name="emb_glstm", hidden=256, word_width=256)
     config.decode.length_power = 1.0
     if preset != "small":
         config.encoder.output = "vector"

@@ -6,6 +6,6 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"coco_soft:{preset}").unlock()
-    config.model.update(name="hard_attention", sample_rate=0.5, reinforce=0.1, entropy=0.002)
+    config = cond_attention.get_config(f"coco_soft:{preset}")
+    config.model.name = "hard_attention"
     return config

@@ -9,6 +9,6 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"coco_cond:{preset}").unlock()
-    config.model.update(name="hybrid_captioner", conditional=True, ngram=0, transfer="tanh")
+    config = cond_attention.get_config(f"coco_cond:{preset}")
+    config.model.name = "hybrid_captioner"
     return config

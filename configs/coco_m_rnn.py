@@ -6,7 +6,7 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
     config.model.update(name="m_rnn", word_width=128, hidden=256)
     if preset != "small":
         config.encoder.output = "vector"

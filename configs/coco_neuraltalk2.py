@@ -6,7 +6,7 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"coco_td_glstm:{preset}").unlock()
+    config = cond_attention.get_config(f"coco_td_glstm:{preset}")
     model = cond_attention.get_config(f"captioning_baseline:{preset}").model
     model.hidden = config.model.hidden
     config.model = model

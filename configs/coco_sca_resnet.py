@@ -6,10 +6,10 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
-    config.model.update(name="sca_cnn", attention_width=512, project=preset == "small")
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
+    config.model.name = "sca_cnn"
     if preset == "small":
-        config.model.attention_width = 32
+        config.model.update(attention_width=32, project=True)
     else:
         config.encoder.name = "resnet152"
         config.model.update(hidden=1000, word_width=100)

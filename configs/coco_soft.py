@@ -6,11 +6,10 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_baseline:{preset}").unlock()
-    config.model.update(name="soft_attention", attention_width=512, doubly_stochastic=1.0)
-    config.model.project = preset == "small"
+    config = cond_attention.get_config(f"captioning_baseline:{preset}")
+    config.model.name = "soft_attention"
     if preset == "small":
-        config.model.attention_width = 64
+        config.model.update(attention_width=64, project=True)
     else:
         config.model.hidden = 1800
         config.optimizer.learning_rate = 2e-4

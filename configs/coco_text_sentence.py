@@ -11,17 +11,8 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"captioning_base:{preset}").unlock()
-    config.model.update(
-        name="guided_captioner",
-        conditional=True,
-        ngram=0,
-        transfer="tanh",
-        standardise=False,
-        rectify=False,
-        squash=True,
-        lstm_dropout=0.0,
-    )
+    config = cond_attention.get_config(f"captioning_base:{preset}")
+    config.model.name = "guided_captioner"
     # Section 4.1: a gLSTM on the frozen CNN, then with the CNN at 1e-5, then the td-gLSTM.
     config.stages.stage1.update(share=100.0, conditional=False)
     config.stages.stage2.update(share=150.0, conditional=False, encoder_rate=1e-5 / 4e-4)

@@ -9,6 +9,8 @@ from ml_collections import ConfigDict
 
 import cond_attention
 
+NO_FAST_PRESET = True
+
 
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reading_base:small")

@@ -1,4 +1,4 @@
-"""Every key of the reading task. The other readers start from this; docs/configs.md explains it.
+"""The reading task's keys. The other readers start from this; docs/configs.md explains it.
 
 The values are He et al. 2019's att2 (section 4.1), and their code's where the paper is silent.
 `:small` is the same model sized and tuned for two CPU cores. `:fast` has the paper's size and
@@ -37,23 +37,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "keep_whole": False,
         "colours": False,
     }
-    config.model = {
-        "name": "conditional_reader",
-        "widths": (64, 128, 256, 512, 512, 512, 512),
-        "depths": (2, 2, 3, 3, 3, 1, 1),
-        "pools": (1, 1, 2, 2, 2, 2, 2),
-        "first_stride": 1,
-        "attend": ("conv4_3", "conv5_3"),
-        "hidden": 512,
-        "scaled": False,
-        "positions": False,
-        "sweep": 0.0,
-        "shared_classifier": True,
-        "cnn_dropout": 1.0,
-        "decoder_dropout": 1.0,
-        "norm_momentum": 0.99,
-        "temperature": 1.0,
-    }
+    config.model = {"name": "conditional_reader", "temperature": 1.0}  # The model adds its own.
     config.locator = {"boxes": False, "name": "", "share": 0.5, "height": 40, "width": 128}
     config.optimizer = {
         "learning_rate": 1e-4,

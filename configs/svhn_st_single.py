@@ -6,9 +6,8 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"svhn_cnn11:{preset}").unlock()
-    del config.model.local
-    config.model.update(name="st_cnn", multi=False)
+    config = cond_attention.get_config(f"svhn_cnn11:{preset}")
+    config.model.name = "st_cnn"
     if preset == "small":
         config.model.update(widths=(32, 32, 64, 64, 128, 128, 128), pools=(1, 2, 1, 2, 1, 2, 2))
     return config

@@ -6,6 +6,6 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"svhn_weak_att2:{preset}").unlock()
+    config = cond_attention.get_config(f"svhn_weak_att2:{preset}")
     config.model = cond_attention.get_config(f"svhn_cnn11:{preset}").model
     return config

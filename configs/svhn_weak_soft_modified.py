@@ -6,7 +6,7 @@ import cond_attention
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config(f"svhn_weak_att2:{preset}").unlock()
+    config = cond_attention.get_config(f"svhn_weak_att2:{preset}")
     model = cond_attention.get_config(f"svhn_soft_modified:{preset}").model
     model.positions = config.model.positions
     config.model = model

@@ -1,98 +1,125 @@
 """A trained captioner."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Generator, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Float16, PRNGKeyArray, PyTree, UInt8
+from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
-from cond_attention.data.augment import centre
-from cond_attention.data.vocabulary import SPECIAL, sentence
-from cond_attention.decoding.beam_search import Step, beam_search
-from cond_attention.decoding.sampling import sample
+from cond_attention.captioning.metrics.ngrams import bleu
+from cond_attention.captioning.metrics.scores import caption_scores, corpus_of, meteor_jar
+from cond_attention.captioning.models.decoder import Features, as_aux
+from cond_attention.captioning.vocabulary import SPECIAL, sentence
+from cond_attention.data.records import Labels, Truth, digest
+from cond_attention.decoding.beam_search import beam_search
+from cond_attention.decoding.words import EOS, Step
+from cond_attention.encoders.registry import build_encoder, is_built_in
+from cond_attention.engine.bootstrap import resampled_sums
+from cond_attention.engine.inputs import Inputs, cached, weights_digest
+from cond_attention.engine.predictor import Answer, Decoded, Predictor
 from cond_attention.errors import InputError, suggest
-from cond_attention.inference.parts import joined, part
-from cond_attention.inference.predictor import Answer, Predictor
-from cond_attention.metrics.captions import caption_scores, meteor_jar
-from cond_attention.models.decoder import EOS, Mask, Words
-from cond_attention.models.encoders import build_encoder
-from cond_attention.models.registry import build_model
+from cond_attention.layers.shapes import Pixels
+from cond_attention.layers.windows import centre
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import note
-from cond_attention.storage.pretrained import IMAGENET_MEAN, IMAGENET_STD
+from cond_attention.runtime.console import Scores, note
+from cond_attention.runtime.devices import AXIS
+from cond_attention.settings.models import build_model
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import joined, part
 
-Pixels = UInt8[Array, "batch height width 3"]
+if TYPE_CHECKING:
+    from cond_attention.data.prepared import Prepared
 
-
-def decoder_module(spec: Spec, axis_name: str | None = None) -> Any:
-    dtype = devices.compute_dtype(spec.config.dtype)
-    return build_model(
-        spec.config, num_classes=len(spec.vocabulary), dtype=dtype, axis_name=axis_name
-    )
+_BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations fit its cache.
 
 
 class Captioner(Predictor):
-    batch_size = 32
+    batch_size = kept_at_once = 32
+    worst = "Of the tenth with the lowest CIDEr."
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
-        self.encoder = build_encoder(spec.config.encoder, devices.compute_dtype(spec.config.dtype))
-        self.decoder = decoder_module(spec)
-        self._encode = jax.jit(self._stored_features)
+        self.decoder, self._encode = self.build(), jax.jit(self._stored_features)
         self._search = jax.jit(self._best_caption, static_argnames=list(spec.config.decode))
+
+    def build(self, axis_name: str | None = None) -> Any:
+        count = len(self.spec.vocabulary)
+        return build_model(self.config, num_classes=count, dtype=self.dtype, axis_name=axis_name)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         encoder_key, decoder_key = jax.random.split(key)
-        features, encoder = self.encoder.init_with_output(encoder_key, self.blank_view(), False)
-        words = jnp.zeros((1, 1, 2), int)
+        view, words = self.blank_view(), jnp.zeros((1, 1, 2), int)
+        encoder = build_encoder(self.config.encoder, dtype=self.dtype).init(
+            encoder_key, view, False
+        )
+        features, _ = self.features(joined(encoder=encoder), view)
         decoder = self.decoder.init(decoder_key, features, words, words == 0, train=True)
         return joined(encoder=encoder, decoder=decoder)
 
-    def features(
-        self, variables: PyTree, views: Pixels, train: bool = False
-    ) -> Float[Array, "batch *places channels"]:
-        images = (views / 255 - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
-        return self.encoder.apply(part(variables, "encoder"), images, train)  # type: ignore[return-value]
-
-    def encode(self, pixels: Pixels) -> Float16[Array, "batch *places channels"]:
-        return self._encode(self.variables, pixels)
+    def features(self, variables: PyTree, views: Pixels, rngs: Any = None) -> tuple[Features, Any]:
+        """And the encoder's changed collections. Random streams turn training on."""
+        settings, own, train = self.config.encoder, part(variables, "encoder"), rngs is not None
+        encoder = build_encoder(settings, dtype=self.dtype, axis_name=AXIS if train else None)
+        images = (views / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
+        mutable = [kind for kind in own if train and kind != "params"]
+        found, changed = encoder.apply(own, images, train, rngs=rngs, mutable=mutable)
+        pool = settings.output == "vector" and found.ndim == 4
+        return found.mean(axis=(1, 2)) if pool else found, changed
 
     def _stored_features(self, variables: PyTree, pixels: Pixels) -> Float16[Array, "batch ..."]:
         """Rounded to 16 bits even if never stored, so that `predict` agrees with `eval`."""
-        features = self.features(variables, centre(pixels, self.config.data.trim))
+        features, _ = self.features(variables, centre(pixels, self.config.data.trim))
         return features.astype(jnp.float32).clip(-65504, 65504).astype(jnp.float16)
 
-    def decode(self, inputs: Array) -> dict[str, Any]:
-        """Takes pixels, or what `encode` made of them."""
-        features = self.encode(inputs) if inputs.dtype == jnp.uint8 else inputs
+    def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
+        """The cache holds the encoder's features."""
+        if not cache:
+            return examples.pixels
+
+        def encoded(indices: list[int]) -> Generator[np.ndarray, None, None]:
+            size, running = _BATCH * jax.local_device_count(), None
+            for pixels in examples.pixel_batches(indices, size):
+                earlier, running = (
+                    running,
+                    self._encode(self.variables, devices.padded(pixels, size)),
+                )
+                if earlier is not None:  # The devices go on while it is fetched and stored.
+                    yield np.asarray(earlier)
+            yield np.asarray(running)[: len(pixels)]
+
+        encoder, one = self.config.encoder, jax.ShapeDtypeStruct((1, *examples.shape, 3), np.uint8)
+        traced = self._encode.trace(self.variables, one)
+        code = "" if is_built_in(encoder) else traced.lower().as_text()  # Its author may edit it.
+        weights = weights_digest(part(self.variables, "encoder"))
+        view = examples.shape, self.config.data.trim, encoder.mean, encoder.std, str(self.dtype)
+        name = f"features_{digest([(examples.key, weights, code, encoder.output, view)])}"
+        row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
+        return cached(name, len(examples), row, encoded, "Encoding")
+
+    def decode(self, inputs: Array) -> Decoded:
+        """Takes pixels, or their cached features."""
+        features = self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
         return self._search(part(self.variables, "decoder"), features, **self.config.decode)
 
-    def _started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
+    def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
         run = functools.partial(self.decoder.apply, variables)
         memory, state = run(features, False, method="start")
 
         def step(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
             embedding = run(words, method="embed")
             state, output, aux = run(memory, state, embedding, False, method="step")
-            return state, run(output, False, method="readout"), aux.get("attention", {})
+            return state, run(output, False, method="readout"), as_aux(aux).attention
 
         return step, state
 
-    def samples(
-        self, variables: PyTree, features: Array, draws: Float[Array, "batch captions time"]
-    ) -> tuple[Words, Mask]:
-        return sample(*self._started(variables, features), draws)
-
-    def _best_caption(self, variables: PyTree, features: Array, **settings: Any) -> dict[str, Any]:
-        step, state = self._started(variables, features)
-        ids, log_p, maps = beam_search(
-            step, state, max_words=self.config.data.max_words, **settings
-        )
-        return {"ids": ids, "log_p": log_p, "length": (ids != EOS).sum(axis=1), "attention": maps}
+    def _best_caption(self, variables: PyTree, features: Array, **settings: Any) -> Decoded:
+        limit = self.config.data.max_words
+        found = beam_search(*self.started(variables, features), max_words=limit, **settings)
+        return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
 
     def join(self, tokens: Iterable[str]) -> str:
         return sentence(tokens)
@@ -101,27 +128,46 @@ class Captioner(Predictor):
         meteor_jar()
 
     def scores(
-        self, answers: Sequence[Answer], labels: Sequence[Sequence[str]], quick: bool
-    ) -> dict[str, float]:
-        texts = [answer.text for answer in answers]
-        scored = [(text, refs) for text, refs in zip(texts, labels, strict=True) if refs]
-        if len(scored) < len(texts) and not quick:
-            note(f"{len(texts) - len(scored)} images have no references, and are not scored.")
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
+    ) -> Scores:
+        scored, captions, references = _referenced(answers, labels)
+        if len(scored) < len(answers) and not quick:
+            note(f"{len(answers) - len(scored)} images have no references, and are not scored.")
         if not scored:
-            return {"examples": len(texts)}
-        captions, references = zip(*scored, strict=True)
+            return {"examples": len(answers)}
         return caption_scores(captions, references, None if quick else meteor_jar())
+
+    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
+        """CIDEr keeps the whole set's n-gram weights. METEOR, which Java computes, is left out."""
+        corpus, *_ = corpus_of(*_referenced(answers, labels)[1:])
+        bleus = np.array([bleu(counts) for counts in resampled_sums(corpus.bleu_counts())])
+        scores, ciders = {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)}, corpus.ciders()
+        return scores | {"CIDEr": resampled_sums(ciders) / len(ciders)}
+
+    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
+        pairs = zip(examples.ids, answers, strict=True)
+        return [
+            {"image_id": key, "caption": answer.text} for key, answer in pairs
+        ]  # COCO's format.
+
+    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
+        scored, captions, references = _referenced(answers, labels)
+        order = np.argsort(corpus_of(captions, references)[0].ciders() if scored else [])
+        return [scored[i] for i in order[: math.ceil(len(scored) / 10)]]
 
     def neighbours(self, word: str, count: int) -> list[str]:
         """The words whose masks in W_c are nearest in Euclidean distance (Zhou, Table 4)."""
-        if not self.config.model.get("conditional"):
-            raise InputError(
-                "This model has no trained text-conditional masks; use one such as "
-                "coco_text_1gram, trained into its last stage."
-            )
-        words = self.spec.vocabulary[len(SPECIAL) :]
+        params, words = self.variables["params"]["decoder"], self.spec.vocabulary[len(SPECIAL) :]
+        if not (self.config.model.get("conditional") and "text_mask" in params):
+            return super().neighbours(word, count)
         if (word := word.lower()) not in words:
             raise InputError(f"{word!r} is not in the model's vocabulary; {suggest(word, words)}")
-        masks = np.asarray(self.variables["params"]["decoder"]["text_mask"])[len(SPECIAL) :]
+        masks = np.asarray(params["text_mask"])[len(SPECIAL) :]
         order = np.linalg.norm(masks - masks[words.index(word)], axis=1).argsort(kind="stable")
         return [words[index] for index in order if words[index] != word][:count]
+
+
+def _referenced(answers: Sequence[Answer], labels: Labels) -> tuple[list[int], list[str], Labels]:
+    """The images that have references, their captions, and those references."""
+    scored = [index for index, references in enumerate(labels) if references]
+    return scored, [answers[i].text for i in scored], [labels[i] for i in scored]

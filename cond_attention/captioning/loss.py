@@ -1,4 +1,4 @@
-"""Each task's loss on one replica's batch. It needs neither tfds nor Grain."""
+"""A captioner's losses on one replica's batch."""
 
 import functools
 from collections.abc import Callable
@@ -6,124 +6,76 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
-from jax.scipy.special import entr
 from jaxtyping import Array, Float, PyTree
 
-from cond_attention.data.augment import random_framing, random_view, random_window
-from cond_attention.inference.captioner import Captioner, decoder_module
-from cond_attention.inference.finder import Finder, finder_module
-from cond_attention.inference.parts import joined, part
-from cond_attention.inference.reader import Reader, reader_module
-from cond_attention.models import box_finder
-from cond_attention.models.decoder import EOS, Mask, Words, mean_count
-from cond_attention.models.endings import up_to_end
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.models.decoder import Decoder, Outputs, WordErrors
+from cond_attention.decoding.words import EOS, Mask, Words
+from cond_attention.engine.step import Keys, Loss, with_terms
+from cond_attention.layers.losses import mean_count
+from cond_attention.layers.shapes import Terms
+from cond_attention.layers.windows import random_window
 from cond_attention.runtime.devices import AXIS
-from cond_attention.training.step import Keys, Loss, Metrics
+from cond_attention.storage.trees import joined, part
 
 PADDING = -1  # After a caption's end, and in place of a missing caption.
 
 
-def reading(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    config = model.config
-    views = jax.vmap(lambda x, key: random_view(x, key, config.data.trim, config.augment))(
-        batch["inputs"], keys.examples
-    )
-    mutable = [kind for kind in variables if kind != "params"]
-    module: Any = reader_module(model.spec, AXIS)
-    (logits, aux), changed = module.apply(variables, views, True, rngs=keys.model, mutable=mutable)
-    logits, labels = logits.astype(jnp.float32), batch["labels"]
-    errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-    if "criterion" in aux:  # The model's own loss takes the place of the cross entropy.
-        loss, metrics = _with_terms(0.0, {"losses": aux["criterion"](labels, errors)})
-    else:  # Eq. 3.8. Blank positions count too, unless the model stops at the first.
-        counted = up_to_end(labels, logits.shape[-1] - 1) if aux.get("stops") else 1
-        loss, metrics = _with_terms((errors * counted).mean(), aux)
-    for name, maps in aux.get("attention", {}).items():  # Near 0, the softmax has saturated.
-        metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
-    return loss, (changed, metrics)
-
-
-def captioning(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    config, features = model.config, batch["inputs"]
+def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+    config, features, encoder = model.config, batch["inputs"], joined()
     if features.dtype == jnp.uint8:  # Pixels: each image is encoded once for all its captions.
         window = jax.vmap(lambda pixels, key: random_window(pixels, key, config.data.trim))
-        features = model.features(variables, window(features, keys.examples), train=True)
-    decoder, module = part(variables, "decoder"), decoder_module(model.spec, AXIS)
-    errors, mask, aux, changed = _word_errors(
-        module, decoder, features, batch["words"], keys, config.train.label_smoothing
+        features, encoder = model.features(variables, window(features, keys.examples), keys.model)
+    smoothing, words = config.train.label_smoothing, batch["words"]
+    (errors, terms), decoder = _word_errors(
+        model, variables, features, words, keys.model, smoothing
     )
-    terms, changed = module.apply(
-        decoder | changed, aux, errors, mask, mutable=list(changed), method="reinforcement"
-    )
-    loss, metrics = _with_terms(
-        errors.sum() / mean_count(mask, AXIS), {"losses": aux["losses"] | terms}
-    )
-    return loss, (joined(decoder=changed), metrics)
+    loss, metrics = with_terms(errors.sum() / mean_count(words != PADDING, AXIS), terms)
+    return loss, (joined(encoder=encoder, decoder=decoder), metrics)
 
 
-def self_critical(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
     """REINFORCE on sampled captions. Dropout is off, as it was when they were drawn."""
-    decoder, module = part(variables, "decoder"), decoder_module(model.spec, AXIS)
-    errors, mask, *_ = _word_errors(module, decoder, batch["inputs"], batch["words"], None, 0.0)
-    rewards, others = batch["rewards"], batch["rewards"].shape[1] - 1
-    baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / others
-    loss = ((rewards - baselines) * errors.sum(axis=-1)).sum() / mean_count(mask, AXIS)
+    words, rewards = batch["words"], batch["rewards"]
+    (errors, _), _ = _word_errors(model, variables, batch["inputs"], words, {}, 0.0)
+    baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
+    loss = ((rewards - baselines) * errors.sum(axis=-1)).sum() / mean_count(words != PADDING, AXIS)
     return loss, ({}, {"reward": rewards.mean()})
 
 
-def locating(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    views, boxes = jax.vmap(
-        functools.partial(random_framing, colours=model.config.augment.colours)
-    )(batch["inputs"], batch["boxes"], keys.examples)
-    module = finder_module(model.config, AXIS)
-    places, changed = module.apply(variables, views, True, mutable=["batch_stats"])
-    loss, metrics = _with_terms(0.0, {"losses": box_finder.losses(places, boxes)})
-    return loss, (changed, metrics)
-
-
 def _word_errors(
-    module: Any,
-    decoder: PyTree,
-    features: Array,
-    padded: Words,
-    keys: Keys | None,
-    smoothing: float,
-) -> tuple[Float[Array, "batch captions time"], Mask, dict[str, Any], PyTree]:
-    """Each word's cross entropy, the mask, aux and changed collections. Keys turn dropout on."""
+    model: Captioner, variables: PyTree, features: Array, padded: Words, rngs: Any, smooth: float
+) -> tuple[tuple[WordErrors, Terms], PyTree]:
+    """With the model's own terms, and changed collections. Random `rngs` turn training on."""
+    module, decoder, train = model.build(AXIS), part(variables, "decoder"), bool(rngs)
     words, mask = jnp.maximum(padded, EOS), padded != PADDING
-    train, streams = keys is not None, keys.model if keys else {}
-    mutable = [kind for kind in decoder if kind != "params"]
-    (outputs, aux), changed = module.apply(
-        decoder, features, words, mask, train, rngs=streams, mutable=mutable, method="unroll"
-    )
 
     # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
-    bits = {name: jax.random.key_data(key) for name, key in streams.items()}
+    bits = {name: jax.random.key_data(key) for name, key in rngs.items()}
 
     def errors(piece: int, outputs: Array, words: Array) -> Float[Array, " words"]:
-        rngs = {
-            name: jax.random.fold_in(
-                jax.random.wrap_key_data(bits[name], impl=jax.random.key_impl(key)), piece
-            )
-            for name, key in streams.items()
-        }
-        logits = module.apply(decoder, outputs, train, rngs=rngs, method="readout")
+        wrap = jax.random.wrap_key_data
+        keys = {name: wrap(bits[name], impl=jax.random.key_impl(rngs[name])) for name in rngs}
+        keys = {name: jax.random.fold_in(key, piece) for name, key in keys.items()}
+        logits = module.apply(decoder, outputs, train, rngs=keys, method="readout")
         logits = logits.astype(jnp.float32)
         target = jnp.take_along_axis(logits, words[:, None], axis=-1)[:, 0]
-        if smoothing:
-            target += smoothing * (logits.mean(axis=-1) - target)
+        if smooth:
+            target += smooth * (logits.mean(axis=-1) - target)
         return jax.nn.logsumexp(logits, axis=-1) - target
 
-    return _for_real_words(errors, outputs, words, mask), mask, aux, changed
+    def run(bound: Decoder) -> tuple[WordErrors, Terms]:
+        unrolled = bound.unroll(features, words, mask, train)
+        found = _for_real_words(errors, unrolled.outputs, words, mask)
+        return found, bound.losses(unrolled, found) if train else {}
+
+    mutable = [kind for kind in decoder if kind != "params"]
+    return module.apply(decoder, rngs=rngs, mutable=mutable, method=run)
 
 
 def _for_real_words(
-    errors: Callable[[int, Array, Array], Float[Array, " words"]],
-    outputs: Float[Array, "batch captions time outputs"],
-    words: Words,
-    mask: Mask,
-) -> Float[Array, "batch captions time"]:
+    errors: Callable[[int, Array, Array], Array], outputs: Outputs, words: Words, mask: Mask
+) -> WordErrors:
     """The readout is the dearest layer, and a third to a half of a batch is padding.
 
     So the real words go first, and a piece that holds none is skipped, all in one compiled shape.
@@ -152,12 +104,3 @@ def _for_real_words(
 
     unsorted = jnp.append(of(0), rest(1))[jnp.argsort(order)]
     return jnp.where(mask, unsorted.reshape(mask.shape), 0)
-
-
-def _with_terms(
-    cross_entropy: Float[Array, ""] | float, aux: dict[str, Any]
-) -> tuple[Array, Metrics]:
-    """Adds the model's own loss terms, and names them for the log."""
-    terms = aux.get("losses", {})
-    loss = jnp.asarray(cross_entropy + sum(terms.values()))
-    return loss, {f"loss/{k}": term for k, term in terms.items()}

@@ -4,29 +4,34 @@ A sample's baseline is the mean reward of the image's other samples, so no greed
 """
 
 import functools
-from collections.abc import Sequence
 
 import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.parts import part
-from cond_attention.metrics.reward import CiderReward
-from cond_attention.models.decoder import EOS
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import PADDING, self_critical_loss
+from cond_attention.captioning.metrics.ngrams import References
+from cond_attention.captioning.metrics.reward import CiderReward
+from cond_attention.decoding.sampling import sample
+from cond_attention.decoding.words import EOS
+from cond_attention.engine.task import StageFunctions
 from cond_attention.runtime import devices
-from cond_attention.training import objectives
-from cond_attention.training.loop import Work
+from cond_attention.storage.trees import part
 
 
-def self_critical(work: Work, model: Captioner, references: Sequence[Sequence[list[str]]]) -> Work:
+def self_critical(
+    usual: StageFunctions, model: Captioner, references: References
+) -> StageFunctions:
     """The end counts as a word. Otherwise "... with a" would earn a reward and cost none."""
     config, vocabulary = model.config, model.spec.vocabulary
     reward = CiderReward([[[*words, vocabulary[EOS]] for words in image] for image in references])
-    sample = jax.jit(model.samples)
+    draw = jax.jit(
+        lambda weights, features, draws: sample(*model.started(weights, features), draws)
+    )
 
     def load(step: int, indices: list[int]) -> PyTree:
-        return {"inputs": work.load(step, indices)["inputs"], "indices": indices}
+        return {"inputs": usual.load(step, indices)["inputs"], "indices": indices}
 
     def complete(variables: PyTree, batch: PyTree, step: int) -> PyTree:
         inputs, indices = batch["inputs"], batch["indices"]
@@ -36,15 +41,15 @@ def self_critical(work: Work, model: Captioner, references: Sequence[Sequence[li
         draws = np.stack([rng.random(shape, np.float32) for rng in rngs])
         given = (devices.padded(x, len(x)) for x in (inputs, draws))
         decoder = devices.local_copies(part(variables, "decoder"))
-        words, mask = jax.device_get(sample(decoder, *given))
+        words, mask = jax.device_get(draw(decoder, *given))
         rewards = [
             reward(
-                index,
-                [[vocabulary[i] for i in ids[real]] for ids, real in zip(*image, strict=True)],
+                index, [[vocabulary[i] for i in ids[real]] for ids, real in zip(*x, strict=True)]
             )
-            for index, *image in zip(indices, words, mask, strict=True)
+            for index, *x in zip(indices, words, mask, strict=True)
         ]
-        words = np.where(mask, words, objectives.PADDING)
+        words = np.where(mask, words, PADDING)
         return {"inputs": inputs, "words": words, "rewards": np.array(rewards, np.float32)}
 
-    return Work(functools.partial(objectives.self_critical, model), load, work.validate, complete)
+    objective = functools.partial(self_critical_loss, model)
+    return StageFunctions(objective, load, usual.validate, complete)

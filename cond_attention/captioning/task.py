@@ -1,109 +1,154 @@
-"""The captioning task: its vocabulary, batches and loss."""
+"""The captioning task: its stages, its vocabulary and its batches."""
 
-from collections.abc import Iterator
-from typing import Any
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.batches import Batch
-from cond_attention.data.records import stretches
-from cond_attention.data.vocabulary import SPECIAL, build_vocabulary, words_of
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import PADDING, captioning_loss
+from cond_attention.captioning.self_critical import self_critical
+from cond_attention.captioning.starting import settle_preprocessing, starting_weights
+from cond_attention.captioning.vocabulary import SPECIAL, build_vocabulary, words_of
+from cond_attention.data.records import Source, stretches
+from cond_attention.decoding.words import EOS, UNK
+from cond_attention.encoders.registry import weights_source
+from cond_attention.engine.inputs import Inputs, cached_pixels
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task
 from cond_attention.errors import InputError
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.inputs import Inputs, cached_inputs, cached_pixels
-from cond_attention.inference.parts import joined, part
-from cond_attention.inference.predictor import Predictor
-from cond_attention.models.decoder import EOS, UNK
-from cond_attention.models.encoders import weights_source
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import note, say
-from cond_attention.settings.stages import Stage
-from cond_attention.storage.pretrained import load_timm
+from cond_attention.runtime.flops import flops
+from cond_attention.settings.models import find_registered
+from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 from cond_attention.storage.spec import Spec
-from cond_attention.training import objectives
-from cond_attention.training.loop import Work
-from cond_attention.training.self_critical import self_critical
-from cond_attention.training.step import updated
-from cond_attention.training.task import Task
+from cond_attention.storage.trees import joined, part, updated
+
+_MASK_KEYS = ("model.conditional", "model.ngram", "model.transfer")
+_OBJECTIVE = one_of("cross_entropy", "self_critical")
 
 
 class Captioning(Task):
     predictor = Captioner
-    loss = staticmethod(objectives.captioning)
+    loss = staticmethod(captioning_loss)
     best_by = "CIDEr"
+    rules: Mapping[str, Rule] = {
+        "encoder.output": one_of("map", "vector"),
+        "encoder.mean": Rule("three numbers", lambda x: len(x) == 3),
+        "encoder.std": Rule("three numbers above 0", lambda x: len(x) == 3 and min(x) > 0),
+        "decode.beam_size data.max_words data.min_count train.captions_per_image": ABOVE_0,
+        "train.samples": Rule("2 or more", lambda x: x >= 2),
+        "train.label_smoothing": BELOW_1,
+        " ".join(f"stages.stage{n}.rate" for n in range(1, 5)): ABOVE_0,
+        " ".join(f"stages.stage{n}.objective" for n in range(1, 5)): _OBJECTIVE,
+    }
+    tables = TableRules(
+        small={"train.steps": 900, "train.eval_every": 450, "train.checkpoint_every": 150},
+        trial_metric="CIDEr",
+        typical={"small": (8000, 2600), "full": (123_287, 10_000)},  # Flickr8k and COCO.
+        efficiency=0.55,
+    )
 
-    def __init__(self, config: ConfigDict) -> None:
-        # A mistake in the model should not wait for hours of downloading and preparation.
-        model = Captioner(Spec(config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
+    def check(self) -> None:
+        super().check()
+        weights_source(self.config.encoder)
+        for name, stage in self.config.stages.items():
+            if stage.objective == "self_critical" and stage.encoder_rate:
+                raise InputError(f"A self-critical stage needs stages.{name}.encoder_rate=0.")
+        if not self.stages():
+            raise InputError("Every stage has a share of 0; raise stages.stage1.share.")
+
+    def stages(self) -> list[Stage]:
+        def stage(name: str, given: ConfigDict) -> Stage:
+            model = self.config.model
+            unmasked = "conditional" in model and not (given.conditional and model.conditional)
+            parts = "decoder and encoder" if given.encoder_rate else "decoder"
+            return Stage(name, given.share, parts, given.rate)._replace(
+                rates={"encoder": given.encoder_rate},
+                objective=given.objective,
+                model={"conditional": False} if unmasked else {},
+                unused=_MASK_KEYS if unmasked and find_registered(model.name).built_in else (),
+            )
+
+        return [stage(name, given) for name, given in self.config.stages.items() if given.share]
+
+    def source(self, trained_on: Sequence[str] = ()) -> Source:
+        from cond_attention.captioning.datasets.sources import open_data
+
+        return open_data(self.config.data, trained_on)
+
+    def begin(self, stored: Spec | None) -> None:
+        settle_preprocessing(self.config, stored)
+        model = Captioner(Spec(self.config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
         jax.eval_shape(model.initial_variables, jax.random.key(0))
-        weights_source(config.encoder)
-        super().__init__(config)
-        images = [
-            list(filter(None, map(words_of, texts))) for texts in self.prepared["train"].texts
-        ]
+
+    def read_labels(self) -> list[str]:
+        data, limit = self.config.data, self.config.data.max_words
+        images = [list(filter(None, map(words_of, x))) for x in self.prepared["train"].texts]
         captions = [caption for image in images for caption in image]
-        vocabulary = build_vocabulary(captions, config.data.min_count)
+        vocabulary = build_vocabulary(captions, data.min_count)
         if len(vocabulary) == len(SPECIAL):
             raise InputError(
-                f"No word occurs data.min_count ({config.data.min_count}) times in the training "
+                f"No word occurs data.min_count ({data.min_count}) times in the training "
                 "captions; add captions or lower it."
             )
         if not any(self.prepared["validation"].texts):
-            raise InputError(f"{config.data.path} has no validation captions; add some.")
-        self.spec = self._describe(config, vocabulary)
+            raise InputError(f"{data.path} has no validation captions; add some.")
 
         # A caption that is cut short loses its EOS too, so that it teaches no false ending.
-        ids, limit = {word: i for i, word in enumerate(vocabulary)}, config.data.max_words
+        ids, self._references = {word: i for i, word in enumerate(vocabulary)}, images
         self._captions = [
             [[ids.get(word, UNK) for word in c[:limit]] + [EOS] * (len(c) <= limit) for c in image]
             for image in images
         ]
-        slots = min(config.train.captions_per_image, max(map(len, self._captions)))
+        slots = min(self.config.train.captions_per_image, max(map(len, images)))
         self._shape = slots, max(len(caption) for image in self._captions for caption in image)
-        self._references = images
-        self._usable = [index for index, image in enumerate(images) if image]
-        if skipped := len(images) - len(self._usable):
+        self.usable = [index for index, image in enumerate(images) if image]
+        if skipped := len(images) - len(self.usable):
             note(f"Skipping {skipped} training images that have no caption.")
         cut = sum(len(caption) > limit for caption in captions)
         say(f"Captions: {len(captions)} train, {cut} cut to {limit} words; vocabulary {len(ids)}")
+        return vocabulary
 
-    def with_pretrained(self, variables: PyTree) -> PyTree:
-        source = weights_source(self.spec.config.encoder)
-        say(f"Encoder: {self.spec.config.encoder.name}, weights: {source}")
-        if source == "random":
-            return variables
-        return updated(variables, joined(encoder=load_timm(source, part(variables, "encoder"))))
-
-    def fit_once(self, variables: PyTree) -> PyTree:
-        model = Captioner(self.spec, devices.replicate(variables, local=True))
-
-        def features() -> Iterator[np.ndarray]:
-            read = cached_inputs(model, self.prepared["train"])
-            yield from map(read, stretches(self._usable, 256))
-
-        fitted = model.decoder.fit(features(), [self._captions[index] for index in self._usable])
-        return updated(variables, joined(decoder=fitted))
-
-    def work(self, model: Any, stage: Stage) -> Work:
-        work = super().work(model, stage)
-        if stage.objective != "self_critical":
-            return work
-        return self_critical(work, model, self._references)
-
-    def _inputs(self, model: Predictor, split: str, stage: Stage) -> Inputs:
-        if not stage.encoder_rate:
-            return super()._inputs(model, split, stage)
-        data = model.config.data
-        return cached_pixels(self.prepared[split], (data.height, data.width))
-
-    def _targets(self, step: int, indices: list[int]) -> Batch:
-        words = np.full((len(indices), *self._shape), objectives.PADDING, np.int32)
+    def targets(self, step: int, indices: list[int]) -> Batch:
+        words = np.full((len(indices), *self._shape), PADDING, np.int32)
         for rows, index in zip(words, indices, strict=True):
             captions = self._captions[index]
-            rng = np.random.default_rng([self.spec.config.seed, step, index])
+            rng = np.random.default_rng([self.config.seed, step, index])
             for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
                 row[: len(captions[choice])] = captions[choice]
         return {"words": words}
+
+    def first_variables(self, random: PyTree) -> PyTree:
+        variables = starting_weights(random, self.spec)
+        model = Captioner(self.spec, devices.replicate(variables, local=True))
+
+        def features() -> Iterator[np.ndarray]:
+            yield from map(model.inputs(self.prepared["train"]), stretches(self.usable, 256))
+
+        fitted = model.decoder.fit(features(), [self._captions[index] for index in self.usable])
+        return updated(variables, joined(decoder=fitted))
+
+    def inputs(self, model: Captioner, split: str, stage: Stage) -> Inputs:
+        """A frozen encoder's features, and else pixels."""
+        examples, tuned = self.prepared[split], stage.rate_of("encoder")
+        return cached_pixels(examples, examples.shape) if tuned else model.inputs(examples)
+
+    def functions(self, model: Captioner, stage: Stage) -> StageFunctions:
+        usual, sampled = super().functions(model, stage), stage.objective == "self_critical"
+        return self_critical(usual, model, self._references) if sampled else usual
+
+    def cost(self, model: Captioner, variables: PyTree) -> tuple[float, int]:
+        config, view, stages = self.config, model.blank_view(), self.stages()
+        row, _ = jax.eval_shape(model.features, variables, view)
+        words = jnp.ones((1, config.train.captions_per_image, config.data.max_words + 1), int)
+        forward = functools.partial(model.decoder.apply, words=words, mask=words > 0, train=False)
+        total = flops(forward, part(variables, "decoder"), row)
+        tuned = np.average([x.rate_of("encoder") > 0 for x in stages], 0, [x.share for x in stages])
+        total += float(tuned) * flops(model.features, variables, view)
+        return total, 2 * row.size * (2 if 0 < tuned < 1 else 1)

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from cond_attention.metrics.tokenizer import tokenize
+from cond_attention.captioning.metrics.tokenizer import tokenize
 
 # Classes EOS and UNK. They are in upper case, so no word of a caption can be one of them.
 SPECIAL = ("<EOS>", "<UNK>")

@@ -1,76 +1,35 @@
-"""What each command does. Each imports only what it needs, and returns the exit status."""
+"""`cond-attention predict`."""
 
 import json
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import cond_attention
-from cond_attention.data.coco_files import ids_from_names, match_results
+from PIL import Image
+
+from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.data.images import find_images, open_image
+from cond_attention.data.records import stretches
 from cond_attention.errors import InputError
-from cond_attention.runtime.console import note, say, table
-from cond_attention.runtime.process import tune_for_jax
-from cond_attention.settings.loading import override, split_preset
-from cond_attention.storage.files import absolute, cache_home, location, write_atomically
-
-if TYPE_CHECKING:
-    from cond_attention.inference.predictor import Predictor
+from cond_attention.runtime import devices
+from cond_attention.runtime.console import note, say
+from cond_attention.storage.files import absolute, location, write_json
+from cond_attention.views.model import Model, load
+from cond_attention.views.prediction import as_coco, as_json
 
 
-def _start_jax(args: Namespace) -> None:
-    tune_for_jax(cache_home() / "compiled")
-
-    from cond_attention.runtime import hosts
-
-    if "coordinator" in args:
-        hosts.join(args.coordinator, args.num_processes, args.process_id, args.detect_cluster)
-
-
-def train(args: Namespace) -> int:
-    config = cond_attention.get_config(args.config)
-    for key, text in args.overrides:
-        override(config, key, text)
-    name, preset = split_preset(args.config)
-    default = Path("runs", "_".join(filter(None, [Path(name).stem, preset])))
-    _start_jax(args)
-    cond_attention.train(config, args.workdir or default)
-    return 0
-
-
-def _load(args: Namespace) -> "Predictor":
-    from cond_attention.runtime import devices
-
-    _start_jax(args)
-    model = cond_attention.load(args.model)
-    if args.beam_size is not None:
-        if "decode" not in model.config or args.beam_size < 1:
+def load_with_beam(name: str, beam_size: int | None) -> Model:
+    model = load(name)
+    if beam_size is not None:
+        if "decode" not in model.config or beam_size < 1:
             raise InputError("--beam-size needs a captioner, and a number above 0.")
-        model.config.decode.beam_size = args.beam_size
+        model.config.decode.beam_size = beam_size
     note(devices.describe())
     return model
 
 
-def evaluate(args: Namespace) -> int:
-    from cond_attention.inference.evaluation import evaluate
-    from cond_attention.runtime import hosts
-
-    model = _load(args)
-    scores, results, *_ = evaluate(model, args.data, args.split)
-    if hosts.is_leader():
-        say(json.dumps(scores) if args.json else table(scores))
-        if args.results:
-            _write_json(args.results, results)
-    return 0
-
-
-def predict(args: Namespace) -> int:
-    from PIL import Image
-
-    from cond_attention.inference.prediction import as_coco, as_json
-
-    model = _load(args)
+def run(args: Namespace) -> int:
+    model = load_with_beam(args.model, args.beam_size)
     out = absolute(args.attention) if args.attention else None
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []
@@ -84,9 +43,9 @@ def predict(args: Namespace) -> int:
                 problems.append(f"{error}; repair it or leave it out.")
 
     pictures, ids, results = _picture_names(files), ids_from_names(map(str, files)), {}
-    for start in range(0, len(files), model.batch_size):
+    for batch in stretches(files, model.predictor.batch_size):
         answered.clear()
-        predictions = model.predict(readable(files[start : start + model.batch_size]))
+        predictions = model.predict(readable(batch))
         for file, prediction in zip(answered, predictions, strict=True):
             plain = f"{file}\t{prediction.text}\t{prediction.confidence:.3g}"
             say(json.dumps(as_json(prediction, str(file))) if args.json else plain)
@@ -97,16 +56,12 @@ def predict(args: Namespace) -> int:
             if out:
                 prediction.draw(out / pictures[file])
     if args.coco:
-        _write_json(args.coco, list(results.values()))
+        write_json(location(args.coco), list(results.values()), indent=1)
     if out and results:
         note(f"Attention pictures: {out}")
     for problem in problems:
         note(f"Error: {problem}")
     return 2 if problems else 0
-
-
-def _write_json(path: str, results: list[dict[str, Any]]) -> None:
-    write_atomically(location(path), json.dumps(results, indent=1) + "\n")
 
 
 def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:
@@ -115,11 +70,8 @@ def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], l
     for path in (Path(argument).expanduser() for argument in arguments):
         found = [path]
         if path.is_dir():
-            found = [
-                file
-                for file in find_images(path)
-                if not (absolute(file.parent) == skip and file.name.endswith(".attention.png"))
-            ]
+            drawn = set(skip.glob("*.attention.png")) if skip else set()
+            found = [file for file in find_images(path) if absolute(file) not in drawn]
         if not found:
             problems.append(f"{path} holds no images; give another folder.")
         files += found
@@ -138,81 +90,3 @@ def _picture_names(files: list[Path]) -> dict[Path, str]:
         taken.add(stem.casefold())
         names[file] = f"{stem}.attention.png"
     return names
-
-
-def export(args: Namespace) -> int:
-    from cond_attention.storage.exports import write_export
-    from cond_attention.storage.models import read_model
-
-    write_export(location(args.out_dir), *read_model(args.model))
-    say(f"Exported to {location(args.out_dir)}")
-    return 0
-
-
-def score(args: Namespace) -> int:
-    from cond_attention.metrics.captions import caption_scores, meteor_jar
-
-    captions, references = match_results(absolute(args.results), absolute(args.references))
-    scores = caption_scores(captions, references, meteor_jar())
-    say(json.dumps(scores) if args.json else table(scores))
-    return 0
-
-
-def neighbours(args: Namespace) -> int:
-    from cond_attention.inference.captioner import Captioner
-
-    model = cond_attention.load(args.model)
-    if not isinstance(model, Captioner):
-        raise InputError(f"{args.model} is a reader; give a text-conditional captioner.")
-    say("\n".join(f"{word}: {' '.join(model.neighbours(word, 6))}" for word in args.words))
-    return 0
-
-
-def report(args: Namespace) -> int:
-    _start_jax(args)
-
-    from cond_attention.inference.report import write_report
-
-    say(f"Report: {write_report(args.model, args.data, args.split, args.out)}")
-    return 0
-
-
-def tables(args: Namespace) -> int:
-    from cond_attention.tables.definitions import get_table, table_names
-
-    if args.list:
-        listed = {
-            name: [{"row": row.name, "config": row.config} for row in get_table(name).rows]
-            for name in ([args.name] if args.name else table_names())
-        }
-        lines = (f"{name}\t{r['row']}\t{r['config']}" for name in listed for r in listed[name])
-        say(json.dumps(listed) if args.json else "\n".join(lines))
-        return 0
-    if not args.name:
-        raise InputError(f"Name a table: {', '.join(table_names())}.")
-    if args.json or args.seeds < 1:
-        raise InputError("--json goes with --list, and --seeds must be above 0.")
-    chosen = get_table(args.name)
-    overrides = dict(args.overrides) | ({"data.path": args.data} if args.data else {})
-    _start_jax(args)
-
-    from cond_attention.tables.command import dry_run, make_table
-
-    if args.dry_run:
-        say(dry_run(chosen, chosen.select(args.rows), args.scale, args.seeds, overrides))
-        return 0
-    return make_table(
-        args.name, args.scale, absolute(args.workdir), args.rows, args.seeds, overrides
-    )
-
-
-COMMANDS = {
-    "train": train,
-    "eval": evaluate,
-    "predict": predict,
-    "export": export,
-    "score": score,
-    "neighbours": neighbours,
-    "report": report,
-    "tables": tables,
-}

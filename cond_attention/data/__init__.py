@@ -1,1 +1,1 @@
-"""From image files and labels to batches."""
+"""From image files and labels to batches. Nothing here knows one data set."""

@@ -2,32 +2,26 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
 import grain
 import jax
-import numpy as np
+from ml_collections import ConfigDict
 
 from cond_attention.runtime import devices
 from cond_attention.runtime.workers import cores
 
-Batch = dict[str, np.ndarray]
-
 
 def training_batches(
-    indices: Sequence[int],
-    load: Callable[[int, list[int]], Batch],
-    batch_size: int,
-    seed: int,
-    steps: range,
-    ahead: int = 4,
-) -> Generator[Batch, None, None]:
+    indices: Sequence[int], load: Callable[..., Any], config: ConfigDict, steps: range, ahead: int
+) -> Generator[Any, None, None]:
     """Calls `load(step, indices)` for this host's share of each step, in threads that read ahead.
 
     Each epoch is a new shuffle of the indices, and a batch may span two. The whole batch is the
     same on any number of hosts.
     """
-    share = batch_size // jax.process_count()
-    stream = grain.MapDataset.source(indices).shuffle(seed).repeat()
+    share = config.train.batch_size // jax.process_count()
+    stream = grain.MapDataset.source(indices).shuffle(config.seed).repeat()
     shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]
     batches = shares.map_with_index(load)[steps.start : steps.stop]
     # An accelerator gets a reader on each core. On a CPU, training needs the cores.

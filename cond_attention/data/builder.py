@@ -1,4 +1,4 @@
-"""The tfds builders that turn any split of records into ArrayRecord files. No TensorFlow.
+"""The tfds builder that turns any split of records into ArrayRecord files. No TensorFlow.
 
 Shards are written on all cores into a folder of unfinished work, each under a hash of what it
 holds. So a run that was stopped, or that met a bad file, leaves them for the next.
@@ -8,16 +8,16 @@ import contextlib
 import functools
 import io
 import json
+import math
 import shutil
 from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
-from ml_collections import ConfigDict
 
 from cond_attention.data.folders import data_dir, downloads_dir
-from cond_attention.data.records import Piece, Split, digest
-from cond_attention.data.shards import COLUMNS, Form, features, listing_of, write_shard
+from cond_attention.data.records import Form, Piece, Split, digest
+from cond_attention.data.shards import COLUMNS, features, listing_of, write_shard
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
 from cond_attention.runtime.workers import on_all_cores
@@ -34,7 +34,7 @@ class BadFilesError(InputError):
         )
 
 
-class SplitBuilder(tfds.core.dataset_builder.FileReaderBuilder):
+class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
     """One split, under a name that changes with its files and with the settings that it used.
 
     The records hold the images. Names and labels are in the metadata, to be read without them.
@@ -42,19 +42,10 @@ class SplitBuilder(tfds.core.dataset_builder.FileReaderBuilder):
 
     VERSION = tfds.core.Version("2.0.0")
 
-    def __init__(self, key: str, data: ConfigDict) -> None:
-        self.split_name, self.form = key.partition("_")[0], self.form_for(data)
-        self._skip_bad = data.skip_bad
+    def __init__(self, key: str, form: Form, skip_bad: bool) -> None:
+        self.split_name, self.form, self._skip_bad = key.partition("_")[0], form, skip_bad
         config = tfds.core.BuilderConfig(name=key)
         super().__init__(data_dir=data_dir(), config=config, file_format="array_record")
-
-    @staticmethod
-    def form_for(data: ConfigDict) -> Form:
-        return Form(data.get("crop"))
-
-    @classmethod
-    def key(cls, name: str, split: Split, data: ConfigDict) -> str:
-        return f"{name}_{digest([(split.fingerprint, cls.form_for(data))])}"
 
     def check_usable(self) -> None:
         metadata = self.info.metadata
@@ -62,7 +53,7 @@ class SplitBuilder(tfds.core.dataset_builder.FileReaderBuilder):
             raise BadFilesError(metadata["problems"] or metadata["excused"])
 
     def build(self, split: Split) -> None:
-        """The caller holds the lock of this kind's folder."""
+        """The caller holds the lock of the builder's folder."""
         home = Path(self.data_path).parent
         unfinished = home.parent / "unfinished"
         for remains in home.glob("*incomplete*"):
@@ -87,8 +78,9 @@ class SplitBuilder(tfds.core.dataset_builder.FileReaderBuilder):
 
     def _write_missing(self, jobs: list[tuple[Piece, Path]]) -> None:
         missing = [job for job in jobs if not (listing_of(job[1]).exists() and job[1].exists())]
-        needed = sum(self.form.stored_bytes(piece) for piece, _ in missing)
         total, left = (sum(piece.size for piece, _ in some) for some in (jobs, missing))
+        needed = sum(piece.file_bytes for piece, _ in missing)
+        needed = left * 3 * math.prod(self.form.shape) if self.form.shape else needed
         title = f"Preparing {self.split_name}"
         check_space(data_dir(), needed, title)
         with progress(title, total=total, initial=total - left, unit="image", smoothing=0) as bar:
@@ -113,19 +105,3 @@ class SplitBuilder(tfds.core.dataset_builder.FileReaderBuilder):
             size += shard.replace(path).stat().st_size
         split = tfds.core.SplitInfo(self.split_name, list(self._shards.values()), size, template)
         self.info.set_splits(tfds.core.SplitDict([split]))
-
-
-class CondAttentionReading(SplitBuilder):
-    """A reader's images are small: they are stored cropped and raw, so training decodes nothing."""
-
-    @staticmethod
-    def form_for(data: ConfigDict) -> Form:
-        return Form(data.crop, (data.height, data.width))
-
-
-class CondAttentionCaptioning(SplitBuilder):
-    """A captioner's images stay as their files' bytes, which serve every encoder and size."""
-
-
-class CondAttentionPhotos(SplitBuilder):
-    """A two-pass reader cuts its crops from the files as they are."""

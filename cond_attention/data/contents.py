@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from cond_attention.data.records import digest
 from cond_attention.runtime.console import progress
+from cond_attention.runtime.process import cache_home
 from cond_attention.runtime.workers import on_all_cores
-from cond_attention.storage.files import cache_home, write_atomically
+from cond_attention.storage.files import write_atomically
 
 _TICK = 2.0  # Seconds. On the coarsest file systems, a second edit this soon gets the same time.
 

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,10 +14,11 @@ from PIL import Image
 
 from cond_attention.data.crops import Box, Size, crop
 from cond_attention.data.images import open_image
-from cond_attention.errors import InputError
+from cond_attention.errors import InputError, suggest
 
 SPLITS = ("train", "validation", "test")
 PIECE_SIZE = 256
+Labels = Sequence[Sequence[str]]  # Each image's one label, or its captions.
 Items = TypeVar("Items", list, range)
 
 
@@ -27,6 +29,7 @@ class Record(NamedTuple):
     image: str | bytes | Image.Image  # A path, a file's content, or the picture itself.
     id: int | str = ""  # What a COCO results file calls it.
     digits: tuple[Box, ...] = ()  # Each character's box, where the data has them.
+    excuse: str = ""  # If its file is damaged, why that is no reason to stop.
 
     @property
     def origin(self) -> str:
@@ -58,6 +61,14 @@ class Piece(NamedTuple):
     file_bytes: int = 0  # About how large the images' files are.
 
 
+class Form(NamedTuple):
+    """All the settings that change what is stored of a record."""
+
+    crop: str = "none"
+    shape: tuple[int, int] | None = None  # Of raw pixels. Without it, a file is stored as it is.
+    labelled: bool = False  # It needs one label, and a whole photo keeps its true boxes.
+
+
 class Split(NamedTuple):
     pieces: list[Piece]
 
@@ -76,6 +87,12 @@ class Split(NamedTuple):
 Source = Callable[[str], Split]  # From a split's name. Opens only the files which that split needs.
 
 
+def split_name(split: str) -> str:
+    if split not in (*SPLITS, "val"):
+        raise InputError(f"There is no split {split!r}; {suggest(split, SPLITS)}")
+    return "validation" if split == "val" else split
+
+
 def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
     """`count` training images, and a twelfth as many each for validation and test."""
 
@@ -83,18 +100,14 @@ def generated_source(draw: Callable[[str, np.random.Generator], Record], count: 
         for index in indices:
             yield draw(f"{split}/{index}", np.random.default_rng([SPLITS.index(split), index]))
 
-    def open_split(split: str) -> Split:
+    def piece(split: str, some: range) -> Piece:
         code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
-        return Split(
-            [
-                Piece(
-                    len(some),
-                    functools.partial(records, split, some),
-                    digest([(code, split, some)]),
-                )
-                for some in stretches(range(count if split == "train" else max(count // 12, 1)))
-            ]
-        )
+        fingerprint = digest([(code, split, some)])
+        return Piece(len(some), functools.partial(records, split, some), fingerprint)
+
+    def open_split(split: str) -> Split:
+        indices = range(count if split == "train" else max(count // 12, 1))
+        return Split([piece(split, some) for some in stretches(indices)])
 
     return open_split
 
@@ -103,6 +116,10 @@ def digest(items: Iterable[object]) -> str:
     """A hash of the items in any order, taken in constant memory."""
     total = sum(int.from_bytes(hashlib.sha256(repr(item).encode()).digest()) for item in items)
     return f"{total % 16**16:016x}"
+
+
+def row_hash(name: str, texts: Sequence[str]) -> str:
+    return digest([(Path(name).name, tuple(texts))])
 
 
 def stretches(items: Items, size: int = 0) -> list[Items]:

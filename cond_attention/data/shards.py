@@ -1,13 +1,13 @@
 """One ArrayRecord file of prepared images: what a worker writes, and reads. It imports no JAX."""
 
 import functools
+import hashlib
 import io
 import json
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -15,25 +15,14 @@ from array_record.python.array_record_module import ArrayRecordReader, ArrayReco
 from jaxtyping import UInt8
 from PIL import Image
 
-from cond_attention.data.coco_files import DAMAGED_AS_PUBLISHED
 from cond_attention.data.crops import to_pixels
 from cond_attention.data.images import open_image
-from cond_attention.data.records import Piece, Record, Truth
+from cond_attention.data.records import Form, Piece, Record, Truth
 from cond_attention.errors import InputError
 from cond_attention.storage.files import whole_or_absent, write_atomically
 
 Place = tuple[str, int]  # A shard's path, and a position in it.
-COLUMNS = ("names", "ids", "texts", "truths", "problems", "excused")
-
-
-class Form(NamedTuple):
-    """All the settings that change what is stored."""
-
-    crop: str | None = None  # A reader's data.crop. A captioner has none.
-    shape: tuple[int, int] | None = None  # Of raw pixels. Without it, a file is stored as it is.
-
-    def stored_bytes(self, piece: Piece) -> int:
-        return piece.size * 3 * math.prod(self.shape) if self.shape else piece.file_bytes
+COLUMNS = ("names", "ids", "texts", "truths", "identities", "problems", "excused")
 
 
 @functools.cache
@@ -56,31 +45,46 @@ def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
         writer = ArrayRecordWriter(os.fspath(partial), "group_size:1,uncompressed")
         for record in piece.records():
             try:
-                picture = record.picture(form.crop or "none")
+                picture = record.picture(form.crop)
                 image = _stored(form, record, picture)
             except InputError as error:
-                known = os.path.basename(record.name) in DAMAGED_AS_PUBLISHED
-                listing["excused" if known else "problems"].append(str(error))
+                listing["excused" if record.excuse else "problems"].append(
+                    f"{error}{record.excuse}"
+                )
                 continue
             writer.write(features(form).serialize_example({"image": image}))
             listing["names"].append(record.name)
             listing["ids"].append(record.id)
             listing["texts"].append(record.texts)
-            if form.crop == "none":
+            listing["identities"].append(_identity(record))
+            if form.labelled and form.crop == "none":
                 listing["truths"].append(Truth(picture.size, record.box, record.digits))
         writer.close()
     write_atomically(listing_of(shard), json.dumps(listing))
 
 
 def _stored(form: Form, record: Record, picture: Image.Image) -> np.ndarray | bytes:
-    if form.crop and not record.texts[0]:
+    if form.labelled and not record.texts[0]:
         raise InputError(f"{record.origin} has an empty label")
     if form.shape:
         return to_pixels(picture, *form.shape)
     if isinstance(record.image, Image.Image):
         picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
         return encoded.getvalue()
+    return _content(record)
+
+
+def _content(record: Record) -> bytes:
+    if isinstance(record.image, Image.Image):
+        return record.image.tobytes()
     return record.image if isinstance(record.image, bytes) else Path(record.image).read_bytes()
+
+
+def _identity(record: Record) -> str:
+    """The tables' outcomes store a hash of these, so they are the same in every release."""
+    box = record.box and [float(side) for side in record.box]
+    row = json.dumps([Path(record.name).name, record.texts, box])
+    return hashlib.sha256(row.encode() + _content(record)).hexdigest()[:16]
 
 
 def read_stored(form: Form, place: Place) -> Any:

@@ -1,18 +1,12 @@
 """Batched beam search. It sees a model as one step function and a pytree of state."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
-from cond_attention.models.decoder import EOS, UNK, for_each_caption
-
-# (state, the last words) -> state, logits, aux. Every array starts with (batch, beams).
-Step = Callable[
-    [PyTree, Int[Array, "batch beams"]], tuple[PyTree, Float[Array, "batch beams classes"], PyTree]
-]
+from cond_attention.decoding.words import EOS, UNK, Step, for_each_caption
 
 
 class Found(NamedTuple):

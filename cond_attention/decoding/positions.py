@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from cond_attention.models.endings import up_to_end
+from cond_attention.layers.endings import up_to_end
 
 
 def most_probable(

@@ -4,14 +4,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from cond_attention.decoding.beam_search import Step
-from cond_attention.models.decoder import EOS, Mask, Words, for_each_caption
-from cond_attention.models.endings import up_to_end
+from cond_attention.decoding.words import EOS, Mask, Step, Words, for_each_caption
+from cond_attention.layers.endings import up_to_end
 
 
-def sample(
-    step: Step, state: PyTree, draws: Float[Array, "batch captions time"]
-) -> tuple[Words, Mask]:
+def sample(step: Step, state: PyTree, draws: Float[Array, "batch n time"]) -> tuple[Words, Mask]:
     """Each word takes one uniform draw, where Gumbel noise would take one for each class.
 
     The mask holds the words up to and with the first EOS.

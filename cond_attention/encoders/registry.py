@@ -1,63 +1,89 @@
-"""The encoders that a captioner can have."""
+"""The encoders that `encoder.name` can choose."""
 
-import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from cond_attention.errors import InputError, suggest
-from cond_attention.models.resnet import ResNet
-from cond_attention.models.vgg import VGG16
+from cond_attention.encoders.resnet import ResNet
+from cond_attention.encoders.vgg import VGG16
+from cond_attention.errors import IMPORT, InputError, suggest
+from cond_attention.layers.shapes import Images, Map
+from cond_attention.settings.models import construct
 
 
 class Tiny(nn.Module):
     """Four strided convolutions, to train from scratch on simple pictures."""
 
-    pooled: bool = False
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch height width 3"], train: bool
-    ) -> Float[Array, "batch *places channels"]:
+    def __call__(self, x: Images, train: bool) -> Map:
         for index, (width, stride) in enumerate([(16, 2), (32, 2), (48, 2), (64, 1)]):
             x = nn.Conv(width, (3, 3), stride, padding=1, dtype=self.dtype, name=f"conv{index}")(x)
             x = nn.relu(nn.LayerNorm(dtype=self.dtype, name=f"norm{index}")(x))
-        return x.mean(axis=(1, 2)) if self.pooled else x
+        return x
 
 
-# Each with the hub name of its ImageNet weights.
-_ENCODERS: dict[str, tuple[Callable[..., nn.Module], str]] = {
-    "vgg16": (VGG16, "timm/vgg16.tv_in1k"),
-    "resnet18": (functools.partial(ResNet, (2, 2, 2, 2), False), "timm/resnet18.a1_in1k"),
-    "resnet34": (functools.partial(ResNet, (3, 4, 6, 3), False), "timm/resnet34.a1_in1k"),
-    "resnet50": (functools.partial(ResNet, (3, 4, 6, 3), True), "timm/resnet50.a1_in1k"),
-    "resnet152": (functools.partial(ResNet, (3, 8, 36, 3), True), "timm/resnet152.a1_in1k"),
-    "resnet200d": (
-        functools.partial(ResNet, (3, 24, 36, 3), True, True),
-        "timm/resnet200d.ra2_in1k",
-    ),
-    "tiny": (Tiny, ""),
+class Encoder(NamedTuple):
+    module: type[nn.Module]
+    weights: str = ""  # A hub name or a path.
+    fields: Mapping[str, Any] = {}
+
+
+def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
+    return Encoder(ResNet, f"timm/{weights}", {"depths": depths} | fields)
+
+
+_BUILT_IN = {
+    "vgg16": Encoder(VGG16, "timm/vgg16.tv_in1k"),
+    "resnet18": _resnet("resnet18.a1_in1k", (2, 2, 2, 2)),
+    "resnet34": _resnet("resnet34.a1_in1k", (3, 4, 6, 3)),
+    "resnet50": _resnet("resnet50.a1_in1k", (3, 4, 6, 3), bottleneck=True),
+    "resnet152": _resnet("resnet152.a1_in1k", (3, 8, 36, 3), bottleneck=True),
+    "resnet200d": _resnet("resnet200d.ra2_in1k", (3, 24, 36, 3), bottleneck=True, variant_d=True),
+    "tiny": Encoder(Tiny),
 }
+ENCODERS = dict(_BUILT_IN)
 
 
-def build_encoder(settings: ConfigDict, dtype: DTypeLike) -> nn.Module:
-    return _entry(settings.name)[0](pooled=settings.output == "vector", dtype=dtype)
+def register_encoder(name: str, weights: str | os.PathLike[str] = "") -> Callable[[Any], Any]:
+    """Class decorator that lets `config.encoder.name = name` choose a Flax module.
+
+    The module maps `(images, train)` to `(batch, height, width, channels)`. `weights` is a hub name
+    or a path; without any it starts from random ones. See docs/your-model.md.
+    """
+    if not isinstance(name, str):
+        raise InputError('register_encoder needs a name, as in @register_encoder("mine").')
+
+    def register(module: Any) -> Any:
+        ENCODERS[name] = Encoder(module, os.fspath(weights))
+        return module
+
+    return register
+
+
+def is_built_in(settings: ConfigDict) -> bool:
+    return _find(settings.name) is _BUILT_IN.get(settings.name)
+
+
+def build_encoder(settings: ConfigDict, **offered: Any) -> nn.Module:
+    module, _, fields = _find(settings.name)
+    vector = {"fc7": settings.output == "vector"} if module is VGG16 else {}
+    return construct(module, {**fields, **vector, **offered})
 
 
 def weights_source(settings: ConfigDict) -> str:
-    """A hub name or a path; or "random", which is never a default."""
-    published = _entry(settings.name)[1]
-    if not (settings.weights or published):
-        raise InputError(f"{settings.name} has no published weights; set encoder.weights=random.")
-    return settings.weights or published
+    """A hub name, a path, or "random"."""
+    return settings.weights or _find(settings.name).weights or "random"
 
 
-def _entry(name: str) -> tuple[Callable[..., nn.Module], str]:
-    if name not in _ENCODERS:
-        raise InputError(f"encoder.name: there is no encoder {name!r}; {suggest(name, _ENCODERS)}")
-    return _ENCODERS[name]
+def _find(name: str) -> Encoder:
+    if name not in ENCODERS:
+        nearest = suggest(name, ENCODERS)
+        raise InputError(f"encoder.name: there is no encoder {name!r}; {nearest} {IMPORT}")
+    return ENCODERS[name]

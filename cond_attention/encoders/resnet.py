@@ -6,22 +6,20 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
 
-Image = Float[Array, "batch height width channels"]
+from cond_attention.layers.shapes import Map
 
 
 class ResNet(nn.Module):
     """Batch norm always uses its stored statistics, so that a frozen encoder is really frozen."""
 
     depths: Sequence[int]
-    bottleneck: bool
+    bottleneck: bool = False
     variant_d: bool = False  # A stem of three 3x3 convolutions, and pooling in the shortcuts.
-    pooled: bool = False  # Return the mean of the last map.
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Image, train: bool) -> Float[Array, "batch *places channels"]:
+    def __call__(self, x: Map, train: bool) -> Map:
         if self.variant_d:
             x = nn.relu(self._unit(x, 32, 3, 2, "conv1_0", "conv1_1"))
             x = nn.relu(self._unit(x, 32, 3, 1, "conv1_3", "conv1_4"))
@@ -33,9 +31,9 @@ class ResNet(nn.Module):
             for block in range(depth):
                 stride = 2 if layer and not block else 1
                 x = self._block(x, 64 * 2**layer, stride, f"layer{layer + 1}_{block}")
-        return x.mean(axis=(1, 2)) if self.pooled else x
+        return x
 
-    def _block(self, x: Image, width: int, stride: int, name: str) -> Image:
+    def _block(self, x: Map, width: int, stride: int, name: str) -> Map:
         basic = [(width, 3, stride), (width, 3, 1)]
         units = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if self.bottleneck else basic
         y = x
@@ -51,7 +49,7 @@ class ResNet(nn.Module):
             x = self._unit(x, y.shape[-1], 1, stride, *names)
         return nn.relu(x + y)
 
-    def _unit(self, x: Image, width: int, size: int, stride: int, conv: str, norm: str) -> Image:
+    def _unit(self, x: Map, width: int, size: int, stride: int, conv: str, norm: str) -> Map:
         layer = functools.partial(nn.Conv, use_bias=False, dtype=self.dtype, name=conv)
         x = layer(width, (size, size), stride, padding=size // 2)(x)
         return nn.BatchNorm(use_running_average=True, dtype=self.dtype, name=norm)(x)

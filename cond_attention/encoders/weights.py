@@ -1,7 +1,8 @@
-"""timm's ImageNet weights, from the model hub or a folder, as Flax variables. No PyTorch."""
+"""PyTorch's weights from the model hub or a folder, and the input that they were trained on."""
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -11,15 +12,8 @@ from cond_attention.errors import InputError
 from cond_attention.storage.files import absolute, read_json
 from cond_attention.storage.trees import from_named, named_leaves
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _FILE = "model.safetensors"
-_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
+_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 _UNUSED = re.compile(r"(fc|head|pre_logits)_.*|.*num_batches_tracked")
 
 
@@ -29,35 +23,62 @@ class DownloadError(InputError):
 
 def find_weights(source: str) -> Path:
     """A file, a folder that holds one, or a hub name, which is downloaded once."""
+    path = _fetch(source, _FILE)
+    if path is None:
+        raise InputError(f"{source} is no {_FILE} and holds none; correct encoder.weights.")
+    return path
+
+
+def _fetch(source: str, name: str) -> Path | None:
     path = absolute(source)
     if path.exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
-        path = path / _FILE if path.is_dir() else path
-        if not path.is_file():
-            raise InputError(f"{path} does not exist; correct encoder.weights.")
-        _check_normalisation(path.with_name("config.json"))
-        return path
+        path = path / name if path.is_dir() else path if name == _FILE else path.with_name(name)
+        return path if path.is_file() else None
 
-    import huggingface_hub
+    import huggingface_hub as hub
 
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(source, _FILE), str):
-        return Path(cached)
+    if cached := hub.try_to_load_from_cache(source, name):  # Or that it is known to be absent.
+        return Path(cached) if isinstance(cached, str) else None
     try:
-        return Path(huggingface_hub.hf_hub_download(source, _FILE))
+        return Path(hub.hf_hub_download(source, name))
     except Exception as error:  # Its errors depend on the HTTP library of the day.
+        absent, offline = hub.errors.EntryNotFoundError, hub.errors.LocalEntryNotFoundError
+        if isinstance(error, absent) and not isinstance(error, offline):
+            return None
         raise DownloadError(
             f"Could not download {source} ({type(error).__name__}); set encoder.weights to a "
-            f"folder that holds its {_FILE}, or choose another encoder.name."
+            f"folder that holds its {name}, or choose another encoder.name."
         ) from error
 
 
-def _check_normalisation(path: Path) -> None:
-    described = read_json(path).get("pretrained_cfg", {}) if path.is_file() else {}
-    stated = described.get("mean", IMAGENET_MEAN), described.get("std", IMAGENET_STD)
-    if not np.allclose(stated, (IMAGENET_MEAN, IMAGENET_STD)):
-        raise InputError(f"{path} asks for other than ImageNet's mean and std; use other weights.")
+def preprocessing(source: str) -> dict[str, Any]:
+    """As config keys, what timm's config.json or Transformers' preprocessor_config.json states."""
+    path = _fetch(source, "config.json")
+    try:
+        if stated := read_json(path).get("pretrained_cfg") if path else None:
+            mean, std, size = (
+                stated.get("mean"),
+                stated.get("std"),
+                stated.get("input_size", ())[1:],
+            )
+        else:
+            path = _fetch(source, "preprocessor_config.json")
+            stated = read_json(path) if path else {}
+            mean, std = stated.get("image_mean"), stated.get("image_std")
+            size = stated.get("crop_size") or stated.get("size") or ()
+        if isinstance(size, dict):
+            size = size.get("shortest_edge") or (size["height"], size["width"])
+        sides = np.resize(size, 2).astype(int).tolist()
+        colours = (
+            x is not None and tuple(np.resize(x, 3).astype(float).tolist()) for x in (mean, std)
+        )
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} does not describe the input as timm would; repair it.") from error
+    keys = "encoder.mean", "encoder.std", "data.height", "data.width"
+    return {key: value for key, value in zip(keys, [*colours, *sides], strict=True) if value}
 
 
-def load_timm(source: str, like: PyTree) -> PyTree:
+def load_weights(source: str, like: PyTree) -> PyTree:
     """Fills every one of an encoder's variables, or refuses."""
     path = find_weights(source)
     try:
@@ -65,9 +86,11 @@ def load_timm(source: str, like: PyTree) -> PyTree:
             keys = {key.replace(".", "_"): key for key in file.keys()}  # noqa: SIM118
             arrays = {}
             for name, wanted in named_leaves(like).items():
-                _, layer, leaf = name.split("/")
-                array = file.get_tensor(keys.pop(f"{layer}_{_LEAVES[leaf]}")).astype(np.float32)
-                arrays[name] = array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
+                _, *layer, leaf = name.split("/")
+                key = keys.pop("_".join([*layer, _LEAVES.get(leaf, leaf)]))
+                array = file.get_tensor(key).astype(np.float32)
+                axes = (*range(2, array.ndim), 1, 0) if leaf == "kernel" else range(array.ndim)
+                arrays[name] = array.transpose(axes)
                 if arrays[name].shape != wanted.shape:
                     raise KeyError(name)
             if extra := [key for key in keys if not _UNUSED.fullmatch(key)]:

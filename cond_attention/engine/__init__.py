@@ -1,1 +1,1 @@
-"""Tasks, the train step and the loop."""
+"""Training and evaluation, for any `Task`."""

@@ -1,25 +1,21 @@
 """Adam, with the papers' L2 terms and clipping, or with decoupled weight decay."""
 
-import math
-
 import jax
+import numpy as np
 import optax
-from jaxtyping import PyTree
+from jaxtyping import Float, PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.settings.stages import Stage
+from cond_attention.engine.stages import Stage
 
 
-def learning_rate(settings: ConfigDict, stage: Stage, taken: int) -> float:
-    """The rate of the next step, when the whole run has `taken` steps."""
-    peak, done = stage.rate * settings.learning_rate, taken - stage.steps.start
-    rise = len(stage.steps) // 10
+def learning_rates(settings: ConfigDict, stage: Stage) -> Float[np.ndarray, " steps"]:
+    """Of all the stage's steps at once, so that no step waits for the device to compute its own."""
+    peak, count = stage.rate * settings.learning_rate, len(stage.steps)
     if settings.schedule == "constant":
-        return peak
-    if done < rise:
-        return peak * (0.04 + 0.96 * done / rise)
-    fall = (done - rise) / (len(stage.steps) - rise)
-    return peak * (0.001 + 0.999 * (1 + math.cos(math.pi * fall)) / 2)
+        return np.full(count, peak, np.float32)
+    cycle = optax.warmup_cosine_decay_schedule(0.04 * peak, peak, count // 10, count, 0.001 * peak)
+    return np.asarray(cycle(np.arange(count)), np.float32)
 
 
 def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransformation:

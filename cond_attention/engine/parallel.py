@@ -1,7 +1,7 @@
 """Runs the per-replica step on all devices, several steps to a call."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,14 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Array, Bool, PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.engine.optimizer import learning_rates, make_optimizer
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import Objective, SeedAndRate, State, TrainStep, replica_step
+from cond_attention.layers.shapes import Terms
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
-from cond_attention.settings.stages import Stage
-from cond_attention.training.optimizer import learning_rate, make_optimizer
-from cond_attention.training.step import Dials, Metrics, Objective, State, TrainStep, replica_step
 
-Controls = tuple[Dials, Bool[np.ndarray, " steps"]]  # For each step of a call; False is a filler.
+Controls = tuple[SeedAndRate, Bool[np.ndarray, " steps"]]  # For each step; False is a filler.
 
 
 def steps_per_call(settings: ConfigDict) -> int:
@@ -28,12 +29,12 @@ def steps_per_call(settings: ConfigDict) -> int:
 
 
 class Parallel:
-    def __init__(
-        self, step: TrainStep, dials: Callable[[int], Dials], parallelism: str, steps: int = 1
-    ) -> None:
-        self.steps, self._dials, self._pmap = steps, dials, parallelism == "pmap"
+    def __init__(self, step: TrainStep, config: ConfigDict, rates: np.ndarray, steps: int) -> None:
+        """`rates` has the learning rate of each of a stage's steps, and a call takes `steps`."""
+        self.steps, self._seed, self._rates = steps, config.seed, rates
+        self._pmap = config.parallelism == "pmap"
         several = _several(step, steps)
-        self.compiled: Callable[..., tuple[State, Metrics]]
+        self.compiled: Callable[..., tuple[State, Terms]]
         if self._pmap:
             self.compiled = jax.pmap(
                 several, AXIS, in_axes=(None, 1, None), out_axes=None, donate_argnums=0
@@ -52,16 +53,12 @@ class Parallel:
     def place(self, state: State) -> State:
         return devices.replicate(state, local=self._pmap)
 
-    def __call__(
-        self, state: State, batches: Sequence[PyTree], taken: int = 0
-    ) -> tuple[State, Metrics]:
-        """Takes this host's share of up to `steps` batches. Metrics have a row for each.
+    def __call__(self, state: State, batches: list[PyTree], taken: int = 0) -> tuple[State, Terms]:
+        """Takes this host's share of up to `steps` batches. Terms have a row for each.
 
-        `taken` is `state.step`, which the host could not read without waiting for the device.
+        `taken` counts the stage's steps, which the state could not tell without a wait.
         """
-        return self.compiled(state, *self.arguments(batches, taken))
 
-    def arguments(self, batches: Sequence[PyTree], taken: int = 0) -> tuple[PyTree, Controls]:
         def stacked(*arrays: np.ndarray) -> np.ndarray | Array:
             stack = np.stack(arrays)
             if self._pmap:
@@ -69,38 +66,38 @@ class Parallel:
             return devices.spread(stack, axis=1)
 
         filled = [*batches, *[batches[-1]] * (self.steps - len(batches))]
-        dials = jax.tree.map(
-            lambda *x: np.stack(x), *map(self._dials, range(taken, taken + self.steps))
+        slots = np.arange(self.steps)
+        rates = self._rates.take(taken + slots, mode="clip")
+        controls = (
+            SeedAndRate(np.full(self.steps, self._seed, np.uint32), rates),
+            slots < len(batches),
         )
-        return jax.tree.map(stacked, *filled), (dials, np.arange(self.steps) < len(batches))
+        return self.compiled(state, jax.tree.map(stacked, *filled), controls)
 
 
 def stage_step(
-    objective: Objective, config: ConfigDict, stage: Stage, params: PyTree
+    objective: Objective, config: ConfigDict, stage: Stage, params: PyTree, steps: int
 ) -> tuple[Parallel, Callable[[PyTree], optax.OptState]]:
     """A stage's train step, and the function that starts its optimiser from the parameters."""
     groups = [group for group in params if stage.rate_of(group)]
     optimizer = make_optimizer(config.optimizer, stage)
-
-    def dials(taken: int) -> Dials:
-        rate = learning_rate(config.optimizer, stage, taken)
-        return Dials(np.uint32(config.seed), np.float32(rate))
-
-    # A self-critical batch is sampled from the weights that the step before it left.
-    steps = 1 if stage.objective == "self_critical" else steps_per_call(config.train)
-    train = Parallel(replica_step(objective, optimizer, groups), dials, config.parallelism, steps)
+    step, rates = (
+        replica_step(objective, optimizer, groups),
+        learning_rates(config.optimizer, stage),
+    )
+    train = Parallel(step, config, rates, steps)
     return train, lambda params: optimizer.init({group: params[group] for group in groups})
 
 
-def _several(step: TrainStep, count: int) -> Callable[..., tuple[State, Metrics]]:
+def _several(step: TrainStep, count: int) -> Callable[..., tuple[State, Terms]]:
     """A short call is filled up and its extra steps are dropped, so that nothing recompiles."""
 
-    def one(state: State, slot: tuple[PyTree, Controls]) -> tuple[State, Metrics]:
-        batch, (dials, real) = slot
-        new, metrics = step(state, batch, dials)
+    def one(state: State, slot: tuple[PyTree, Controls]) -> tuple[State, Terms]:
+        batch, (given, real) = slot
+        new, metrics = step(state, batch, given)
         return jax.tree.map(lambda a, b: jnp.where(real, a, b), new, state), metrics
 
-    def steps(state: State, batches: PyTree, controls: Controls) -> tuple[State, Metrics]:
+    def steps(state: State, batches: PyTree, controls: Controls) -> tuple[State, Terms]:
         if count > 1:
             return jax.lax.scan(one, state, (batches, controls))
         # No loop, even of one turn: inside one, a CPU's convolution gradients are ten times slower.

@@ -1,24 +1,35 @@
-"""What `train` and `load` return: a model with its weights, whatever its task."""
+"""A model with its weights, whatever its task."""
 
 import abc
-import itertools
-import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
-from ml_collections import ConfigDict
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from PIL import Image
 
 from cond_attention.data.crops import Box, Size, to_pixels
-from cond_attention.data.images import ImageLike, open_image
-from cond_attention.inference.pictures import Backdrop, panel
-from cond_attention.inference.prediction import Prediction, Token
+from cond_attention.data.records import Labels, Truth
+from cond_attention.engine.inputs import Inputs, cached_pixels
+from cond_attention.errors import InputError
+from cond_attention.layers.shapes import Images
 from cond_attention.runtime import devices
+from cond_attention.runtime.console import Scores
 from cond_attention.storage.spec import Spec
+
+if TYPE_CHECKING:
+    from cond_attention.data.prepared import Prepared
+
+
+class Decoded(NamedTuple):
+    """What a model makes of one image; on the device, of a batch."""
+
+    ids: Int[Array, "*batch time"]
+    log_p: Float[Array, "*batch time"]
+    length: Int[Array, "*batch"]
+    attention: dict[str, Float[Array, "..."]]
+    details: Any = None  # The task's own.
 
 
 class Answer(NamedTuple):
@@ -32,97 +43,83 @@ class Answer(NamedTuple):
 
 
 class Predictor(abc.ABC):
-    """`predict`, `evaluate` and `config` are public; the rest is internal."""
-
     batch_size = 64
+    kept_at_once = 64  # Of what `intake` returns.
+    advice = ""  # On the images to give it.
+    worst = ""  # Which answers count as its `mistakes`, unless that is plain.
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
-        self.spec = spec
-        self.variables = variables
-
-    @property
-    def config(self) -> ConfigDict:
-        return self.spec.config
-
-    def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
-        """One prediction for each path, PIL image or array, in order."""
-        one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
-        return self.predictions(cast(Iterable[ImageLike], [images] if one else images))
-
-    def predictions(self, images: Iterable[ImageLike]) -> list[Prediction]:
-        data = self.config.data
-        predictions: list[Prediction] = []
-        # Full-size pictures are dropped one by one, so that a folder of photos fits in memory.
-        small = (
-            (to_pixels(image, data.height, data.width), panel(image), image.size)
-            for image in map(open_image, images)
-        )
-        while batch := list(itertools.islice(small, self.batch_size)):
-            pixels, pictures, sizes = zip(*batch, strict=True)
-            predictions += map(self.prediction, self.run(np.stack(pixels)), pictures, sizes)
-        return predictions
-
-    def prediction(self, decoded: dict[str, Any], picture: Image.Image, size: Size) -> Prediction:
-        """`picture` is the shrunken copy of an image of this size."""
-        tokens, answer = self.tokens(decoded), self.answer(decoded, size)
-        attention = {name: maps[: len(tokens)] for name, maps in decoded["attention"].items()}
-        backdrop = Backdrop(picture, size, self.seen(decoded, size))
-        return Prediction(
-            answer.text, answer.confidence, tokens, attention, answer.box, answer.points, backdrop
-        )
-
-    def answer(self, decoded: dict[str, Any], size: Size | None) -> Answer:
-        """Without the image's size, it has no box."""
-        return Answer(self.text(decoded), float(np.exp(decoded["log_p"].sum())))
-
-    def seen(self, decoded: dict[str, Any], size: Size) -> Box:
-        """The pixels of the image that the attention maps cover."""
-        data, window = self.config.data, decoded.get("window", Box(0, 0, *size))
-        x, y = window.width * data.trim / data.width, window.height * data.trim / data.height
-        return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
-
-    def evaluate(
-        self, data: str | os.PathLike[str] | None = None, split: str = "test"
-    ) -> dict[str, float]:
-        """Scores a split of the data at a path, or of the data that the model was trained on."""
-        from cond_attention.inference.evaluation import evaluate  # Only this needs tfds.
-
-        return evaluate(self, data, split).scores
-
-    def run(self, inputs: Any, pad_to: int = 0) -> list[dict[str, Any]]:
-        """Decodes a batch on all devices."""
-        size = pad_to or next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
-        return devices.run_batch(self.decode, inputs, size)
-
-    @abc.abstractmethod
-    def decode(self, inputs: jax.Array) -> dict[str, Any]:
-        """For each input: `ids` and their `log_p`, the text's `length`, and `attention`."""
+        self.spec, self.config, self.variables = spec, spec.config, variables
+        self.dtype = devices.compute_dtype(spec.config.dtype)
 
     @abc.abstractmethod
     def initial_variables(self, key: PRNGKeyArray) -> PyTree: ...
 
     @abc.abstractmethod
-    def join(self, tokens: Iterable[str]) -> str: ...
+    def decode(self, inputs: Array) -> Decoded: ...
 
     @abc.abstractmethod
     def scores(
-        self, answers: Sequence[Answer], labels: Sequence[Sequence[str]], quick: bool
-    ) -> dict[str, float]:
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
+    ) -> Scores:
         """`quick` leaves out the metrics that are too slow for validation."""
+
+    @abc.abstractmethod
+    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
+        """Its scores on each of `bootstrap`'s resamplings."""
+
+    @abc.abstractmethod
+    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
+        """What `eval --results` writes."""
+
+    @abc.abstractmethod
+    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]: ...
 
     def announce_scores(self) -> None:  # noqa: B027
         """Says, before any long work, if a metric will be missing."""
 
-    def blank_view(self) -> Float[Array, "1 height width 3"]:
+    def stand_in_data(self) -> str:
+        """If it can make data where it has none of its own, it configures and describes that."""
+        return ""
+
+    def neighbours(self, word: str, count: int) -> list[str]:
+        raise InputError(
+            "This model has no trained text-conditional masks; use a captioner such as "
+            "coco_text_1gram, trained into its last stage."
+        )
+
+    def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
+        return cached_pixels(examples, examples.shape) if cache else examples.pixels
+
+    def intake(self, image: Image.Image) -> Any:
+        """What `run` takes of a user's image."""
+        return to_pixels(image, self.config.data.height, self.config.data.width)
+
+    def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
+        """Decodes a batch on all devices."""
+        size = pad_to or next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
+        return devices.run_batch(self.decode, np.asarray(inputs), size)
+
+    def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
+        """Without the image's size, it has no box."""
+        return Answer(self.join(self.tokens(decoded)), float(np.exp(decoded.log_p.sum())))
+
+    def tokens(self, decoded: Decoded) -> list[str]:
+        return [self.spec.vocabulary[token] for token in decoded.ids[: decoded.length]]
+
+    def join(self, tokens: Iterable[str]) -> str:
+        return "".join(tokens)
+
+    def window(self, decoded: Decoded, size: Size) -> Box:
+        """The pixels of the image that were resized for the model."""
+        return Box(0, 0, *size)
+
+    def seen(self, decoded: Decoded, size: Size) -> Box:
+        """The pixels of the image that the attention maps cover."""
+        data, window = self.config.data, self.window(decoded, size)
+        x, y = window.width * data.trim / data.width, window.height * data.trim / data.height
+        return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
+
+    def blank_view(self) -> Images:
         data = self.config.data
         return jnp.zeros((1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3))
-
-    def tokens(self, decoded: dict[str, Any]) -> list[Token]:
-        ids = decoded["ids"][: decoded["length"]]
-        return [
-            Token(self.spec.vocabulary[token], float(np.exp(log_p)))
-            for token, log_p in zip(ids, decoded["log_p"], strict=False)
-        ]
-
-    def text(self, decoded: dict[str, Any]) -> str:
-        return self.join(token.text for token in self.tokens(decoded))

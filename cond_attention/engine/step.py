@@ -1,18 +1,17 @@
 """The train step: one per-replica function with a named axis."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
+from cond_attention.engine.dropout_keys import dropout_key
+from cond_attention.layers.shapes import Scalar, Terms
 from cond_attention.runtime.devices import AXIS
-from cond_attention.training.dropout_keys import dropout_key
-
-Metrics = dict[str, Float[Array, ""]]
+from cond_attention.storage.trees import updated
 
 
 class State(NamedTuple):
@@ -21,11 +20,11 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
 
-class Dials(NamedTuple):
+class SeedAndRate(NamedTuple):
     """Given with each step, so that one compiled program serves every seed and schedule."""
 
-    seed: ArrayLike
-    rate: ArrayLike
+    seed: Any
+    rate: Any
 
 
 class Keys(NamedTuple):
@@ -33,13 +32,15 @@ class Keys(NamedTuple):
     model: dict[str, PRNGKeyArray]  # Flax's streams, different on each replica.
 
 
-Loss = tuple[Float[Array, ""], tuple[PyTree, Metrics]]  # Mean loss, (changed collections, metrics)
+Loss = tuple[Scalar, tuple[PyTree, Terms]]  # Mean loss, (changed collections, metrics)
 Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Of the variables, the batch and the keys.
-TrainStep = Callable[[State, PyTree, Dials], tuple[State, Metrics]]
+TrainStep = Callable[[State, PyTree, SeedAndRate], tuple[State, Terms]]
 
 
-def updated(variables: PyTree, changes: PyTree) -> PyTree:
-    return {kind: groups | changes.get(kind, {}) for kind, groups in variables.items()}
+def with_terms(cross_entropy: Scalar | float, terms: Terms) -> tuple[Scalar, Terms]:
+    """Adds a model's own loss terms, and names them for the log."""
+    loss = jnp.asarray(cross_entropy + sum(terms.values()))
+    return loss, {f"loss/{name}": term for name, term in terms.items()}
 
 
 def replica_step(
@@ -47,8 +48,8 @@ def replica_step(
 ) -> TrainStep:
     """Trains the top-level `groups` of the parameters, and computes no gradient for the others."""
 
-    def step(state: State, batch: PyTree, dials: Dials) -> tuple[State, Metrics]:
-        keys = _keys(dials.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
+    def step(state: State, batch: PyTree, given: SeedAndRate) -> tuple[State, Terms]:
+        keys = _keys(given.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
         params = {group: state.variables["params"][group] for group in groups}
         (loss, (changed, metrics)), grads = jax.value_and_grad(
             lambda params: objective(updated(state.variables, {"params": params}), batch, keys),
@@ -59,18 +60,15 @@ def replica_step(
             grads, metrics = jax.lax.pmean((grads, metrics), AXIS)
         changed = jax.tree.map(_agreed, changed)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
-        params = optax.apply_updates(params, optax.tree.scale(dials.rate, updates))
+        params = optax.apply_updates(params, optax.tree.scale(given.rate, updates))
         variables = updated(state.variables, changed | {"params": params})
-        metrics |= {
-            "gradient_norm": optax.tree.norm(grads),
-            "learning_rate": jnp.asarray(dials.rate),
-        }
+        metrics |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": given.rate}
         return State(state.step + 1, variables, optimizer_state), metrics
 
     return step
 
 
-def _keys(seed: ArrayLike, step: Int[Array, ""], local_size: int) -> Keys:
+def _keys(seed: Any, step: Int[Array, ""], local_size: int) -> Keys:
     data_key, model_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), step))
     replica = jax.lax.axis_index(AXIS)
     places = replica * local_size + jnp.arange(local_size)

@@ -1,110 +1,141 @@
-"""What a task gives to the training loop: data, a loss and a score."""
+"""All that the engine knows of a task: its settings, its data, its loss and its predictor."""
 
 import abc
-import contextlib
 import functools
-import heapq
-import itertools
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxtyping import PyTree
-from ml_collections import ConfigDict
-from PIL import Image
 
-from cond_attention.data.batches import Batch, training_batches
 from cond_attention.data.folders import shared_data_dir
-from cond_attention.data.prepared import Prepared, prepare_all
-from cond_attention.data.records import SPLITS, Split, digest
-from cond_attention.data.sources import open_data, row_hash
-from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import score
-from cond_attention.inference.inputs import Inputs, cached_inputs
-from cond_attention.inference.predictor import Predictor
+from cond_attention.data.records import SPLITS, Form, Source, Split, digest, row_hash
+from cond_attention.engine.evaluation import score
+from cond_attention.engine.inputs import Inputs
+from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import Keys, Loss, Objective
+from cond_attention.engine.warm_start import warm_start
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import say
-from cond_attention.settings.stages import Stage
+from cond_attention.settings.checks import check_config
+from cond_attention.settings.config import Config
+from cond_attention.settings.rules import Rule
+from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
-from cond_attention.training.loop import Verdict, Work
-from cond_attention.training.step import Keys, Loss
+
+if TYPE_CHECKING:
+    pass
+
+Batch = dict[str, Any]
+
+
+class Validation(NamedTuple):
+    score: float  # The one to maximise.
+    scores: dict[str, float]
+    model: Mapping[str, Any] = {}  # Keys of config.model that were fitted on validation data.
+
+
+class StageFunctions(NamedTuple):
+    objective: Objective
+    load: Callable[[int, list[int]], Batch]  # The batch of a step, from its examples' indices.
+    validate: Callable[[PyTree], Validation]  # Of the variables.
+    # For a batch that depends on the weights: (variables, what was loaded, step) -> the batch.
+    complete: Callable[[PyTree, Batch, int], Batch] | None = None
+
+
+class TableRules(NamedTuple):
+    """How the tables run a task's rows, and estimate their cost."""
+
+    small: Mapping[str, int]  # Config keys that all rows share at small scale.
+    trial_metric: str  # The validation score that picks a learning rate after a short run.
+    typical: Mapping[str, tuple[int, int]]  # The images and classes of the data, at each scale.
+    efficiency: float  # What a step reaches of a large matrix product's rate, on a CPU.
 
 
 class Task(abc.ABC):
-    """Making one prepares its data. It fills in the automatic values of the config that it gets."""
+    """It fills in the automatic values of its config. Only `source` and `prepare` import tfds."""
 
     predictor: type[Predictor]
-    loss: Callable[[Any, PyTree, PyTree, Keys], Loss]  # (predictor, variables, batch, keys)
+    loss: Callable[[Any, PyTree, Batch, Keys], Loss]  # (predictor, variables, batch, keys)
     best_by: str  # The validation score that picks the best checkpoint.
-    spec: Spec
-    _usable: list[int]  # The training examples that can be learnt from.
+    rules: Mapping[str, Rule]  # For its own config keys.
+    tables: TableRules
+    usable: list[int]  # The training examples that can be learnt from.
 
-    def __init__(self, config: ConfigDict) -> None:
-        def prepare() -> tuple[dict[str, str], dict[str, Any]]:
-            source = open_data(config)
-            splits = {name: source(name) for name in SPLITS}
-            self._raw = {name: s for name, s in splits.items() if s.size or name != "test"}
-            self._settle(config.data, self._raw["train"])
-            return prepare_all(self._raw, config), config.data.to_dict()
+    def __init__(self, config: Config) -> None:
+        self.config = config
 
-        check_shared(shared_data_dir(), "TFDS_DATA_DIR")
-        # No other host needs the raw data.
-        keys, settled = hosts.on_leader(prepare, "prepare the data")
-        config.data.update(settled)
-        self.prepared = {name: Prepared(key, config) for name, key in keys.items()}
-        say("Images: " + ", ".join(f"{len(split)} {name}" for name, split in self.prepared.items()))
+    def check(self) -> None:
+        check_config(self.config, self.rules)
 
-    def _settle(self, data: ConfigDict, train: Split) -> None:  # noqa: B027
-        """Fills in the settings that preparation needs."""
-
-    def _describe(self, config: ConfigDict, vocabulary: list[str]) -> Spec:
-        train, validation = (
-            list(map(row_hash, self.prepared[split].names, self.prepared[split].texts))
-            for split in ("train", "validation")
-        )
-        return Spec(config, vocabulary, digest(train + validation), heapq.nsmallest(32, train))
-
-    def with_pretrained(self, variables: PyTree) -> PyTree:
-        return variables
-
-    def fit_once(self, variables: PyTree) -> PyTree:
-        """Fills in the variables that a model computes from the data before it trains."""
-        return variables
-
-    def work(self, model: Predictor, stage: Stage) -> Work:
-        """`model` has the variables with which the stage starts."""
-        read, held_out = (self._inputs(model, split, stage) for split in ("train", "validation"))
-
-        def load(step: int, indices: list[int]) -> Batch:
-            return {"inputs": read(indices)} | self._targets(step, indices)
-
-        def validate(variables: PyTree) -> Verdict:
-            model.variables = devices.replicate(variables, local=True)
-            scores = score(model, self.prepared["validation"], held_out, quick=True).scores
-            return Verdict(scores[self.best_by], scores, self._calibration(model, held_out))
-
-        return Work(functools.partial(self.loss, model), load, validate)
-
-    def _inputs(self, model: Predictor, split: str, stage: Stage) -> Inputs:
-        return cached_inputs(model, self.prepared[split])
-
-    def _calibration(self, model: Predictor, held_out: Inputs) -> dict[str, float]:
-        return {}
-
-    def batches(
-        self, load: Callable[[int, list[int]], Batch], steps: range, per_call: int
-    ) -> Generator[Batch, None, None]:
-        config = self.spec.config
-        size, ahead = config.train.batch_size, 2 + 2 * per_call
-        return training_batches(self._usable, load, size, config.seed, steps, ahead)
+    def stages(self) -> list[Stage]:
+        return [Stage()]
 
     @abc.abstractmethod
-    def _targets(self, step: int, indices: list[int]) -> Batch: ...
+    def source(self, trained_on: Sequence[str] = ()) -> Source:
+        """The raw data. `trained_on` is a sample of the rows of a model that is to be scored."""
 
-    def pictures(self, split: str, count: int) -> list[Image.Image]:
-        """The first images of a split, as a user would give them to `predict`. On the leader."""
-        pictures = []
-        for record in itertools.islice(self._raw[split].records(), count):
-            with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
-                pictures.append(record.picture(self.spec.config.data.get("crop", "none")))
-        return pictures
+    @property
+    def form(self) -> Form:
+        return Form()
+
+    def begin(self, stored: Spec | None) -> None:  # noqa: B027
+        """Settles and checks what it can before the data is prepared, for a new or stored run."""
+
+    def measure(self, train: Split) -> None:  # noqa: B027
+        """Fills in the keys under `data` that depend on the images."""
+
+    def prepare(self) -> None:
+        """Sets `prepared` and `spec`; and `raw` on the leader, which alone reads the raw data."""
+        from cond_attention.data.prepared import Prepared, prepare
+
+        def on_leader() -> tuple[dict[str, str], dict[str, Any]]:
+            splits = dict(zip(SPLITS, map(self.source(), SPLITS), strict=True))
+            self.raw = {name: s for name, s in splits.items() if s.size or name != "test"}
+            self.measure(self.raw["train"])
+            return prepare(self.raw, self.form, data), data.to_dict()
+
+        data = self.config.data
+        check_shared(shared_data_dir(), "TFDS_DATA_DIR")
+        keys, measured = hosts.on_leader(on_leader, "prepare the data")
+        data.update(measured)
+        self.prepared = {name: Prepared(key, self.form, data) for name, key in keys.items()}
+        self.last_split = list(keys)[-1]  # The test split, if there is one.
+        say("Images: " + ", ".join(f"{len(split)} {name}" for name, split in self.prepared.items()))
+        rows = {name: list(map(row_hash, x.names, x.texts)) for name, x in self.prepared.items()}
+        labels, sample = digest(rows["train"] + rows["validation"]), sorted(rows["train"])[:32]
+        self.spec = Spec(self.config, self.read_labels(), labels, sample)
+
+    @abc.abstractmethod
+    def read_labels(self) -> list[str]:
+        """Sets `usable`, and returns the vocabulary."""
+
+    @abc.abstractmethod
+    def targets(self, step: int, indices: list[int]) -> Batch: ...
+
+    def first_variables(self, random: PyTree) -> PyTree:
+        source = self.config.init_from
+        return warm_start(random, self.spec, *read_model(source)) if source else random
+
+    def inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
+        return model.inputs(self.prepared[split])
+
+    def functions(self, model: Any, stage: Stage) -> StageFunctions:
+        """`model` has the variables with which the stage starts."""
+        read, held_out = (self.inputs(model, split, stage) for split in SPLITS[:2])
+
+        def load(step: int, indices: list[int]) -> Batch:
+            return {"inputs": read(indices)} | self.targets(step, indices)
+
+        validate = functools.partial(self.validate, model, held_out)
+        return StageFunctions(functools.partial(self.loss, model), load, validate)
+
+    def validate(self, model: Any, held_out: Inputs, variables: PyTree) -> Validation:
+        model.variables = devices.replicate(variables, local=True)
+        scores = score(model, self.prepared["validation"], held_out, quick=True).scores
+        return Validation(scores[self.best_by], scores)
+
+    @abc.abstractmethod
+    def cost(self, model: Any, variables: PyTree) -> tuple[float, int]:
+        """Forward FLOPs for an image in training, and the bytes cached of one. From shapes."""

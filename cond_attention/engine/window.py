@@ -3,25 +3,23 @@
 import math
 import time
 from collections.abc import Iterator
-from typing import TypeVar
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
+from cond_attention.layers.shapes import Terms
 from cond_attention.runtime import watch
 from cond_attention.storage.metric_log import MetricLog
-from cond_attention.training.step import Metrics
-
-T = TypeVar("T")
 
 
-class Window:
+class LogWindow:
     """The steps since the last row."""
 
     def __init__(self, log: MetricLog, batch_size: int, carried: list[dict[str, float]]) -> None:
         self._log, self._batch_size = log, batch_size
-        self._running: tuple[range, Metrics, bool] | None = None
+        self._running: tuple[range, Terms, bool] | None = None
         self.finished = carried  # Stored with a checkpoint that falls between two rows.
         self.status = ""
         self.restart_clock()
@@ -29,12 +27,12 @@ class Window:
     def restart_clock(self) -> None:
         self._since, self._waited, self._steps = time.perf_counter(), 0.0, 0
 
-    def wait_for(self, batches: Iterator[T]) -> T:
+    def wait_for(self, batches: Iterator[PyTree]) -> PyTree:
         start, batch = time.perf_counter(), next(batches)
         self._waited += time.perf_counter() - start
         return batch
 
-    def add(self, steps: range, metrics: Metrics, ends_row: bool) -> None:
+    def add(self, steps: range, metrics: Terms, ends_row: bool) -> None:
         """Reads the call before this one, so that the devices have work while the host waits."""
         self.collect()
         self._running = steps, metrics, ends_row

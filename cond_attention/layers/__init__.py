@@ -1,1 +1,1 @@
-"""Pure Flax modules. Nothing here reads or writes a file."""
+"""The building blocks of models. Pure Flax: nothing here reads or writes a file."""

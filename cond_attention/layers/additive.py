@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 Local = Float[Array, "batch places channels"]
 Weights = Float[Array, "batch n places"]
-Hidden = Float[Array, "batch n hidden"]
+Hidden = Float[Array, "batch n width"]
 
 
 class AdditiveAttention(nn.Module):
@@ -28,7 +28,5 @@ class AdditiveAttention(nn.Module):
         scores = self.score(jnp.tanh(keys[:, None] + self.query(h)[:, :, None]))
         return nn.softmax(scores[..., 0].astype(jnp.float32))
 
-    def glimpse(
-        self, local: Local, weights: Weights, h: Hidden
-    ) -> Float[Array, "batch n channels"]:
+    def glimpse(self, local: Local, weights: Weights, h: Hidden) -> Hidden:
         return nn.sigmoid(self.gate(h)) * (weights.astype(local.dtype) @ local)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cond_attention.models.decoder import Mask, masked_mean
+from cond_attention.layers.shapes import Map
 
 
 class ConditionalAttention(nn.Module):
@@ -33,14 +33,6 @@ class ConditionalAttention(nn.Module):
         return glimpse, weights
 
 
-def doubly_stochastic(
-    maps: Float[Array, "batch captions time height width"], mask: Mask, axis_name: str | None
-) -> Float[Array, ""]:
-    """Eq. 3.9, as the authors' code reduces it: half the mean over places, not their sum."""
-    looks = (maps * mask[..., None, None]).sum(axis=2)
-    return masked_mean(0.5 * ((1 - looks) ** 2).mean(axis=(-2, -1)), mask[..., 0], axis_name)
-
-
 def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length places"]:
     """For each step, a bump of height 1 on the columns where evenly spaced text would have it.
 
@@ -51,15 +43,11 @@ def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "leng
     return np.tile(np.exp(-(distance**2)), height)
 
 
-def with_positions(
-    layer: Float[Array, "batch height width channels"],
-) -> Float[Array, "batch height width channels"]:
+def with_positions(layer: Map) -> Map:
     return layer + position_code(*layer.shape[1:]).astype(layer.dtype)
 
 
-def position_code(
-    height: int, width: int, channels: int
-) -> Float[np.ndarray, "height width channels"]:
+def position_code(height: int, width: int, channels: int) -> Float[np.ndarray, "h w channels"]:
     """Sines and cosines of each place's column and row, zero in any channels left over.
 
     Attention finds places by their content, so without this two equal characters in a long

@@ -1,18 +1,30 @@
 """The LSTM of both papers' code: one matrix for the four gates, and a constant forget bias."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-State = tuple[Float[Array, "*batch hidden"], Float[Array, "*batch hidden"]]  # (c, h), in float32
+from cond_attention.layers.shapes import Vectors
 
+Units = Float[Array, "*batch units"]
 _xavier = nn.initializers.xavier_uniform()
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
     return jax.random.uniform(key, shape, dtype, -0.08, 0.08)
+
+
+class LSTMState(NamedTuple):
+    c: Units  # In float32, like h.
+    h: Units
+
+
+def zero_state(*shape: int) -> LSTMState:
+    return LSTMState(jnp.zeros(shape), jnp.zeros(shape))
 
 
 class LSTM(nn.Module):
@@ -24,9 +36,7 @@ class LSTM(nn.Module):
     forget_bias: float = 1.0
 
     @nn.compact
-    def __call__(
-        self, state: State, x: Float[Array, "*batch inputs"], train: bool
-    ) -> tuple[State, Float[Array, "*batch hidden"]]:
+    def __call__(self, state: LSTMState, x: Units, train: bool) -> tuple[LSTMState, Units]:
         c, h = state
         drop = nn.Dropout(self.dropout, deterministic=not train)
         gates = nn.Dense(4 * h.shape[-1], kernel_init=uniform, dtype=self.dtype, name="gates")(
@@ -35,7 +45,7 @@ class LSTM(nn.Module):
         i, f, g, o = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
         c = nn.sigmoid(f + self.forget_bias) * c + nn.sigmoid(i) * jnp.tanh(g)
         h = nn.sigmoid(o) * (jnp.tanh(c) if self.squash else c)
-        return (c, drop(h)), drop(h)
+        return LSTMState(c, drop(h)), drop(h)
 
 
 class InitialState(nn.Module):
@@ -45,9 +55,7 @@ class InitialState(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch hidden"], train: bool
-    ) -> Float[Array, "batch hidden"]:
+    def __call__(self, x: Vectors, train: bool) -> Vectors:
         hidden = x.shape[-1]
         x = jnp.tanh(nn.Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc1")(x))
         x = nn.Dropout(self.dropout, deterministic=not train)(x)

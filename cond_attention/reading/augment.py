@@ -1,4 +1,4 @@
-"""What the model sees of the stored pixels. This runs on the device, inside the compiled step."""
+"""What a reader sees of the stored pixels. This runs on the device, inside the compiled step."""
 
 import jax
 import jax.numpy as jnp
@@ -6,26 +6,18 @@ from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
 
-Pixels = UInt8[Array, "stored_height stored_width 3"]
+from cond_attention.layers.windows import centre, random_window
+
+Stored = UInt8[Array, "stored_height stored_width 3"]
 View = Float[Array, "height width 3"]
 
 
-def centre(pixels: UInt8[Array, "... 3"], trim: int) -> UInt8[Array, "... 3"]:
-    *_, height, width, _ = pixels.shape
-    return pixels[..., trim : height - trim, trim : width - trim, :]
-
-
-def random_window(pixels: Pixels, key: PRNGKeyArray, trim: int) -> UInt8[Array, "height width 3"]:
-    top, left = jax.random.randint(key, (2,), 0, 2 * trim + 1)
-    return jax.lax.dynamic_slice(pixels, (top, left, 0), centre(pixels, trim).shape)
-
-
-def centre_view(pixels: Pixels, trim: int) -> View:
+def centre_view(pixels: Stored, trim: int) -> View:
     """A reader's view for evaluation and prediction."""
     return _standardise(centre(pixels, trim))
 
 
-def random_view(pixels: Pixels, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
+def random_view(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
     """A reader's view for training. With no warp in the settings it is the paper's random crop."""
     place_key, order_key, sign_key = jax.random.split(key, 3)
     if settings.zoom or settings.rotate or settings.shear or settings.keep_whole:
@@ -37,7 +29,7 @@ def random_view(pixels: Pixels, key: PRNGKeyArray, trim: int, settings: ConfigDi
 
 
 def random_framing(
-    pixels: Pixels, box: Float[Array, "4"], key: PRNGKeyArray, colours: bool
+    pixels: Stored, box: Float[Array, "4"], key: PRNGKeyArray, colours: bool
 ) -> tuple[View, Float[Array, "4"]]:
     """A view with the whole box in it, and the box there. Boxes are in shares of their picture.
 
@@ -67,7 +59,7 @@ def _recolour(view: View, order_key: PRNGKeyArray, sign_key: PRNGKeyArray) -> Vi
     return sign * view[..., jax.random.permutation(order_key, 3)]
 
 
-def _warp(pixels: Pixels, key: PRNGKeyArray, shape: tuple[int, int], settings: ConfigDict) -> View:
+def _warp(pixels: Stored, key: PRNGKeyArray, shape: tuple[int, int], settings: ConfigDict) -> View:
     """A random affine map. Points are (row, column), measured from the middle of each picture."""
     angle, shear, *draws = jax.random.uniform(key, (6,), minval=-1, maxval=1)
     zoom, shift = jnp.array(draws).reshape(2, 2)

@@ -4,6 +4,7 @@ No true box went into this. Its constants are rough facts about printed digits a
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -16,9 +17,7 @@ ASPECT = 2.0  # A digit's height over the distance from one digit to the next.
 LONE_HEIGHT = 0.55  # A lone digit has no such distance, and is taken to fill this of the height.
 
 
-def points(
-    attention: Mapping[str, Float[np.ndarray, "length height width"]], count: int, seen: Box
-) -> Points:
+def points(attention: Mapping[str, Float[Any, "length h w"]], count: int, seen: Box) -> Points:
     """The middle of each map of the deepest layer; the shallower ones often mark an edge.
 
     A step has a habit of looking above or below its character, so all get their mean height. A

@@ -1,33 +1,36 @@
 """A first pass that was trained on true boxes."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree, UInt8
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.augment import centre_view
-from cond_attention.models.box_finder import BoxFinder, best_box
+from cond_attention.layers.shapes import Pixels
+from cond_attention.reading.augment import centre_view
+from cond_attention.reading.models.box_finder import Boxes, BoxFinder, best_box
 from cond_attention.runtime import devices
-
-
-def finder_module(config: ConfigDict, axis_name: str | None = None) -> Any:
-    return BoxFinder(devices.compute_dtype(config.dtype), axis_name)
 
 
 class Finder:
     def __init__(self, config: ConfigDict) -> None:
-        self.config, self._module = config, finder_module(config)
-        self.find = jax.jit(self._find)
+        self.config, self.variables, self._find = config, None, jax.jit(self._boxes)
+
+    def build(self, axis_name: str | None = None) -> Any:
+        return BoxFinder(devices.compute_dtype(self.config.dtype), axis_name)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         blank = jnp.zeros((1, self.config.data.height, self.config.data.width, 3))
-        return self._module.init(key, blank, False)
+        return self.build().init(key, blank, False)
 
-    def _find(
-        self, variables: PyTree, pixels: UInt8[Array, "batch height width 3"]
-    ) -> Float[Array, "batch 4"]:
-        """Left, top, width and height, as shares of the image."""
+    def run(self, pixels: np.ndarray, pad_to: int = 0) -> list[Float[np.ndarray, "4"]]:
+        """Left, top, width and height, as shares of each image."""
+        find = functools.partial(self._find, self.variables)
+        return devices.run_batch(find, pixels, pad_to or len(pixels))
+
+    def _boxes(self, variables: PyTree, pixels: Pixels) -> Boxes:
         views = jax.vmap(lambda image: centre_view(image, 0))(pixels)
-        return best_box(self._module.apply(variables, views, False))
+        return best_box(self.build().apply(variables, views, False))

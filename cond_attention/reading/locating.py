@@ -1,92 +1,101 @@
 """A two-pass reader's task: train the locator on whole photos, then the reader on its crops."""
 
-import functools
 from collections.abc import Generator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float, PyTree
-from ml_collections import ConfigDict
 
-from cond_attention.data.batches import Batch
-from cond_attention.data.records import digest, stretches
+from cond_attention.data.records import SPLITS, Form, digest, stretches
+from cond_attention.engine.inputs import Inputs, cached, cached_pixels, weights_digest
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import Keys, Loss
+from cond_attention.engine.task import Batch, StageFunctions, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import score
-from cond_attention.inference.finder import Finder
-from cond_attention.inference.inputs import Inputs, cached, cached_pixels, weights_digest
-from cond_attention.inference.parts import joined, part
-from cond_attention.inference.two_pass import TwoPassReader
-from cond_attention.metrics.places import iou
+from cond_attention.reading.finder import Finder
+from cond_attention.reading.loss import finding_loss, reading_loss
+from cond_attention.reading.places import iou
+from cond_attention.reading.task import Reading
+from cond_attention.reading.two_pass import TwoPassReader
 from cond_attention.runtime import devices
-from cond_attention.settings.stages import Stage
-from cond_attention.training import objectives
-from cond_attention.training.loop import Verdict, Work
-from cond_attention.training.reading import Reading
-from cond_attention.training.step import Keys, Loss
+from cond_attention.settings.config import Config
+from cond_attention.storage.trees import joined, part
 
 _BATCH = 64
+
+
+def reading_task(config: Config) -> Reading:
+    return Locating(config) if config.locator.name else Reading(config)
 
 
 class Locating(Reading):
     predictor = TwoPassReader
 
-    def __init__(self, config: ConfigDict) -> None:
-        super().__init__(config)
-        for split in ("train", "validation") if config.locator.name == "supervised" else ():
-            examples = self.prepared[split]
-            if bare := [
-                n for n, t in zip(examples.names, examples.truths, strict=True) if not t.box
-            ]:
+    def check(self) -> None:
+        super().check()
+        if self.config.data.crop != "none":
+            raise InputError("A locator takes whole photos; set data.crop=none.")
+
+    def stages(self) -> list[Stage]:
+        share = self.config.locator.share
+        return [
+            Stage("locate", share, trains="locator", only="locator"),
+            Stage("read", 1 - share, trains="reader", rates={"locator": 0.0}),
+        ]
+
+    @property
+    def form(self) -> Form:
+        """The crops are cut from the files as they are."""
+        return Form(labelled=True)
+
+    def read_labels(self) -> list[str]:
+        for split in SPLITS[:2] if self.config.locator.name == "supervised" else ():
+            pairs = zip(self.prepared[split].names, self.prepared[split].truths, strict=True)
+            if bare := [name for name, true in pairs if not true.box]:
                 raise InputError(
                     f"{len(bare)} {split} images have no box, such as {bare[0]}; add the boxes, "
                     "or use --config=svhn_two_pass:small, which needs none."
                 )
+        return super().read_labels()
 
-    def work(self, model: Any, stage: Stage) -> Work:
-        if stage.objective != "locate":
-            return super().work(model, stage)
-        first, supervised = model.first, isinstance(model.first, Finder)
-        read, held_out = (self._overviews(model, split) for split in ("train", "validation"))
-        loss: Any = objectives.locating if supervised else objectives.reading
+    def functions(self, model: TwoPassReader, stage: Stage) -> StageFunctions:
+        if stage.name != "locate":
+            return super().functions(model, stage)
+        first: Any = model.first
+        shape = self.config.locator.height, self.config.locator.width
+        read, held_out = (cached_pixels(self.prepared[split], shape) for split in SPLITS[:2])
+        supervised = isinstance(first, Finder)
 
         def objective(variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+            loss = finding_loss if supervised else reading_loss
             value, (changed, metrics) = loss(first, part(variables, "locator"), batch, keys)
             return value, (joined(locator=changed), metrics)
 
         def load(step: int, indices: list[int]) -> Batch:
             if supervised:
                 return {"inputs": read(indices), "boxes": self._shares("train", indices)}
-            return {"inputs": read(indices)} | self._targets(step, indices)
+            return {"inputs": read(indices)} | self.targets(step, indices)
 
-        def validate(variables: PyTree) -> Verdict:
-            variables = devices.replicate(part(variables, "locator"), local=True)
-            if supervised:
-                return self._overlap(functools.partial(first.find, variables), held_out)
-            first.variables = variables
-            scores = score(first, self.prepared["validation"], held_out, quick=True).scores
-            return Verdict(scores[self.best_by], scores)
+        def validate(variables: PyTree) -> Validation:
+            if not supervised:
+                return Task.validate(self, first, held_out, part(variables, "locator"))
+            first.variables = devices.replicate(part(variables, "locator"), local=True)
+            indices = range(len(self.prepared["validation"]))
+            batches = map(held_out, stretches(indices, _BATCH))
+            found = [box for batch in batches for box in first.run(batch, _BATCH)]
+            mean = float(iou(found, self._shares("validation", indices).tolist()).mean())
+            return Validation(mean, {"examples": len(found), "box_iou": mean})
 
-        return Work(objective, load, validate)
-
-    def _overlap(self, find: Any, held_out: Inputs) -> Verdict:
-        indices = range(len(self.prepared["validation"]))
-        batches = map(held_out, stretches(indices, _BATCH))
-        found = [box for batch in batches for box in devices.run_batch(find, batch, _BATCH)]
-        mean = float(iou(found, self._shares("validation", indices).tolist()).mean())
-        return Verdict(mean, {"examples": len(found), "box_iou": mean})
+        return StageFunctions(objective, load, validate)
 
     def _shares(self, split: str, indices: Sequence[int]) -> Float[np.ndarray, "batch 4"]:
         truths: Any = [self.prepared[split].truths[index] for index in indices]
         return np.array([np.divide(true.box, true.size * 2) for true in truths], np.float32)
 
-    def _overviews(self, model: TwoPassReader, split: str) -> Inputs:
-        examples, locator = self.prepared[split], model.config.locator
-        return cached_pixels(examples, (locator.height, locator.width))
-
-    def _inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
+    def inputs(self, model: TwoPassReader, split: str, stage: Stage) -> Inputs:
         """The reader trains on the locator's crops, and is validated on whole photos."""
-        examples, config = self.prepared[split], model.config
+        examples, first = self.prepared[split], model.first.config
         if split != "train":
             return examples.pictures
 
@@ -94,14 +103,8 @@ class Locating(Reading):
             for pictures in map(examples.pictures, stretches(indices, 16)):
                 yield model.crops(pictures, model.locate(pictures, 16))
 
-        row = jax.ShapeDtypeStruct((config.data.height, config.data.width, 3), np.uint8)
         weights = weights_digest(part(model.variables, "locator"))
-        first = model.first.config
-        settings = (
-            row.shape,
-            first.model.to_json(sort_keys=True),
-            first.locator.to_json(sort_keys=True),
-        )
-        return cached(
-            f"crops_{digest([(examples.key, weights, settings)])}", examples, row, make, "Locating"
-        )
+        settings = examples.shape, first.model.to_dict(), first.locator.to_dict()
+        name = f"crops_{digest([(examples.key, weights, settings)])}"
+        row = jax.ShapeDtypeStruct((*examples.shape, 3), np.uint8)
+        return cached(name, len(examples), row, make, "Locating")

@@ -1,22 +1,27 @@
 """Whole-sequence and per-digit accuracy."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from jaxtyping import Int
+
+
+def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray, "images 4"]:
+    """Right texts and all texts; right digits and real digits, by position.
+
+    The second is He et al.'s code's metric: a digit invented after the end costs nothing in it.
+    """
+    pairs = zip(texts, labels, strict=True)
+    return np.array([(a == b, 1, sum(map(str.__eq__, a, b)), len(b)) for a, b in pairs])
+
+
+def accuracies(sums: Int[np.ndarray, "4 *any"] | list[int]) -> dict[str, Any]:
+    return {"sequence_accuracy": sums[0] / sums[1], "digit_accuracy": sums[2] / sums[3]}
 
 
 def accuracy(texts: Sequence[str], labels: Sequence[str]) -> dict[str, float]:
-    """Per-digit accuracy is right digits over real digits, by position.
-
-    That is He et al.'s code's metric: a digit invented after the end costs nothing in it.
-    """
-    pairs = list(zip(texts, labels, strict=True))
-    digits = sum(a == b for text, label in pairs for a, b in zip(text, label, strict=False))
-    return {
-        "examples": len(pairs),
-        "sequence_accuracy": sum(text == label for text, label in pairs) / len(pairs),
-        "digit_accuracy": digits / sum(map(len, labels)),
-    }
+    return {"examples": len(texts)} | accuracies(right_counts(texts, labels).sum(axis=0).tolist())
 
 
 def coverage(

@@ -1,15 +1,17 @@
 """How well boxes and points match the true ones, beside a guess that ignores the image."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-Box = Sequence[float]  # Left, top, width, height.
+from cond_attention.data.crops import Box
+
 Point = Sequence[float]
 
 
-def iou(a: Sequence[Box] | np.ndarray, b: Sequence[Box]) -> Float[np.ndarray, " boxes"]:
+def iou(a: Sequence[Any] | np.ndarray, b: Sequence[Box]) -> Float[np.ndarray, " boxes"]:
     both = np.array([a, b], float)
     corners, sizes = both[..., :2], both[..., 2:]
     shared = ((corners + sizes).min(axis=0) - corners.max(axis=0)).clip(0).prod(axis=-1)

@@ -3,21 +3,23 @@
 import contextlib
 import itertools
 import statistics
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.batches import Batch
-from cond_attention.data.records import Split
+from cond_attention.data.records import Form, Source, Split
 from cond_attention.decoding.positions import best_temperature
+from cond_attention.engine.evaluation import decode_all
+from cond_attention.engine.inputs import Inputs
+from cond_attention.engine.task import Batch, TableRules, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import decode_all
-from cond_attention.inference.inputs import Inputs
-from cond_attention.inference.reader import Reader
+from cond_attention.reading.loss import reading_loss
+from cond_attention.reading.reader import Reader
 from cond_attention.runtime.console import note, say
-from cond_attention.training import objectives
-from cond_attention.training.task import Task
+from cond_attention.runtime.flops import flops
+from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 
 _AUTOMATIC_AREA = 32 * 192
 _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
@@ -25,51 +27,79 @@ _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across
 
 class Reading(Task):
     predictor = Reader
-    loss = staticmethod(objectives.reading)
+    loss = staticmethod(reading_loss)
     best_by = "sequence_accuracy"
+    rules: Mapping[str, Rule] = {
+        "data.crop": one_of("auto", "box", "square", "none"),
+        "model.temperature": ABOVE_0,
+        "augment.zoom augment.shear": BELOW_1,
+        "locator.name": one_of("", "attention", "supervised"),
+        "locator.height locator.width": Rule("8 or more", lambda x: x >= 8),
+        "locator.share": Rule("between 0 and 1", lambda x: 0 < x < 1),
+    }
+    tables = TableRules(
+        small={"train.steps": 4200, "train.eval_every": 700, "train.checkpoint_every": 700},
+        trial_metric="digit_accuracy",  # A trial is too short for whole sequences to be right.
+        typical={"small": (14_000, 10), "full": (248_823, 10)},
+        efficiency=0.3,
+    )
 
-    def __init__(self, config: ConfigDict) -> None:
-        super().__init__(config)
-        data = config.data
-        self._texts = [text for (text,) in self.prepared["train"].texts]
-        data.max_length = data.max_length or max(map(len, self._texts))
-        alphabet = set(data.alphabet or itertools.chain.from_iterable(self._texts))
-        self.spec = self._describe(config, sorted(alphabet))
-        self._usable = _usable(self._texts, alphabet, data.max_length)
-        say(
-            f"Input: {data.height}x{data.width} pixels; up to {data.max_length} characters of "
-            f"{''.join(self.spec.vocabulary)!r}"
-        )
-        if outlook := _outlook(config):
-            say(outlook)
+    def source(self, trained_on: Sequence[str] = ()) -> Source:
+        from cond_attention.reading.datasets.sources import open_data
 
-    def _settle(self, data: ConfigDict, train: Split) -> None:
+        return open_data(self.config.data, trained_on)
+
+    @property
+    def form(self) -> Form:
+        """A reader's images are small: they are stored cropped and raw, and need no decoding."""
+        data = self.config.data
+        return Form(data.crop, (data.height, data.width), labelled=True)
+
+    def measure(self, train: Split) -> None:
+        data = self.config.data
         if data.crop == "auto":
             data.crop = "box" if any(record.box for record in train.records()) else "none"
         if not (data.height and data.width):
             _choose_size(data, train)
 
-    def _calibration(self, model: Any, held_out: Inputs) -> dict[str, float]:
-        if not self.spec.config.train.calibrate:
-            return {}
-        examples = self.prepared["validation"]
-        decoded = [found for _, found in decode_all(model, held_out, range(len(examples)))]
-        right = [[model.text(d)] == texts for d, texts in zip(decoded, examples.texts, strict=True)]
-        logits = np.stack([found["logits"] for found in decoded])
-        return {"temperature": best_temperature(logits, np.array(right), bool(decoded[0]["stops"]))}
+    def read_labels(self) -> list[str]:
+        data, self._texts = self.config.data, [text for (text,) in self.prepared["train"].texts]
+        data.max_length = data.max_length or max(map(len, self._texts))
+        alphabet = sorted(set(data.alphabet or "".join(self._texts)))
+        self.usable = _usable(self._texts, set(alphabet), data.max_length)
+        labels = f"up to {data.max_length} characters of {''.join(alphabet)!r}"
+        say(f"Input: {data.height}x{data.width} pixels; {labels}")
+        if outlook := _outlook(self.config):
+            say(outlook)
+        return alphabet
 
-    def _targets(self, step: int, indices: list[int]) -> Batch:
+    def targets(self, step: int, indices: list[int]) -> Batch:
         ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
-        labels = np.full((len(indices), self.spec.config.data.max_length), len(ids), np.int32)
+        labels = np.full((len(indices), self.config.data.max_length), len(ids), np.int32)
         for row, index in zip(labels, indices, strict=True):
             row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
         return {"labels": labels}
 
+    def validate(self, model: Reader, held_out: Inputs, variables: PyTree) -> Validation:
+        validation = super().validate(model, held_out, variables)
+        if not self.config.train.calibrate:
+            return validation
+        labels = self.prepared["validation"].texts
+        decoded = dict(decode_all(model, held_out, len(labels)))
+        right = np.array([model.answer(x).text in labels[i] for i, x in decoded.items()])
+        logits = np.stack([x.details.logits for x in decoded.values()])
+        temperature = best_temperature(logits, right, bool(decoded[0].details.stops))
+        return validation._replace(model={"temperature": temperature})
+
+    def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
+        forward = flops(lambda v: model.module.apply(v, model.blank_view(), False)[0], variables)
+        return forward, 2 * 3 * self.config.data.height * self.config.data.width
+
 
 def _outlook(config: ConfigDict) -> str:
     """A run that looks broken for hours should say so. docs/papers.md has these measurements."""
-    slow = config.optimizer.learning_rate <= 1e-4 and config.model.cnn_dropout >= 1
-    if config.model.name != "conditional_reader" or config.init_from or not slow:
+    slow = config.optimizer.learning_rate <= 1e-4 and not config.init_from
+    if not (slow and config.model.name == "conditional_reader" and config.model.cnn_dropout >= 1):
         return ""
     seen = "under 2% for 6,000 steps, and reached 70% at 16,000"
     if config.data.crop == "none":
@@ -98,9 +128,7 @@ def _choose_size(data: ConfigDict, train: Split) -> None:
 
 
 def _usable(texts: list[str], alphabet: set[str], max_length: int) -> list[int]:
-    usable = [
-        i for i, text in enumerate(texts) if len(text) <= max_length and set(text) <= alphabet
-    ]
+    usable = [i for i, x in enumerate(texts) if len(x) <= max_length and set(x) <= alphabet]
     too_long = sum(len(text) > max_length for text in texts)
     unknown = len(texts) - len(usable) - too_long
     if too_long:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+Scores = dict[str, float]
 _muted = False
 
 
@@ -56,7 +57,7 @@ def metric_value(key: str, value: float) -> str:
     return f"{value:.2%}" if key.islower() else f"{100 * value:.1f}"
 
 
-def table(scores: dict[str, float]) -> str:
+def table(scores: Scores) -> str:
     """Scores on one line for people, times 100."""
     rest = (f"{metric_name(k)} {metric_value(k, v)}" for k, v in scores.items() if k != "examples")
     return ", ".join([f"{scores['examples']} examples", *rest])

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import importlib.util
+import os
 import platform
 from pathlib import Path
 
@@ -22,8 +23,13 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
-def tune_for_jax(cache: Path) -> None:
-    """Call it before JAX starts. Compiled programs go to `cache`, unless JAX has such a folder."""
+def cache_home() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(home).expanduser().resolve() / "cond-attention"
+
+
+def tune_for_jax() -> None:
+    """Call it before JAX starts. Compiled programs go to our cache, unless JAX has its own."""
     keep_freed_memory()
     gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
     atexit.register(gc.freeze)
@@ -31,5 +37,5 @@ def tune_for_jax(cache: Path) -> None:
     import jax
 
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

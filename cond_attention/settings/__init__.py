@@ -1,1 +1,1 @@
-"""Finding, overriding and checking configs."""
+"""Finding, overriding and checking configs, and the models that they can name."""

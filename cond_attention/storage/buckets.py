@@ -12,7 +12,8 @@ from pathlib import Path
 
 from etils import epath
 
-from cond_attention.storage.files import Location, cache_home, is_url
+from cond_attention.runtime.process import cache_home
+from cond_attention.storage.files import Location, is_url
 
 
 def children(folder: Location) -> list[Location]:

@@ -14,16 +14,17 @@ from etils import epath
 
 from cond_attention.errors import InputError
 
+PathLike = str | os.PathLike[str]
 Location: TypeAlias = Path | epath.Path  # The second only for a URL, such as gs://bucket/run.
 
 
-def absolute(path: str | os.PathLike[str]) -> Path:
+def absolute(path: PathLike) -> Path:
     if is_url(path):
         raise InputError(f"{path} must be on this machine; copy it here first.")
     return Path(path).expanduser().resolve()
 
 
-def location(path: str | os.PathLike[str]) -> Location:
+def location(path: PathLike) -> Location:
     """For what may also be in a bucket: workdirs, models and data."""
     if not is_url(path):
         return absolute(path)
@@ -40,7 +41,7 @@ def location(path: str | os.PathLike[str]) -> Location:
     return epath.Path(path)
 
 
-def is_url(path: str | os.PathLike[str]) -> bool:
+def is_url(path: PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
@@ -49,6 +50,10 @@ def read_json(path: Path, hook: Callable[[dict[str, Any]], Any] | None = None) -
         return json.loads(path.read_bytes(), strict=False, object_hook=hook)
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}); repair it.") from error
+
+
+def write_json(path: Location, value: Any, indent: int | None = None) -> None:
+    write_atomically(path, json.dumps(value, indent=indent) + "\n")
 
 
 def write_atomically(path: Location, content: str | bytes) -> None:
@@ -89,7 +94,3 @@ def check_space(folder: Path, needed: float, what: str) -> None:
             f"{what} needs {needed / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB; free "
             "some space, or move it with TFDS_DATA_DIR or COND_ATTENTION_SCRATCH (docs/data.md)."
         )
-
-
-def cache_home() -> Path:
-    return absolute(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "cond-attention"

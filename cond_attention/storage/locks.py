@@ -1,13 +1,14 @@
 """Locks that end with their process, however that ends."""
 
 import contextlib
-import fcntl
 import secrets
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import filelock
 
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
@@ -17,25 +18,27 @@ from cond_attention.storage.files import Location, remove_partials, write_atomic
 _BEAT = 10.0  # Seconds between two renewals of a lease.
 
 
+class BusyError(InputError):
+    pass
+
+
 @contextlib.contextmanager
 def file_lock(path: Path, wait: bool = True) -> Iterator[bool]:
-    """Yields whether the file system has locks. Without `wait` it may raise BlockingIOError."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        try:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if not wait:
-                    raise
-                note(f"Waiting for another job that is at work in {path.parent}.")
-                fcntl.flock(file, fcntl.LOCK_EX)
-            held = True
-        except BlockingIOError:
+    """Yields whether the file system has locks. Without `wait` it may raise filelock.Timeout."""
+    lock = filelock.FileLock(path, fallback_to_soft=False)  # A soft lock would outlive a kill.
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        if not wait:
             raise
-        except OSError:
-            held = False
-        yield held
+        note(f"Waiting for another job that is at work in {path.parent}.")
+        lock.acquire()
+    except OSError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager
@@ -45,7 +48,7 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
     A file lock settles it on one machine. Between machines, and in a bucket or on Drive, the holder
     keeps rewriting a file, and one that stays the same is a dead job's. No clocks are compared.
     """
-    refusal = InputError(
+    refusal = BusyError(
         f"Another job is training in {folder}; stop it or choose another --workdir."
     )
     path, machine = folder / ".lease", f"{socket.gethostname()} "
@@ -70,7 +73,7 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
     with contextlib.ExitStack() as stack:
         try:
             locked = stack.enter_context(file_lock(buckets.mirror(folder) / ".lock", wait=False))
-        except BlockingIOError:
+        except filelock.Timeout:
             raise refusal from None
         if (seen := read()) and not (locked and seen.startswith(machine)):
             note(f"Waiting {3 * _BEAT:.0f} s to see whether the last job in {folder} is alive.")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from tensorboardX import SummaryWriter
 
@@ -21,9 +22,8 @@ class MetricLog:
         self._local = self._open.enter_context(buckets.scratch(workdir))
         self.board_folder = self._local / _BOARD
         if active:
-            stored = (workdir / _ROWS).read_bytes() if (workdir / _ROWS).exists() else b""
-            kept = (line for line in stored.splitlines(keepends=True) if _is_kept(line, start))
-            write_atomically(self._local / _ROWS, b"".join(kept))
+            kept = (json.dumps(row) + "\n" for row in read_log(workdir) if row["step"] <= start)
+            write_atomically(self._local / _ROWS, "".join(kept))
             self._open.callback(self._upload)
             board = SummaryWriter(str(self.board_folder), purge_step=start + 1, flush_secs=10)
             self._board = self._open.enter_context(board)
@@ -49,8 +49,9 @@ class MetricLog:
         buckets.upload(self._local, self._workdir)
 
 
-def _is_kept(line: bytes, start: int) -> bool:
-    try:
-        return line.endswith(b"\n") and json.loads(line)["step"] <= start
-    except ValueError:  # Cut short by a kill or a full disk.
-        return False
+def read_log(workdir: Location) -> list[dict[str, Any]]:
+    rows, path = [], workdir / _ROWS
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError):  # Being written, or cut by a kill or a full disk.
+            rows.append(json.loads(line))
+    return rows

@@ -6,14 +6,14 @@ from pathlib import Path
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.exports import WEIGHTS_FILE, read_weights
-from cond_attention.storage.files import Location, location
+from cond_attention.storage.files import Location, PathLike, location
 from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec
 from cond_attention.storage.trees import Named, nest, to_named
 
 _BUNDLED = Path(__file__).resolve().parents[1] / "bundled"
 
 
-def find_model(model: str | os.PathLike[str]) -> Location:
+def find_model(model: PathLike) -> Location:
     """A model of the user's own goes before a bundled one of the same name."""
     folder, bundled = location(model), {path.name: path for path in _BUNDLED.glob("*")}
     if (folder / CONFIG_FILE).exists():
@@ -21,7 +21,7 @@ def find_model(model: str | os.PathLike[str]) -> Location:
     return bundled.get(os.fspath(model).replace("_", "-"), folder)
 
 
-def read_model(model: str | os.PathLike[str]) -> tuple[Spec, Named]:
+def read_model(model: PathLike) -> tuple[Spec, Named]:
     folder = find_model(model)
     spec = read_spec(folder)
     if (folder / WEIGHTS_FILE).exists():

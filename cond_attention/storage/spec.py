@@ -1,6 +1,5 @@
 """What a model needs besides its weights. Workdirs and exports store it in the same two files."""
 
-import copy
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,8 +7,9 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError
+from cond_attention.settings.config import changed
 from cond_attention.settings.loading import completed
-from cond_attention.storage.files import Location, write_atomically
+from cond_attention.storage.files import Location, write_json
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -22,33 +22,28 @@ class Spec(NamedTuple):
     labels: str = ""  # A hash of all the training and validation rows.
     sample: Sequence[str] = ()  # Hashes of a few, by which a moved or edited copy is recognised.
     stage_starts: Sequence[int] = (0,)
+    defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
-        config = copy.deepcopy(self.config)
-        config.model.update(changes)
-        return self._replace(config=config)
+        keys = {f"model.{key}": value for key, value in changes.items()}
+        return self._replace(config=changed(self.config, keys))
 
 
-def check_version(version: int, path: Location) -> None:
-    if version > FORMAT_VERSION:
+def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
+    if version > known:
         raise InputError(
-            f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade cond-attention."
+            f"{path} has format version {version}, and this release reads up to {known}; "
+            "upgrade cond-attention."
         )
 
 
 def write_spec(folder: Location, spec: Spec) -> None:
     """The config goes last, because its presence is what makes a folder a model."""
-    stored = {
-        "format_version": FORMAT_VERSION,
-        "config": spec.config.to_dict(),
-        "labels": spec.labels,
-        "sample": spec.sample,
-        "stage_starts": spec.stage_starts,
-    }
-    write_atomically(folder / VOCABULARY_FILE, json.dumps(spec.vocabulary) + "\n")
-    write_atomically(folder / CONFIG_FILE, json.dumps(stored, indent=2) + "\n")
+    stored = {"format_version": FORMAT_VERSION} | spec._asdict() | {"config": spec.config.to_dict()}
+    del stored["vocabulary"]
+    write_json(folder / VOCABULARY_FILE, spec.vocabulary)
+    write_json(folder / CONFIG_FILE, stored, indent=2)
 
 
 def read_spec(folder: Location) -> Spec:
@@ -61,14 +56,10 @@ def read_spec(folder: Location) -> Spec:
         stored = json.loads(path.read_bytes())
         check_version(stored["format_version"], path)
         config = completed(stored["config"])
+        config.model.pardon_unused()
+        rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
-        return Spec(
-            config,
-            json.loads(path.read_bytes()),
-            stored["labels"],
-            stored["sample"],
-            stored["stage_starts"],
-        )
+        return Spec(config, json.loads(path.read_bytes()), *rest)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

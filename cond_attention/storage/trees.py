@@ -37,3 +37,18 @@ def checksum(named: Named) -> int:
 
 def nest(named: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return traverse_util.unflatten_dict(dict(named), sep="/")
+
+
+def part(variables: PyTree, name: str) -> PyTree:
+    """One named part of a model's variables, such as its "encoder", "decoder" or "locator"."""
+    return {kind: parts[name] for kind, parts in variables.items() if name in parts}
+
+
+def joined(**parts: PyTree) -> PyTree:
+    """The inverse of `part`."""
+    kinds = {kind for variables in parts.values() for kind in variables}
+    return {kind: {n: v[kind] for n, v in parts.items() if kind in v} for kind in kinds}
+
+
+def updated(variables: PyTree, changes: PyTree) -> PyTree:
+    return {kind: parts | changes.get(kind, {}) for kind, parts in variables.items()}

@@ -8,7 +8,7 @@ from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
 from cond_attention.runtime import hosts
-from cond_attention.settings.loading import flatten
+from cond_attention.settings.config import flatten
 from cond_attention.storage.checkpoints import Checkpoint, Checkpoints
 from cond_attention.storage.exports import WEIGHTS_FILE
 from cond_attention.storage.files import Location
@@ -18,28 +18,11 @@ from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec, write_spec
 
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
-    "init_from",
-    "dtype",
-    "parallelism",
-    "data.path",
-    "data.url",
-    "data.split_url",
-    "encoder.weights",
-    "data.download",
-    "data.skip_bad",
-    "decode.beam_size",
-    "decode.length_power",
-    "decode.suppress_unk",
-    "locator.boxes",
-    "model.temperature",
-    "train.calibrate",
-    "train.steps",
-    "train.epochs",
-    "train.log_every",
-    "train.eval_every",
-    "train.checkpoint_every",
-    "train.steps_per_call",
-    "train.profile_calls",
+    *("init_from", "dtype", "parallelism", "encoder.weights", "locator.boxes", "model.temperature"),
+    *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
+    *("decode.beam_size", "decode.length_power", "decode.suppress_unk"),
+    *("train.steps", "train.epochs", "train.log_every", "train.eval_every", "train.calibrate"),
+    *("train.checkpoint_every", "train.steps_per_call", "train.profile_calls"),
 }
 
 

@@ -1,58 +1,57 @@
-"""`cond-attention tables NAME`: trains what is missing, and writes the table after each run."""
+"""`cond-attention tables`: trains what is missing, and writes the table after each run."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from ml_collections import ConfigDict
-
+from cond_attention.encoders.weights import DownloadError
+from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
-from cond_attention.models.encoders import weights_source
-from cond_attention.runtime import devices
 from cond_attention.runtime.console import note, say
 from cond_attention.storage.files import remove_partials, write_atomically
-from cond_attention.storage.pretrained import DownloadError, find_weights
-from cond_attention.tables import estimate, files
-from cond_attention.tables.definitions import Row, Table, get_table, row_config
+from cond_attention.tables.definitions import Row, Table, row_config
+from cond_attention.tables.files import as_csv, markdown, write_scores
+from cond_attention.tables.outcomes import data_of
 from cond_attention.tables.products import PRODUCTS
-from cond_attention.tables.runs import Runs, trials
-from cond_attention.training.run import task_for
+from cond_attention.tables.runs import Runs
+from cond_attention.tasks import task_for
 
 
-def make_table(
-    name: str, scale: str, workdir: Path, rows: str, seeds: int, overrides: Mapping[str, str]
-) -> int:
+class Request(NamedTuple):
+    table: Table
+    rows: Sequence[Row]  # Those to run.
+    scale: str
+    seeds: int
+    overrides: Mapping[str, str]
+    workdir: Path
+    command: str
+
+
+def make_table(request: Request) -> int:
     """Returns the exit status. A row that fails is named, and the others are still run."""
-    table, stem = get_table(name), workdir / name
-    selected = table.select(rows)
-    configs = {row.config: row_config(row, scale, overrides) for row in table.rows}
-    # The labels name the folder, so that moved data keeps its runs and other data gets its own.
-    task = task_for(configs[selected[0].config])
-    remove_partials(workdir, older_than=3600)  # Other jobs may be writing here.
-    runs = Runs(workdir / f"data_{task.spec.labels}", search=scale == "small")
-    setting = _setting(task.spec.config, scale, {k: len(v) for k, v in task.prepared.items()})
-    if changes := [f"{key}={text}" for key, text in overrides.items() if key != "data.path"]:
-        setting += f" Changed in every row: {', '.join(changes)}."
-    reasons: dict[str, str] = {}
-
-    def write() -> str:
-        results = {name: runs.outcomes(config) for name, config in configs.items()}
-        return files.write_scores(stem, table, setting, results, reasons)
-
+    table, rows, _, seeds, _, workdir, command = request
+    runs, task = _open_runs(request)
+    stem, setting = workdir / table.name, _setting(request, task)
     if table.product != "scores":
-        cells = PRODUCTS[table.product](stem, table, lambda row: runs.model(configs[row.config]))
-        text = f"# {table.title}\n\n{setting} {table.note}\n\n"
-        text += files.markdown(list(map(str, cells[0])), cells[1:])
-        write_atomically(stem.with_suffix(".csv"), files.as_csv(cells))
+        cells = PRODUCTS[table.product](stem, table, lambda row: runs[row.config].model(command))
+        text = f"# {table.title}\n\n{setting} {table.note}\n\n{markdown(*cells)}"
+        write_atomically(stem.with_suffix(".csv"), as_csv(cells))
         write_atomically(stem.with_suffix(".md"), text)
         say(f"\n{text}\nWritten to {stem}.md and .csv")
         return 0
 
-    for row in selected:
-        say(f"\n{name}, {row.name}: {row.config}")
+    headline = table.headline or next(iter(table.metrics), task.best_by)
+    table = table._replace(headline=headline, metrics=table.metrics or [headline])
+    reasons: dict[str, str] = {}
+
+    def write() -> str:
+        results = {config: own.outcomes() for config, own in runs.items()}
+        return write_scores(stem, table, setting, results, reasons)
+
+    for row in rows:
+        say(f"\n{table.name}, {row.name}: {row.config}")
         try:
-            if len(runs.outcomes(configs[row.config])) < seeds:
-                _fetch_encoder(configs[row.config])
-            for _ in runs.train(configs[row.config], seeds):
+            for _ in runs[row.config].train(seeds, command):
                 write()
         except DownloadError as error:
             reasons[row.config] = "not run: no weights"
@@ -64,50 +63,35 @@ def make_table(
     return 2 * ("failed" in reasons.values())
 
 
-def _fetch_encoder(config: ConfigDict) -> None:
-    if "encoder" in config and (source := weights_source(config.encoder)) != "random":
-        find_weights(source)
+def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:
+    """By config; and the first chosen row's task. The data is prepared, to know what it holds."""
+    table, rows, scale, _, overrides, workdir, _ = request
+    if table.product not in ("scores", *PRODUCTS):
+        raise InputError(f"{table.name}: a product is one of scores, {', '.join(PRODUCTS)}.")
+    configs = {row.config: row_config(row, scale, overrides) for row in [*rows, *table.rows]}
+    if len({config.task for config in configs.values()}) > 1:
+        raise InputError(f"The rows of {table.name} must be all readers or all captioners.")
+    remove_partials(workdir, older_than=3600)  # Other jobs may be writing here.
+    prepared: dict[str, Task] = {}
+    runs = {}
+    for name, config in configs.items():
+        data = repr([x for x in config.data.items() if x[0] not in ("height", "width", "trim")])
+        if data not in prepared:
+            prepared[data] = task_for(config)
+            prepared[data].prepare()
+        search, task = scale == "small", prepared[data]
+        runs[name] = Runs(workdir, table.name, Path(name).stem, config, search, data_of(task))
+        runs[name].migrate(task)
+    return runs, next(iter(prepared.values()))
 
 
-def _setting(config: ConfigDict, scale: str, sizes: Mapping[str, int]) -> str:
-    split = "test" if "test" in sizes else "validation"
-    data = f"on {Path(config.data.path).name or 'the default data'}"
-    data += f" ({sizes['train']:,} training and {sizes[split]:,} {split} images)"
-    if scale == "full":
-        return f"Ours: each config's own setting, {data}."
-    steps = f"{config.train.steps:,} steps of {config.train.batch_size} images"
-    return f"Ours: small models, {steps}, {data}; not comparable with the published figures."
-
-
-def dry_run(
-    table: Table, rows: Sequence[Row], scale: str, seeds: int, overrides: Mapping[str, str]
-) -> str:
-    rate, cells, seconds = estimate.matmul_rate(), [], 0.0
-    for row in rows:
-        config = row_config(row, scale, overrides)
-        searched = sum(trial.train.steps for trial in trials(config)) if scale == "small" else 0
-        cost, steps = estimate.cost(config, scale, rate), seeds * config.train.steps + searched
-        times = steps / config.train.steps
-        seconds += (own := times * cost.seconds + 40 * seeds)  # And to compile and score.
-        sizes = (f"{size / 1e9:.2f} GB" for size in (seeds * cost.run_bytes, cost.cache_bytes))
-        cells.append(
-            [
-                row.name,
-                row.config,
-                f"{steps:,}",
-                f"{times * cost.flops / 1e15:,.3f}",
-                *sizes,
-                _duration(own),
-            ]
-        )
-    header = ["row", "config", "steps", "PFLOP", "disk", "shared cache", "estimated time"]
-    return (
-        f"{table.title}, at {scale} scale. {devices.describe()}, {rate / 1e9:,.0f} GFLOP/s.\n\n"
-        f"{files.markdown(header, cells)}\n"
-        f"About {_duration(seconds)} in all, if no run is done or shared yet. "
-        "Preparing the data comes on top."
-    )
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.0f} h"
+def _setting(request: Request, task: Task) -> str:
+    train, split = task.config.train, task.last_split
+    sizes = f"{len(task.prepared['train']):,} training and {len(task.prepared[split]):,} {split}"
+    data = f"on {Path(task.config.data.path).name or 'the default data'} ({sizes} images)"
+    text = f"Ours: each config's own setting, {data}."
+    if request.scale == "small":
+        steps = f"{train.steps:,} steps of {train.batch_size} images"
+        text = f"Ours: small models, {steps}, {data}; not comparable with the published figures."
+    changes = [f"{key}={value}" for key, value in request.overrides.items() if key != "data.path"]
+    return text + f" Changed in every row: {', '.join(changes)}." * bool(changes)

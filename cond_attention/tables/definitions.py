@@ -1,29 +1,36 @@
-"""A table, as a file in configs/tables describes it."""
+"""A table, as a file of ours or of the user's describes it."""
 
 import runpy
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
-
-from ml_collections import ConfigDict
+from pathlib import Path
+from typing import NamedTuple
 
 from cond_attention.errors import InputError, suggest
-from cond_attention.settings.checks import check_config
-from cond_attention.settings.loading import FOLDER, get_config, override
+from cond_attention.settings.config import Config
+from cond_attention.settings.loading import (
+    FOLDER,
+    completed,
+    find_file,
+    names_in,
+    read_config,
+    split_preset,
+)
+from cond_attention.settings.overrides import override
+from cond_attention.settings.user_code import blaming
+from cond_attention.storage.files import absolute
+from cond_attention.tasks import task_for
 
-# At small scale every row of a table sees the same number of examples, with the same schedule.
-_SMALL = {
-    "reading": {"train.steps": 4200, "train.eval_every": 700, "train.checkpoint_every": 700},
-    "captioning": {"train.steps": 900, "train.eval_every": 450, "train.checkpoint_every": 150},
-}
+TABLES = FOLDER / "tables"
 
 
 class Row(NamedTuple):
     name: str
-    config: str
+    config: str  # A name or a file.
     published: Sequence[float | None] = ()  # Times 100, in the order of the table's metrics.
 
 
 class Table(NamedTuple):
+    name: str
     title: str
     rows: Sequence[Row]
     metrics: Sequence[str] = ()
@@ -32,33 +39,53 @@ class Table(NamedTuple):
     product: str = "scores"  # Or "neighbours", "ratings" or "submission".
     note: str = ""
 
-    def select(self, names: str) -> list[Row]:
-        """Rows by name or config, separated by commas. All of them if there is none."""
+    def select(self, names: str) -> tuple["Table", list[Row]]:
+        """The rows with these names or configs, or all; and the table, with any that are new.
+
+        A new row is compared with the table's own subject.
+        """
         known = {key.casefold(): row for row in self.rows for key in (row.config, row.name)}
-        wanted = [name.strip().casefold() for name in names.split(",") if name.strip()]
-        if unknown := [name for name in wanted if name not in known]:
-            raise InputError(
-                f"--rows: there is no row {unknown[0]!r}; {suggest(unknown[0], known)}"
-            )
-        return list(dict.fromkeys(known[name] for name in wanted)) or list(self.rows)
-
-
-def table_names() -> list[str]:
-    return sorted(path.stem for path in (FOLDER / "tables").glob("[!_]*.py"))
+        chosen = []
+        for name in filter(None, map(str.strip, names.split(","))):
+            config = _resolved(name, Path())
+            if not (row := known.get(config.casefold())):
+                if (head := split_preset(config)[0]) not in names_in(FOLDER) and head[-3:] != ".py":
+                    raise InputError(f"--rows: there is no row {name!r}; {suggest(name, known)}")
+                row = known[config.casefold()] = Row(Path(head).stem, config)
+            chosen.append(row)
+        new = [row for row in dict.fromkeys(chosen) if row not in self.rows]
+        pairs = [(row.config, first) for row in new for first, _ in self.comparisons[:1]]
+        table = self._replace(rows=[*self.rows, *new], comparisons=[*self.comparisons, *pairs])
+        return table, list(dict.fromkeys(chosen or self.rows))
 
 
 def get_table(name: str) -> Table:
-    if name not in table_names():
-        raise InputError(f"There is no table {name!r}; {suggest(name, table_names())}")
-    values: dict[str, Any] = runpy.run_path(str(FOLDER / "tables" / f"{name}.py"))["TABLE"]
-    return Table(**values)._replace(rows=[Row(*row) for row in values["rows"]])
+    path = find_file(name, TABLES, "table")
+    with blaming(path):
+        if not isinstance(values := runpy.run_path(str(path)).get("TABLE"), dict):
+            raise ValueError("it needs a dict named TABLE; see docs/tables.md.")
+        values.setdefault("title", path.stem)
+        table = Table(path.stem.replace(".", "_"), **values)
+        if not table.rows or any(isinstance(row, str) for row in table.rows):
+            raise ValueError("give its rows as a list of (name, config).")
+        rows = [Row(a, _resolved(b, path.parent), *map(tuple, rest)) for a, b, *rest in table.rows]
+        pairs = [
+            (_resolved(a, path.parent), _resolved(b, path.parent)) for a, b in table.comparisons
+        ]
+        if unknown := set().union(*pairs) - {row.config for row in rows}:
+            raise ValueError(f"it compares {min(unknown)!r}, which is no row's config.")
+    return table._replace(rows=rows, comparisons=pairs)
 
 
-def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> ConfigDict:
-    config = get_config(row.config + ":small" * (scale == "small"))
+def _resolved(config: str, folder: Path) -> str:
+    return str(absolute(folder / Path(config).expanduser())) if ".py" in config else config
+
+
+def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
+    """At small scale every row sees the same number of examples, with the same schedule."""
+    config = completed(read_config(row.config, if_any="small" * (scale == "small")))
     if scale == "small":
-        config.update_from_flattened_dict(_SMALL[config.task])
-    for key, text in overrides.items():
-        override(config, key, text)
-    check_config(config)
+        config.update_from_flattened_dict(task_for(config).tables.small)
+    override(config, overrides)
+    task_for(config).check()
     return config

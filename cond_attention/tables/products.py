@@ -1,6 +1,7 @@
 """The tables that are not scores: neighbours, people's ratings, and a submission."""
 
 import io
+import itertools
 import json
 import statistics
 import zipfile
@@ -8,17 +9,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cond_attention.data.coco_files import ids_from_names
+from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.data.images import find_images
-from cond_attention.inference.evaluation import evaluate
-from cond_attention.inference.predictor import Predictor
+from cond_attention.data.records import stretches
 from cond_attention.runtime.console import progress
-from cond_attention.storage.files import write_atomically
+from cond_attention.storage.files import write_atomically, write_json
 from cond_attention.tables import ratings
 from cond_attention.tables.definitions import Row, Table
+from cond_attention.views.model import Model
+from cond_attention.views.prediction import as_coco
 
-Cells = list[list[object]]  # The header first.
-Product = Callable[[Path, Table, Callable[[Row], Predictor]], Cells]
+Cells = list[list[Any]]  # The header first.
+ModelOf = Callable[[Row], Model]
 
 _NEIGHBOURS = {  # As published.
     "dog": "bear three woman cat girl person",
@@ -29,16 +31,16 @@ _NEIGHBOURS = {  # As published.
 }
 
 
-def neighbours(stem: Path, table: Table, model_of: Callable[[Row], Any]) -> Cells:
-    model, cells = model_of(table.rows[0]), [["word", "ours", "published"]]
+def neighbours(stem: Path, table: Table, model_of: ModelOf) -> Cells:
+    model, cells = model_of(table.rows[0]).predictor, [["word", "ours", "published"]]
     for word, published in _NEIGHBOURS.items():
         known = word in model.spec.vocabulary
         ours = " ".join(model.neighbours(word, 6)) if known else "(not in the vocabulary)"
         cells.append([word, ours, published])
-    return cells  # type: ignore[return-value]
+    return cells
 
 
-def rated(stem: Path, table: Table, model_of: Callable[[Row], Predictor]) -> Cells:
+def rated(stem: Path, table: Table, model_of: ModelOf) -> Cells:
     """Sheets are made once. People may be filling them in, so no later model replaces them."""
     folder, key = stem.with_name(f"{stem.name}_sheets"), stem.with_name(f"{stem.name}_key.json")
     if not key.exists():
@@ -47,56 +49,44 @@ def rated(stem: Path, table: Table, model_of: Callable[[Row], Predictor]) -> Cel
     cells: Cells = [["row", "content", "ratings", "published", "grammar", "ratings", "published"]]
     for row in table.rows:
         cells.append([row.name])
-        for quality, published in zip(table.metrics, row.published, strict=True):
+        for quality, published in itertools.zip_longest(table.metrics, row.published, fillvalue=""):
             given = found.get((row.name, quality), [])
-            cells[-1] += [
-                f"{statistics.mean(given):.2f}" if given else "not rated",
-                len(given),
-                published,
-            ]
+            mean = f"{statistics.mean(given):.2f}" if given else "not rated"
+            cells[-1] += [mean, len(given), published]
     return cells
 
 
-def submission(stem: Path, table: Table, model_of: Callable[[Row], Predictor]) -> Cells:
+def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
     """The server wants a zip with a caption for every image of val2014 and of test2014."""
     cells: Cells = [["row", "images", "captions", "file"]]
     for row in table.rows:
-        model, name, files = model_of(row), row.config.replace("_", ""), {}
+        model, name, files = model_of(row), Path(row.config).stem.replace("_", ""), {}
         for split in ("val2014", "test2014"):
-            folder, file = (
-                Path(model.config.data.path, split),
-                f"captions_{split}_{name}_results.json",
-            )
+            folder = Path(model.config.data.path, split)
+            file = f"captions_{split}_{name}_results.json"
             if folder.is_dir():
                 files[file] = _captions(model, folder)
                 cells.append([row.name, split, len(files[file]), f"{name}.zip: {file}"])
             else:
                 cells.append([row.name, split, 0, f"missing: the data has no folder {split}"])
         if not files:  # Not COCO, so the server is no use; any COCO scorer takes this.
-            files[file := f"captions_test_{name}_results.json"] = evaluate(
-                model, None, "test"
-            ).results
+            _, answers, examples = model.evaluation(None, "test")
+            file = f"captions_test_{name}_results.json"
+            files[file] = model.predictor.results(answers, examples)
             cells.append([row.name, "the test split", len(files[file]), f"{name}.zip: {file}"])
         with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for file, results in files.items():
                 archive.writestr(file, json.dumps(results))
-                write_atomically(stem / file, json.dumps(results) + "\n")
+                write_json(stem / file, results)
         write_atomically(stem / f"{name}.zip", packed.getvalue())
     return cells
 
 
-def _captions(model: Predictor, folder: Path) -> list[dict[str, Any]]:
+def _captions(model: Model, folder: Path) -> list[dict[str, Any]]:
     ids = ids_from_names(map(str, find_images(folder)))
-    files, results = list(ids), []
-    for start in progress(folder.name, range(0, len(files), model.batch_size), unit="batch"):
-        batch = files[start : start + model.batch_size]
-        for file, prediction in zip(batch, model.predict(batch), strict=True):
-            results.append({"image_id": ids[file], "caption": prediction.text})
-    return results
+    batches = progress(folder.name, stretches(list(ids), model.predictor.batch_size), unit="batch")
+    found = (prediction for batch in batches for prediction in model.predict(batch))
+    return list(map(as_coco, found, ids.values()))
 
 
-PRODUCTS: dict[str, Product] = {
-    "neighbours": neighbours,
-    "ratings": rated,
-    "submission": submission,
-}
+PRODUCTS = {"neighbours": neighbours, "ratings": rated, "submission": submission}

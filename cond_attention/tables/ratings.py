@@ -1,7 +1,6 @@
 """Zhou et al.'s Table 6: blind rating sheets for people to fill in, and their tally."""
 
 import html
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import numpy as np
 
 from cond_attention.data.label_table import find_header, read_text
 from cond_attention.errors import InputError
-from cond_attention.inference.evaluation import open_split
-from cond_attention.inference.predictor import Predictor
-from cond_attention.storage.files import read_json, write_atomically
+from cond_attention.storage.files import read_json, write_atomically, write_json
 from cond_attention.tables.files import as_csv
+from cond_attention.views.model import Model
 
 _RATERS, _IMAGES = 5, 500
 _QUALITIES = ("content", "grammar")
@@ -23,19 +21,17 @@ _GUIDE = (
 )
 
 
-def write_sheets(folder: Path, key: Path, models: Mapping[str, Predictor]) -> None:
+def write_sheets(folder: Path, key: Path, models: Mapping[str, Model]) -> None:
     """Every rater gets the same captions in another order. Only `key` says whose they are."""
     rng, first = np.random.default_rng(0), next(iter(models.values()))
-    split = open_split(first, None, "test")
+    split = first.open_split(None, "test")
     chosen = set(rng.permutation(split.size)[:_IMAGES].tolist())
     (folder / "images").mkdir(parents=True, exist_ok=True)
     captions: dict[str, list[tuple[str, str]]] = {}
     for index, record in enumerate(split.records()):
         if index in chosen:
             picture, file = record.picture("none"), f"images/{index}.jpg"
-            captions[file] = [
-                (name, model.predict(picture)[0].text) for name, model in models.items()
-            ]
+            captions[file] = [(name, x.predict(picture)[0].text) for name, x in models.items()]
             picture.thumbnail((480, 480))
             picture.save(folder / file)
 
@@ -47,12 +43,12 @@ def write_sheets(folder: Path, key: Path, models: Mapping[str, Predictor]) -> No
             page += f'<hr><img loading=lazy alt="The picture to rate" src="{file}">'
             for name, caption in rng.permutation(captions[file]).tolist():
                 owners[item := f"r{rater}i{len(rows) + 1}"] = name
-                rows.append([item, file, caption.lstrip("=+-@"), "", ""])  # No formulas.
+                rows.append([item, file, caption, "", ""])
                 page += f"<p><b>{item}</b> {html.escape(caption)}"
         if not (sheet := folder / f"sheet{rater}.csv").exists():  # It may hold somebody's work.
             write_atomically(sheet, as_csv([["item", "image", "caption", *_QUALITIES], *rows]))
         write_atomically(sheet.with_suffix(".html"), page + "\n")
-    write_atomically(key, json.dumps(owners) + "\n")
+    write_json(key, owners)
 
 
 def tally(folder: Path, key: Path) -> dict[tuple[str, str], list[int]]:

@@ -1,131 +1,128 @@
-"""The runs behind the tables. Each is named by its settings, so equal rows share one."""
+"""The runs behind a table. Each is known by its settings and data, so equal rows share one."""
 
-import copy
-import json
+import functools
+import itertools
 import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ml_collections import ConfigDict
-
-from cond_attention.data.records import digest
-from cond_attention.inference.evaluation import score
-from cond_attention.inference.inputs import cached_inputs
-from cond_attention.inference.loading import load
-from cond_attention.inference.predictor import Predictor
-from cond_attention.metrics.bootstrap import resampled_accuracy, resampled_caption_scores
+from cond_attention.engine.evaluation import score
+from cond_attention.engine.run import check_run, fit
+from cond_attention.engine.stages import fewest_steps
+from cond_attention.engine.task import Task
 from cond_attention.runtime.console import say
-from cond_attention.settings.loading import base_config, flatten
-from cond_attention.settings.stages import fewest_steps
-from cond_attention.storage.files import read_json, write_atomically
-from cond_attention.storage.spec import FORMAT_VERSION, check_version
+from cond_attention.settings.config import Config, changed
+from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.workdir import Workdir
-from cond_attention.training.run import fit
-from cond_attention.training.shared_stages import SharedStages
-
-Outcome = dict[str, Any]
+from cond_attention.tables.migration import migrate
+from cond_attention.tables.outcomes import Data, Outcome, Outcomes, provenance, revision, run_name
+from cond_attention.tasks import task_for
+from cond_attention.views.model import Model, load
 
 RATES = (1.0, 0.5, 2.0)  # Times the config's own, which wins a tie.
 TRIAL_SHARE = 1 / 6  # Any shorter, and a reader may still be at chance whatever its rate.
-# A trial is too short for whole sequences to be right.
-_TRIAL_METRIC = {"reading": "digit_accuracy", "captioning": "CIDEr"}
-_UNIMPORTANT = ("data.path", "data.download", "parallelism", "train.checkpoint_every")
+_RATE = "optimizer.learning_rate"
 
 
-def trials(config: ConfigDict) -> list[ConfigDict]:
-    steps = max(round(config.train.steps * TRIAL_SHARE), fewest_steps(config))
+def trials(config: Config) -> list[Config]:
+    steps = max(round(config.train.steps * TRIAL_SHARE), fewest_steps(task_for(config).stages()))
     short = {"train.steps": steps, "train.eval_every": steps, "train.checkpoint_every": steps}
-    rate = config.optimizer.learning_rate
-    return [_changed(config, short | {"optimizer.learning_rate": rate * n}) for n in RATES]
-
-
-def _changed(config: ConfigDict, changes: dict[str, Any]) -> ConfigDict:
-    config = copy.deepcopy(config)
-    config.update_from_flattened_dict(changes)
-    return config
+    return [changed(config, short | {_RATE: config[_RATE] * times}) for times in RATES]
 
 
 class Runs:
-    """All the runs on one data set. With `search`, each row first tries three learning rates."""
+    """Those of one row, on its data. With `search`, it first tries three learning rates."""
 
-    def __init__(self, folder: Path, search: bool) -> None:
-        self._folder, self._search = folder, search
+    def __init__(
+        self, workdir: Path, table: str, row: str, config: Config, search: bool, data: Data
+    ) -> None:
+        self._workdir, self._row, self.config, self.data = workdir, row, config, data
+        self._outcomes, self._trials = Outcomes(workdir, table), trials(config) if search else []
 
-    def train(self, config: ConfigDict, seeds: int) -> Iterator[ConfigDict]:
+    def migrate(self, task: Task) -> None:
+        take_over = functools.partial(migrate, self._workdir, self._outcomes, self._row, task=task)
+        for config in self._trials:
+            take_over(config)
+        for seed in itertools.count() if self._searched() else ():
+            take_over(config := self._chosen(seed))
+            if not self._outcomes.find(config, self.data):
+                break
+
+    def train(self, seeds: int, command: str) -> Iterator[Config]:
         """Does what is missing, and yields each seed's config as its outcome is stored."""
-        for trial in trials(config) if self._search else ():
-            if not self._stored(trial):
-                self._run(trial, final=False)
-        for seed in range(seeds):
-            if not self._stored(chosen := self._chosen(config, seed)):
-                self._run(chosen, final=True)
-            yield chosen
+        for trial in self._trials:
+            if not self._outcomes.find(trial, self.data):
+                self._run(trial, command, final=False)
+        for config in map(self._chosen, range(seeds)):
+            outcome = self._tested(config)
+            if not outcome or (outcome.get("unchecked") and self._is_kept(config)):
+                self._run(config, command, final=True)
+            yield config
 
-    def outcomes(self, config: ConfigDict) -> list[Outcome]:
+    def outcomes(self) -> list[Outcome]:
         """Those of the seeds that have finished. The first one's seconds include the search."""
-        searched = [self._stored(trial) for trial in trials(config)] if self._search else []
-        found: list[Outcome] = []
-        while all(searched) and (outcome := self._stored(self._chosen(config, len(found)))):
-            found.append(outcome)
-        if found:
-            found[0]["seconds"] += sum(trial["seconds"] for trial in searched)
+        every = map(self._tested, map(self._chosen, itertools.count() if self._searched() else ()))
+        found = [dict(outcome) for outcome in itertools.takewhile(bool, every)]
+        for trial in self._trials if found else ():
+            found[0]["seconds"] += self._outcomes.find(trial, self.data)[0]["seconds"]
         return found
 
-    def model(self, config: ConfigDict) -> Predictor:
+    def model(self, command: str) -> Model:
         """The first seed's. If only its outcome was kept, it is trained again."""
-        [config] = self.train(config, 1)
-        fit(config, Workdir(self._workdir(config)), SharedStages(self._folder / "stages"))
-        return load(self._workdir(config))
+        [config] = self.train(1, command)
+        self._fit(config)
+        return load(self._folder(config))
 
-    def _chosen(self, config: ConfigDict, seed: int) -> ConfigDict:
-        best = config
-        if self._search:
-            metric = _TRIAL_METRIC[config.task]
-            best = max(trials(config), key=lambda trial: self._stored(trial)["validation"][metric])
-        rate = best.optimizer.learning_rate
-        return _changed(config, {"seed": config.seed + seed, "optimizer.learning_rate": rate})
+    def _searched(self) -> bool:
+        return all(self._outcomes.find(trial, self.data) for trial in self._trials)
 
-    def _run(self, config: ConfigDict, final: bool) -> None:
-        run, start = Workdir(self._workdir(config)), time.monotonic()
-        rate = config.optimizer.learning_rate
+    def _tested(self, config: Config) -> Outcome:
+        found = [
+            x for x in self._outcomes.find(config, self.data) if x["data"]["test"] == self.data.test
+        ]
+        return min(found, key=lambda outcome: "unchecked" in outcome, default={})
+
+    def _chosen(self, seed: int) -> Config:
+        def validated(trial: Config) -> float:
+            metric = task_for(trial).tables.trial_metric
+            return self._outcomes.find(trial, self.data)[0]["validation"][metric]
+
+        best = max(self._trials, key=validated, default=self.config)
+        return changed(self.config, {"seed": self.config.seed + seed, _RATE: best[_RATE]})
+
+    def _folder(self, config: Config) -> Path:
+        return self._workdir / "runs" / run_name(config, self.data)
+
+    def _is_kept(self, config: Config) -> bool:
+        return config.train.steps in Workdir(self._folder(config)).latest.steps()
+
+    def _fit(self, config: Config) -> Task:
+        check_run(task := task_for(config))
+        with (run := Workdir(self._folder(config))).locked():
+            fit(task, run, self._workdir / "stages" / f"{self.data.training}_{revision(config)}")
+        return task
+
+    def _run(self, config: Config, command: str, final: bool) -> None:
+        """A run that was kept is only scored again."""
+        start, folder, rate = time.monotonic(), self._folder(config), config[_RATE]
+        earlier = self._outcomes.find(config, self.data) if self._is_kept(config) else []
+        title = f"Seed {config.seed}" if final else "Trial"
         say(
-            f"{f'Seed {config.seed}' if final else 'Trial'}: {config.train.steps} steps at {rate:g}"
+            f"{title}: "
+            + ("scoring again" if earlier else f"{config.train.steps} steps at {rate:g}")
         )
-        task = fit(config, run, SharedStages(self._folder / "stages"))
-        rows = [json.loads(x) for x in (run.path / "metrics.jsonl").read_text().splitlines()]
-        last = {k.partition("/")[2]: v for k, v in rows[-1].items() if k.startswith("validation/")}
-        outcome = {"format_version": FORMAT_VERSION, "rate": rate, "validation": last}
+        task, last, tested = self._fit(config), read_log(folder)[-1], {}
+        validation = {k.partition("/")[2]: v for k, v in last.items() if "validation/" in k}
         if final:
-            split = "test" if "test" in task.prepared else "validation"
-            model, examples = load(run.path), task.prepared[split]
-            scores, _, answers, _ = score(model, examples, cached_inputs(model, examples))
-            texts = [answer.text for answer in answers]
-            resampled = resampled_accuracy if config.task == "reading" else resampled_caption_scores
-            outcome |= {
-                "split": split,
-                "scores": scores,
-                "resampled": resampled(texts, examples.texts),
-            }
-        outcome["seconds"] = round(time.monotonic() - start)
-        write_atomically(self._outcome(config), json.dumps(outcome, separators=(",", ":")) + "\n")
+            model = load(folder).predictor
+            scores, answers, examples = score(model, task.prepared[task.last_split])
+            resampled = model.resampled(answers, examples.texts)
+            rounded = {name: values.round(4).tolist() for name, values in resampled.items()}
+            tested = {"split": task.last_split, "scores": scores, "resampled": rounded}
+        seconds = earlier[0]["seconds"] if earlier else round(time.monotonic() - start)
+        found = {"rate": rate, "seconds": seconds, "provenance": provenance(command)}
+        data = self.data if final else self.data._replace(test="")
+        self._outcomes.add(self._row, config, data, found | {"validation": validation} | tested)
         if not final:
-            shutil.rmtree(str(run.path))
-
-    def _stored(self, config: ConfigDict) -> Outcome:
-        if not (path := self._outcome(config)).exists():
-            return {}
-        outcome = read_json(path)
-        check_version(outcome["format_version"], path)
-        return outcome
-
-    def _outcome(self, config: ConfigDict) -> Path:
-        return self._folder / "outcomes" / f"{self._workdir(config).name}.json"
-
-    def _workdir(self, config: ConfigDict) -> Path:
-        """Only what differs from the base config counts, so a key added later renames nothing."""
-        base = flatten(base_config(config.task))
-        settings = [(k, v) for k, v in flatten(config).items() if base.get(k) != v]
-        key = digest((k, v) for k, v in settings if k not in _UNIMPORTANT)
-        return self._folder / "runs" / f"{config.model.name}_{key}"
+            shutil.rmtree(folder)

@@ -1,12 +1,14 @@
 """From the outcomes of a row's seeds to a figure with an interval, and to a verdict on two rows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-Outcomes = Sequence[dict[str, Any]]  # One for each seed.
+from cond_attention.tables.outcomes import Outcome
+
+Seeds = Sequence[Outcome]  # A row's outcomes.
 Interval = tuple[float, float]
 
 
@@ -30,7 +32,7 @@ class Difference(NamedTuple):
         return "can't tell"
 
 
-def _of(outcomes: Outcomes, kind: str, metric: str) -> np.ndarray:
+def _of(outcomes: Seeds, kind: str, metric: str) -> np.ndarray:
     return 100 * np.array([outcome[kind][metric] for outcome in outcomes])
 
 
@@ -39,7 +41,7 @@ def _middle(resampled: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-def figure(outcomes: Outcomes, metric: str) -> Figure | None:
+def figure(outcomes: Seeds, metric: str) -> Figure | None:
     if not outcomes or any(metric not in outcome["scores"] for outcome in outcomes):
         return None
     resampled = metric in outcomes[0]["resampled"]
@@ -47,9 +49,12 @@ def figure(outcomes: Outcomes, metric: str) -> Figure | None:
     return Figure(float(_of(outcomes, "scores", metric).mean()), interval)
 
 
-def difference(first: Outcomes, second: Outcomes, metric: str) -> Difference:
+def difference(first: Seeds, second: Seeds, metric: str) -> Difference | None:
     """Paired twice: a seed gives both rows the same batches, and both meet the same resamplings."""
     count = min(len(first), len(second))
+    same_test = count and first[0]["data"]["test"] == second[0]["data"]["test"]
+    if not (same_test and metric in first[0]["resampled"]):
+        return None
     by_seed, resampled = (
         _of(first[:count], kind, metric) - _of(second[:count], kind, metric)
         for kind in ("scores", "resampled")

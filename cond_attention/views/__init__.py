@@ -1,1 +1,1 @@
-"""Using a trained model: predictions, scores and pictures."""
+"""What people see of a model: its predictions, their pictures, and the report."""

@@ -1,6 +1,5 @@
 """Draws attention maps over a picture."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,8 +9,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cond_attention.data.crops import Box, Size
 from cond_attention.data.fonts import font
-from cond_attention.storage.files import absolute
 
+Attention = Mapping[str, Float[np.ndarray, "tokens ..."]]
+Masks = Float[np.ndarray, "tokens channels"]
+Outline = Sequence[float] | None
 _MAX_WIDTH = 1400
 _GAP, _LINE, _TOP = 8, 24, 32
 
@@ -25,7 +26,7 @@ class Backdrop(NamedTuple):
         scale = np.divide(self.picture.size, self.size)
         return np.rint(np.multiply(box, np.tile(scale, 2))).astype(int).tolist()
 
-    def outlined(self, box: Sequence[float] | None) -> Image.Image:
+    def outlined(self, box: Outline) -> Image.Image:
         picture = self.picture.copy()
         if box:
             left, top, width, height = self.shrunk(box)
@@ -43,11 +44,7 @@ def panel(image: Image.Image) -> Image.Image:
 
 
 def draw_attention(
-    backdrop: Backdrop,
-    box: Sequence[float] | None,
-    attention: Mapping[str, Float[np.ndarray, "tokens ..."]],
-    title: str,
-    labels: Sequence[str],
+    backdrop: Backdrop, box: Outline, attention: Attention, title: str, labels: Sequence[str]
 ) -> Image.Image:
     """The maps over places, and under them any masks over channels."""
     maps, sheets = {name: a for name, a in attention.items() if name != "channels"}, []
@@ -63,11 +60,7 @@ def draw_attention(
 
 
 def _draw_maps(
-    backdrop: Backdrop,
-    box: Sequence[float] | None,
-    attention: Mapping[str, Float[np.ndarray, "tokens height width"]],
-    title: str,
-    labels: Sequence[str],
+    backdrop: Backdrop, box: Outline, attention: Attention, title: str, labels: Sequence[str]
 ) -> Image.Image:
     """A band for each layer: the plain picture, then one panel a token, wrapped to fit."""
     picture = backdrop.outlined(box)
@@ -87,10 +80,7 @@ def _draw_maps(
 
 
 def _draw_strip(
-    picture: Image.Image,
-    masks: Float[np.ndarray, "tokens channels"],
-    title: str,
-    labels: Sequence[str],
+    picture: Image.Image, masks: Masks, title: str, labels: Sequence[str]
 ) -> Image.Image:
     """A row for each word, with the mask that was on the image's channels when it was chosen."""
     colours, reach = mask_colours(masks)
@@ -110,9 +100,7 @@ def _draw_strip(
     return sheet
 
 
-def mask_colours(
-    masks: Float[np.ndarray, "tokens channels"],
-) -> tuple[UInt8[np.ndarray, "tokens channels 3"], float]:
+def mask_colours(masks: Masks) -> tuple[UInt8[np.ndarray, "tokens channels 3"], float]:
     """White at 1, and the distance from 1 at which they are fully blue or red."""
     reach = max(np.abs(masks - 1).max(), 1e-6)
     return _colours("RdBu_r")(0.5 + (masks - 1) / (2 * reach), bytes=True)[..., :3], reach
@@ -149,8 +137,3 @@ def overlay(backdrop: Backdrop, weights: Float[np.ndarray, "height width"]) -> I
     colour = _colours("inferno")(heat * 0.9)[..., :3] * 255
     grey = np.asarray(picture.convert("L"))[..., None]
     return Image.fromarray((0.45 * grey + 0.55 * colour).astype(np.uint8))
-
-
-def save_picture(picture: Image.Image, path: str | os.PathLike[str]) -> None:
-    absolute(path).parent.mkdir(parents=True, exist_ok=True)
-    picture.save(absolute(path))

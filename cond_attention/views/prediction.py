@@ -1,15 +1,20 @@
 """What a model says about one image."""
 
 import dataclasses
-import os
+import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
+from cond_attention.data.crops import Size
+from cond_attention.data.images import ImageLike, open_image
+from cond_attention.engine.predictor import Decoded, Predictor
 from cond_attention.errors import InputError
-from cond_attention.inference.pictures import Backdrop, draw_attention, save_picture
+from cond_attention.storage.files import PathLike, absolute
+from cond_attention.views.pictures import Backdrop, draw_attention, panel
 
 
 class Token(NamedTuple):
@@ -39,7 +44,7 @@ class Prediction:
     points: list[tuple[float, float]] | None
     _backdrop: Backdrop = dataclasses.field(repr=False)
 
-    def draw(self, path: str | os.PathLike[str] | None = None) -> Image.Image:
+    def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
         if not self.attention:
             raise InputError("This model has no attention, so there is nothing to draw.")
@@ -47,8 +52,27 @@ class Prediction:
         labels = [f"{token.text}  {token.probability:.2f}" for token in self.tokens]
         picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
         if path is not None:
-            save_picture(picture, path)
+            absolute(path).parent.mkdir(parents=True, exist_ok=True)
+            picture.save(absolute(path))
         return picture
+
+
+def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
+    """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
+
+    def prediction(decoded: Decoded, picture: Image.Image, size: Size) -> Prediction:
+        tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
+        maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
+        text, confidence, box, points, _ = model.answer(decoded, size)
+        backdrop = Backdrop(picture, size, model.seen(decoded, size))
+        return Prediction(text, confidence, tokens, maps, box, points, backdrop)
+
+    found: list[Prediction] = []
+    small = ((model.intake(image), panel(image), image.size) for image in map(open_image, images))
+    while batch := list(itertools.islice(small, model.kept_at_once)):
+        inputs, pictures, sizes = zip(*batch, strict=True)
+        found += map(prediction, model.run(inputs), pictures, sizes)
+    return found
 
 
 def as_json(prediction: Prediction, file: str) -> dict[str, Any]:

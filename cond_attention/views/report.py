@@ -1,12 +1,9 @@
 """One HTML file about a model. It has no script and loads nothing, and all its text is escaped."""
 
 import base64
-import contextlib
 import html
 import io
-import json
 import string
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,79 +11,53 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from cond_attention.data.records import Record
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.evaluation import evaluate, open_split, split_name
-from cond_attention.inference.loading import load
-from cond_attention.inference.pictures import mask_colours, overlay
-from cond_attention.inference.prediction import Prediction
-from cond_attention.inference.predictor import Answer
-from cond_attention.metrics.captions import corpus_of
+from cond_attention.data.records import Record, split_name
 from cond_attention.runtime.console import metric_name, metric_value
 from cond_attention.storage.files import Location, location, write_atomically
+from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.models import find_model
+from cond_attention.tasks import task_for
+from cond_attention.views.model import load
+from cond_attention.views.pictures import mask_colours, overlay
+from cond_attention.views.prediction import Prediction, predictions
 
 _CARDS = 12
 
 
 def write_report(name: str, data: str | None, split: str, out: str | None) -> Location:
     model, folder = load(name), find_model(name)
-    data_name = Path(data or model.config.data.path).name or "its own data"
-    source = f"The {split_name(split)} split of {data_name}."
-    if not (data or model.config.data.path) and model.config.data.get("extra_rendered"):
-        model.config.data.rendered = 2400
-        source = (
-            "Numbers that the package renders, which are easier than photos; --data takes others."
-        )
-    scores, _, answers, examples = evaluate(model, data, split)
+    predictor, data_name = model.predictor, Path(data or model.config.data.path).name
+    source = f"The {split_name(split)} split of {data_name or 'its own data'}."
+    source = (not data and predictor.stand_in_data()) or source
+    scores, answers, examples = model.evaluation(data, split)
 
-    captioning = isinstance(model, Captioner)
-    wrong = (_poor_captions if captioning else _misread)(answers, examples.texts)
+    wrong = predictor.mistakes(answers, examples.texts)
     wrong = sorted(wrong, key=lambda index: -answers[index].confidence)[:_CARDS]
     spaced = np.unique(np.linspace(0, len(answers) - 1, _CARDS).astype(int)).tolist()
-    wanted = {(examples.names[i], tuple(examples.texts[i])): i for i in wrong + spaced}
-    cards, predictions = {}, []
-    for record in open_split(model, data, split).records():
-        if (record.name, record.texts) in wanted:
-            predictions += model.predictions(
-                [record.picture(model.config.data.get("crop", "none"))]
-            )
-            cards[record.name, record.texts] = _card(record, predictions[-1])
+    keys = {
+        index: (examples.names[index], tuple(examples.texts[index])) for index in wrong + spaced
+    }
+    cards, crop = {}, task_for(model.config).form.crop
+    for record in model.open_split(data, split).records():
+        if (record.name, record.texts) in keys.values():
+            [prediction] = predictions(predictor, [record.picture(crop)])
+            cards[record.name, record.texts] = _card(record, prediction)
 
-    def shown(indices: list[int]) -> str:
-        return "".join(cards[examples.names[i], tuple(examples.texts[i])] for i in indices)
-
+    rows = (f"<th>{metric_name(k)}</th><td>{metric_value(k, v)}</td>" for k, v in scores.items())
     page = string.Template(Path(__file__).with_suffix(".html").read_text("utf-8")).substitute(
         title=html.escape(f"{folder.name}: {model.config.model.name}"),
         data=html.escape(source),
-        scores="".join(
-            f"<tr><th>{metric_name(k)}</th><td>{metric_value(k, v)}</td></tr>"
-            for k, v in scores.items()
-        ),
-        curves=_curves(folder / "metrics.jsonl"),
-        mistaken="There are none."
-        if not wrong
-        else "Of the tenth with the lowest CIDEr." * captioning,
-        pointing=_pointing(predictions[0]),
-        mistakes=shown(wrong),
-        examples=shown(spaced),
+        scores="".join(f"<tr>{row}</tr>" for row in rows),
+        curves=_curves(read_log(folder)),
+        mistaken=predictor.worst if wrong else "There are none.",
+        pointing=_pointing(prediction),
+        mistakes="".join(cards[keys[index]] for index in wrong),
+        examples="".join(cards[keys[index]] for index in spaced),
     )
     own = folder if (folder / "metrics.jsonl").exists() else location(".")
-    write_atomically(
-        path := location(out) if out else own / "report.html", page.encode(errors="replace")
-    )
+    path = location(out) if out else own / "report.html"
+    write_atomically(path, page.encode(errors="replace"))
     return path
-
-
-def _misread(answers: Sequence[Answer], labels: Sequence[Sequence[str]]) -> list[int]:
-    return [index for index, answer in enumerate(answers) if answer.text not in labels[index]]
-
-
-def _poor_captions(answers: Sequence[Answer], references: Sequence[Sequence[str]]) -> list[int]:
-    if not (scored := [index for index, texts in enumerate(references) if texts]):
-        return []
-    corpus, *_ = corpus_of([answers[i].text for i in scored], [references[i] for i in scored])
-    return [scored[i] for i in np.argsort(corpus.ciders())[: -(-len(scored) // 10)]]
 
 
 def _pointing(prediction: Prediction) -> str:
@@ -132,11 +103,7 @@ def _embedded(content: bytes, form: str, alt: str, kind: str = "") -> str:
     return f'<img class="{kind}" alt="{html.escape(alt)}" src="{source}">'
 
 
-def _curves(log: Location) -> str:
-    rows: list[dict[str, Any]] = []
-    for line in log.read_bytes().splitlines() if log.exists() else ():
-        with contextlib.suppress(ValueError):  # A run may be writing this line.
-            rows.append(json.loads(line))
+def _curves(rows: list[dict[str, Any]]) -> str:
     if not rows:
         return "<p>Only a workdir has training curves.</p>"
     validated = ("box_iou", "sequence_accuracy", "digit_accuracy", "Bleu_4", "CIDEr")

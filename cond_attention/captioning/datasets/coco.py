@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from cond_attention.captioning.datasets.coco_files import captions_by_image, image_id
 from cond_attention.data.archives import unpacked
-from cond_attention.data.coco_files import captions_by_image, image_id
 from cond_attention.data.records import Record
 from cond_attention.data.splits import Listing
 from cond_attention.errors import InputError
@@ -15,6 +15,13 @@ from cond_attention.storage.files import read_json
 
 KARPATHY_SPLITS = {"train": "train", "restval": "train", "val": "validation", "test": "test"}
 KARPATHY_ARCHIVE = "caption_datasets.zip"
+# Many copies of train2014.zip have this file cut short (karpathy/neuraltalk2, issue 4).
+DAMAGED_AS_PUBLISHED = "COCO_train2014_000000167126.jpg"
+
+
+def excused(record: Record) -> Record:
+    known = os.path.basename(record.name) == DAMAGED_AS_PUBLISHED
+    return record._replace(excuse=", as in many copies of COCO") if known else record
 
 
 def find_listing(path: Path) -> Listing | None:

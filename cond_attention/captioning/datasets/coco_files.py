@@ -9,8 +9,6 @@ from cond_attention.errors import InputError
 from cond_attention.storage.files import read_json
 
 ImageId = int | str
-# Many copies of train2014.zip have this file cut short (karpathy/neuraltalk2, issue 4).
-DAMAGED_AS_PUBLISHED = {"COCO_train2014_000000167126.jpg"}
 
 
 def image_id(value: Any) -> ImageId:

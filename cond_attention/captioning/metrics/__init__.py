@@ -1,1 +1,1 @@
-"""Scores that compare predicted text with reference text."""
+"""The caption metrics, with the conventions of COCO's scorer."""

@@ -10,7 +10,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-Sentence = Sequence[str]
+from cond_attention.captioning.metrics.ngrams import References, Sentence
+
 _START_SECONDS = 10
 _ANSWER_SECONDS = 90  # The first answer waits for the paraphrase table to load.
 
@@ -32,9 +33,7 @@ def find_jar() -> Path:
     raise MeteorError("`java -version` fails or hangs; repair or install Java")
 
 
-def meteor(
-    jar: Path, captions: Sequence[Sentence], references: Sequence[Sequence[Sentence]]
-) -> float:
+def meteor(jar: Path, captions: Sequence[Sentence], references: References) -> float:
     # In some locales Java would write and expect decimal commas.
     options = ("-Xmx2G", "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8")
     with _java(*options, "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm") as java:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 Sentence = Sequence[str]
+References = Sequence[Sequence[Sentence]]  # For each image.
 Column = Int[np.ndarray, " rows"]
 
 
@@ -24,7 +25,7 @@ class _Counts(NamedTuple):
 class Corpus:
     """Sentence i is the caption of image i, and the references come after all the captions."""
 
-    def __init__(self, captions: Sequence[Sentence], references: Sequence[Sequence[Sentence]]):
+    def __init__(self, captions: Sequence[Sentence], references: References):
         sentences = [*captions, *itertools.chain.from_iterable(references)]
         self._size = len(captions)
         self._references = np.array([len(refs) for refs in references])

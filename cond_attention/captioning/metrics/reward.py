@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-Sentence = Sequence[str]
+from cond_attention.captioning.metrics.ngrams import References, Sentence
+
 Gram = tuple[str, ...]
 
 
@@ -14,7 +15,7 @@ def _grams(sentence: Sentence) -> Counter[Gram]:
 
 
 class CiderReward:
-    def __init__(self, references: Sequence[Sequence[Sentence]]) -> None:
+    def __init__(self, references: References) -> None:
         self._references = references
         self._images = Counter(
             gram for image in references for gram in set().union(*map(_grams, image))
@@ -26,13 +27,8 @@ class CiderReward:
         for caption in captions:
             ours, total = self._weighted(caption), 0.0
             for length, reference in theirs:
-                shared = sum(
-                    min(ours[gram][0], reference[gram][0])
-                    * reference[gram][0]
-                    / (ours[gram][1] * reference[gram][1])
-                    for gram in ours
-                    if gram in reference
-                )
+                pairs = ((ours[gram], reference[gram]) for gram in ours if gram in reference)
+                shared = sum(min(a, b) * b / (norm * other) for (a, norm), (b, other) in pairs)
                 total += shared * math.exp(-((len(caption) - length) ** 2) / (2 * 6.0**2))
             rewards.append(10 * total / 4 / len(theirs))
         return rewards

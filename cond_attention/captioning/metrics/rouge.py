@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from cond_attention.metrics.ngrams import Sentence
+from cond_attention.captioning.metrics.ngrams import References, Sentence
 
 
-def rouge_l(captions: Sequence[Sentence], references: Sequence[Sequence[Sentence]]) -> float:
+def rouge_l(captions: Sequence[Sentence], references: References) -> float:
     """From the best precision and the best recall over the references, with beta 1.2."""
     scores = []
     for caption, refs in zip(captions, references, strict=True):

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from cond_attention.metrics.meteor import MeteorError, find_jar, meteor
-from cond_attention.metrics.ngrams import Corpus, bleu
-from cond_attention.metrics.rouge import rouge_l
-from cond_attention.metrics.tokenizer import tokenize
-from cond_attention.runtime.console import note
+from cond_attention.captioning.metrics.meteor import MeteorError, find_jar, meteor
+from cond_attention.captioning.metrics.ngrams import Corpus, References, bleu
+from cond_attention.captioning.metrics.rouge import rouge_l
+from cond_attention.captioning.metrics.tokenizer import tokenize
+from cond_attention.data.records import Labels
+from cond_attention.runtime.console import Scores, note
 
 
 @functools.cache
@@ -21,9 +23,7 @@ def meteor_jar() -> Path | None:
         return None
 
 
-def corpus_of(
-    captions: Sequence[str], references: Sequence[Sequence[str]]
-) -> tuple[Corpus, list[list[str]], list[list[list[str]]]]:
+def corpus_of(captions: Sequence[str], references: Labels) -> tuple[Corpus, list[Any], References]:
     """And the tokens of both."""
     ours = [tokenize(caption) for caption in captions]
     theirs = [[tokenize(reference) for reference in refs] for refs in references]
@@ -35,14 +35,10 @@ def corpus_of(
     return corpus, ours, theirs
 
 
-def caption_scores(
-    captions: Sequence[str], references: Sequence[Sequence[str]], jar: Path | None = None
-) -> dict[str, float]:
+def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None = None) -> Scores:
     """Every caption needs at least one reference. METEOR is included if given its jar."""
     if len(captions) <= 2:
-        note(
-            "CIDEr weighs words by their rarity in a corpus, so it means nothing on 1 or 2 images."
-        )
+        note("CIDEr weighs words by their rarity in a corpus: it means nothing on 1 or 2 images.")
     corpus, ours, theirs = corpus_of(captions, references)
     scores: dict[str, float] = {"examples": len(captions)}
     scores |= {f"Bleu_{n}": value for n, value in enumerate(bleu(corpus.bleu_counts().sum(0)), 1)}

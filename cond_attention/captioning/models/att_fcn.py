@@ -7,27 +7,26 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import PyTree
 
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features, Mask, Words, mean_count
-from cond_attention.models.lstm import LSTM
+from cond_attention.captioning.models.baseline import LSTMBaseline
+from cond_attention.captioning.models.decoder import Aux, Features, Stepped, Unrolled, WordErrors
+from cond_attention.layers.additive import Hidden, Local, Weights
+from cond_attention.layers.losses import mean_count
+from cond_attention.layers.lstm import LSTM, zero_state
+from cond_attention.layers.shapes import Terms
+from cond_attention.settings.rules import Count
 
 
-class AttFCN(Baseline):
-    attributes: int = 1000
-    top: int = 10
-    spread: float = 0.001
+class AttFCN(LSTMBaseline):
+    attributes: Count = 1000  # Words that the detector knows.
+    top: Count = 10  # Words that are attended to.
+    spread: float = 0.001  # The weight of the regulariser on the attention.
 
     def setup(self) -> None:
         super().setup()
-        rare = nn.initializers.constant(-8.0)
-        self.detector = nn.Dense(
-            len(self.candidates),
-            kernel_init=nn.initializers.zeros,
-            bias_init=rare,
-            dtype=self.dtype,
-        )
+        rare = {"kernel_init": nn.initializers.zeros, "bias_init": nn.initializers.constant(-8.0)}
+        self.detector = nn.Dense(len(self.candidates), dtype=self.dtype, **rare)  # type: ignore[arg-type]
         self.projection = self.dense(self.word_width)
         self.lstm = LSTM(self.lstm_dropout, self.dtype)
         self.input_key = self.dense(self.word_width, bias=False)  # U
@@ -47,36 +46,30 @@ class AttFCN(Baseline):
         _, best = jax.lax.top_k(-log_absent, min(self.top, len(self.candidates)))
         e = self.embedding(jnp.take(self.candidates, best))
         sides = (self.input_key(e), e), (self.output_key(jnp.tanh(e)), self.output_value(e))
-        zeros = jnp.zeros((len(e), self.hidden))
-        state, _ = self.lstm((zeros, zeros), self.projection(self.vector(features, train)), train)
+        image = self.projection(self.vector(features, train))
+        state, _ = self.lstm(zero_state(len(e), self.hidden), image, train)
         return (*sides, log_absent), state
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
-        alpha, attended = _attend(embedding, *memory[0])
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+        on_input, on_output, _ = memory
+        alpha, attended = _attend(embedding, *on_input)
         state, h = self.lstm(state, embedding + self.input_gain * attended, train)
-        beta, attended = _attend(h, *memory[1])
-        return state, h + self.output_gain * attended, {"weights": (alpha, beta)}
+        beta, attended = _attend(h, *on_output)
+        return state, h + self.output_gain * attended, Aux(extras=(alpha, beta))
 
-    def losses(
-        self, memory: PyTree, aux: Aux, words: Words, mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
-        log_absent = memory[2].clip(max=-1e-7)
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+        (*_, log_absent), words, mask = unrolled.memory, unrolled.words, unrolled.mask
+        log_absent = log_absent.clip(max=-1e-7)
         said = ((words[..., None] == self.candidates) & mask[..., None]).any(axis=(1, 2))
-        errors = -jnp.where(said, jnp.log(-jnp.expm1(log_absent)), log_absent)
+        missed = -jnp.where(said, jnp.log(-jnp.expm1(log_absent)), log_absent)
         # Every attribute should be used at some time, and few of them at any one time.
-        a = jnp.stack(aux["weights"]) * mask[..., None]
+        a = jnp.stack(unrolled.extras) * mask[..., None]
         uneven = jnp.sqrt((a.sum(axis=-2) ** 2).sum(axis=-1) + 1e-6)
         blurred = (jnp.sqrt(a + 1e-6).sum(axis=-1) ** 2).sum(axis=-1, where=mask)
         spread = (uneven + blurred).sum(where=mask[..., 0]) / mean_count(mask, self.axis_name)
-        return {"detector": errors.sum(axis=-1).mean() / 50, "spread": self.spread * spread}
+        return {"detector": missed.sum(axis=-1).mean() / 50, "spread": self.spread * spread}
 
 
-def _attend(
-    query: Float[Array, "batch captions width"],
-    keys: Float[Array, "batch top width"],
-    values: Float[Array, "batch top width"],
-) -> tuple[Float[Array, "batch captions top"], Float[Array, "batch captions width"]]:
+def _attend(query: Hidden, keys: Local, values: Local) -> tuple[Weights, Hidden]:
     weights = nn.softmax((query @ keys.mT).astype(jnp.float32))
     return weights, weights @ values

@@ -3,19 +3,25 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Int, PyTree
 
-from cond_attention.models.decoder import Decoder, Features, image_map, image_vector
-from cond_attention.models.lstm import uniform
+from cond_attention.captioning.models.decoder import (
+    Decoder,
+    Features,
+    Outputs,
+    image_map,
+    image_vector,
+)
+from cond_attention.layers.lstm import uniform
+from cond_attention.layers.shapes import Map, Vectors
+from cond_attention.settings.rules import Count, Share
 
 
 class Baseline(Decoder):
-    num_classes: int
-    hidden: int = 512
-    word_width: int = 512
-    standardise: bool = False  # For `:small`, whose ResNet features are wide and unevenly scaled.
-    dropout: float = 0.5
-    lstm_dropout: float = 0.0
+    hidden: Count = 512  # Width of the recurrent state.
+    word_width: Count = 512  # Width of the embedding.
+    standardise: bool = False  # Standardise the features, which for a ResNet are unevenly scaled.
+    dropout: Share = 0.5  # Dropout in the dense layers.
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
 
@@ -28,17 +34,19 @@ class Baseline(Decoder):
     def dense(self, width: int, bias: bool = True) -> nn.Dense:
         return nn.Dense(width, use_bias=bias, dtype=self.dtype)
 
-    def vector(self, features: Features, train: bool) -> Float[Array, "batch channels"]:
+    def vector(self, features: Features, train: bool) -> Vectors:
         return self.drop(image_vector(features, self.standardise), not (train and self.standardise))
 
-    def map(self, features: Features) -> Float[Array, "batch height width channels"]:
+    def map(self, features: Features) -> Map:
         local = image_map(features).astype(self.dtype)
         return nn.standardize(local) if self.standardise else local
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words)
 
-    def readout(
-        self, output: Float[Array, "*any outputs"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Outputs:
         return self.classifier(self.drop(output, not train))
+
+
+class LSTMBaseline(Baseline):
+    lstm_dropout: Share = 0.0  # Dropout around the LSTM.

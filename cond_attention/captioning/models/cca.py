@@ -17,13 +17,7 @@ def tf_idf(images: Sequence[Sequence[Sequence[int]]], words: range) -> "csr_arra
     """A unit row for each image, from all of its captions."""
     from scipy import sparse  # Slow to import, and only fitting needs it.
 
-    pairs = [
-        (i, w - words.start)
-        for i, image in enumerate(images)
-        for c in image
-        for w in c
-        if w in words
-    ]
+    pairs = [(i, w - words.start) for i, x in enumerate(images) for c in x for w in c if w in words]
     counts = sparse.csr_array(
         (np.ones(len(pairs)), tuple(np.transpose(pairs))), (len(images), len(words))
     )

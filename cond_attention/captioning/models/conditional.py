@@ -3,39 +3,43 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, PyTree
 
-from cond_attention.models.attention import ConditionalAttention, doubly_stochastic, with_positions
-from cond_attention.models.cnn import max_pool
-from cond_attention.models.decoder import (
+from cond_attention.captioning.models.decoder import (
     Aux,
     Decoder,
     Features,
-    Mask,
-    Words,
-    for_each_caption,
+    Outputs,
+    Stepped,
+    Unrolled,
+    WordErrors,
     image_map,
-    masked_mean,
     over_time,
 )
-from cond_attention.models.lstm import LSTM, InitialState, State, uniform
+from cond_attention.decoding.words import Mask, Words, for_each_caption
+from cond_attention.layers.attention import ConditionalAttention, with_positions
+from cond_attention.layers.losses import doubly_stochastic, masked_mean
+from cond_attention.layers.lstm import LSTM, InitialState, LSTMState, Units, uniform, zero_state
+from cond_attention.layers.pooling import max_pool
+from cond_attention.layers.shapes import Map, Terms, Vectors
+from cond_attention.settings.rules import Count, Share
 
 
 class ConditionalCaptioner(Decoder):
-    """The defaults are the paper's. docs/configs.md explains each field."""
+    """The defaults are the paper's."""
 
-    num_classes: int
-    hidden: int = 512
-    project: bool = False
-    scaled: bool = False
-    positions: bool = False
-    lstm_dropout: float = 0.3
-    dropout: float = 0.5
-    doubly_stochastic: float = 1.0
-    bidirectional: bool = False
+    hidden: Count = 512  # Width of the embedding and the LSTMs.
+    project: bool = False  # Standardise and project the map; make G from its mean, not from pool5.
+    scaled: bool = False  # Divide attention scores by the square root of the channels.
+    positions: bool = False  # Add a sinusoidal code of each place to the map.
+    lstm_dropout: Share = 0.3  # Dropout around the LSTMs.
+    dropout: Share = 0.5  # Dropout in the dense layers.
+    doubly_stochastic: float = 1.0  # The weight of eq. 3.9: look at each place once.
+    bidirectional: bool = False  # Add a training-only head that predicts words from later ones.
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
 
@@ -67,77 +71,55 @@ class ConditionalCaptioner(Decoder):
         summary = nn.relu(self.summary(self.drop(pooled, not train)))  # G
         c, h = self.initial_c(summary, train), self.initial_h(summary, train)
         glimpse, _ = self._attend(local, h)
-        zeros = jnp.zeros_like(h)
-        return (local, summary), ((c, h), (zeros, zeros), glimpse)
+        return (local, summary), (LSTMState(c, h), zero_state(*h.shape), glimpse)
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         return self._advance(memory, state, embedding, lambda g: g, train)
 
     def _advance(
-        self,
-        memory: PyTree,
-        state: PyTree,
-        embedding: Array,
-        guide: Callable[[Array], Array],
-        train: bool,
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+        self, memory: PyTree, state: PyTree, word: Array, guide: Callable[..., Array], train: bool
+    ) -> Stepped:
         """`guide` may change the attended features before they are used."""
-        first, second, g = state
-        inputs = jnp.concatenate([g, second[1], embedding], axis=-1)
-        first, query = self.attention_lstm(first, inputs, train)  # Eq. 3.6
-        g, weights = self._attend(memory[0], query)  # Eq. 3.2 to 3.4
+        (local, _), (attending, language, g) = memory, state
+        inputs = jnp.concatenate([g, language.h, word], axis=-1)
+        attending, query = self.attention_lstm(attending, inputs, train)  # Eq. 3.6
+        g, weights = self._attend(local, query)  # Eq. 3.2 to 3.4
         g = guide(g).astype(g.dtype)
-        second, h = self.language_lstm(second, jnp.concatenate([g, query], axis=-1), train)
-        output = jnp.concatenate([g, h], axis=-1)
-        return (first, second, g), output, {"attention": {"places": weights}}
+        language, h = self.language_lstm(language, jnp.concatenate([g, query], axis=-1), train)
+        return (attending, language, g), jnp.concatenate([g, h], axis=-1), Aux({"places": weights})
 
-    def readout(
-        self, output: Float[Array, "*any outputs"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Outputs:
         hidden = jnp.tanh(self.head(self.drop(output, not train)))
         return self.classifier(self.drop(hidden, not train))  # Eq. 3.7
 
-    def losses(
-        self, memory: PyTree, aux: Aux, words: Words, mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
-        term = doubly_stochastic(aux["attention"]["places"], mask, self.axis_name)
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+        (_, summary), words, mask = unrolled.memory, unrolled.words, unrolled.mask
+        term = doubly_stochastic(unrolled.attention["places"], mask, self.axis_name)
         terms = {"doubly_stochastic": self.doubly_stochastic * term}
         if self.bidirectional:
-            logits = self.backward(memory[1], words, mask, train=True).astype(jnp.float32)
+            logits = self.backward(summary, words, mask, train=True).astype(jnp.float32)
             errors = optax.softmax_cross_entropy_with_integer_labels(logits, words)
             terms["backward"] = masked_mean(errors, mask, self.axis_name)
         return terms
 
-    def backward(
-        self, summary: Float[Array, "batch hidden"], words: Words, mask: Mask, train: bool
-    ) -> Float[Array, "batch captions time classes"]:
+    def backward(self, summary: Vectors, words: Words, mask: Mask, train: bool) -> Outputs:
         """A training-only head that predicts each word from the image and the words after it."""
         summary = for_each_caption(summary.astype(jnp.float32), words.shape[1])
 
-        def body(module: ConditionalCaptioner, state: State, inputs: PyTree) -> PyTree:
+        def body(module: ConditionalCaptioner, state: LSTMState, inputs: PyTree) -> PyTree:
             word, real = inputs
             read, _ = module.backward_lstm(state, jnp.concatenate([summary, word], axis=-1), train)
             # The output is the state from before this word was read. Padding is not read.
-            return tuple(
-                jnp.where(real, new, old) for new, old in zip(read, state, strict=True)
-            ), state[1]
+            return jax.tree.map(lambda new, old: jnp.where(real, new, old), read, state), state.h
 
-        state = (jnp.zeros_like(summary),) * 2
-        _, after = over_time(body, reverse=True)(
-            self, state, (self.embedding(words), mask[..., None])
-        )
+        inputs = self.embedding(words), mask[..., None]
+        _, after = over_time(body, reverse=True)(self, zero_state(*summary.shape), inputs)
         return self.backward_classifier(self.drop(after, not train))
 
-    def _attend(
-        self,
-        local: Float[Array, "batch height width channels"],
-        query: Float[Array, "batch *n hidden"],
-    ) -> tuple[Float[Array, "batch *n channels"], Float[Array, "batch *n height width"]]:
+    def _attend(self, local: Map, query: Units) -> tuple[Units, Float[Array, "batch *n h w"]]:
         batch, height, width, channels = local.shape
         glimpse, weights = self.attention(local.reshape(batch, -1, channels), query)
         return glimpse, weights.reshape(*query.shape[:-1], height, width)

@@ -5,28 +5,57 @@ below is an image's captions in training and its beams in search. The memory has
 image's features are never copied.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
+from cond_attention.decoding.words import EOS, Mask, Words, for_each_caption
 from cond_attention.errors import InputError
+from cond_attention.layers.shapes import Map, Terms, Vectors
 from cond_attention.runtime import devices
 
-EOS = 0  # Ends a caption, and is also read as the word before the first.
-UNK = 1
-
-Aux = dict[str, Any]
 Features = Float[Array, "batch *places channels"]
-Words = Int[Array, "batch captions time"]
-Mask = Bool[Array, "batch captions time"]
+Outputs = Float[Array, "*any outputs"]
+WordErrors = Float[Array, "batch captions time"]  # Each word's cross entropy.
+
+
+class Aux(NamedTuple):
+    """What a step tells besides its output. Arrays start with (batch, captions)."""
+
+    attention: Mapping[str, Array] = {}  # Maps of (height, width), or a mask named "channels".
+    extras: PyTree = None  # For the model's own `losses`.
+
+
+Stepped = tuple[PyTree, Outputs, Aux]  # The first is the next state.
+
+
+class Unrolled(NamedTuple):
+    """All the steps over a batch's captions. Arrays of steps start with (batch, captions, time)."""
+
+    outputs: Outputs
+    attention: Mapping[str, Array]
+    extras: PyTree
+    memory: PyTree
+    words: Words
+    mask: Mask
+
+
+def as_aux(aux: Aux | dict[str, Any]) -> Aux:
+    """A user's captioner returns a dict, as docs/your-model.md describes."""
+    return aux if isinstance(aux, Aux) else Aux(aux.get("attention", {}), aux)
 
 
 class Decoder(nn.Module):
+    """The base class of a captioner. It defines `start`, `embed`, `step` and `readout`."""
+
+    revision = 1  # A model raises its own when a change makes its old results stale.
+
+    num_classes: int
+
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         """The memory and the first state, with arrays of shape (batch, ...)."""
         raise NotImplementedError
@@ -34,81 +63,52 @@ class Decoder(nn.Module):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         raise NotImplementedError
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
-        """The next state, the output, and any {"attention": {name: (batch, captions, ...)}}."""
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+        """The state and the embedding have arrays of shape (batch, captions, ...)."""
         raise NotImplementedError
 
-    def readout(
-        self, output: Float[Array, "*any outputs"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Float[Array, "*any classes"]:
         raise NotImplementedError
 
-    def losses(
-        self, memory: PyTree, aux: Aux, words: Words, mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
         """Terms to add to the cross entropy in training."""
         return {}
 
-    def reinforcement(
-        self, aux: Aux, errors: Float[Array, "batch captions time"], mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
-        """Further terms, which depend on each word's cross entropy."""
-        return {}
-
     @nn.nowrap
-    def fit(
-        self, features: Iterator[np.ndarray], captions: Sequence[Sequence[Sequence[int]]]
-    ) -> PyTree:
+    def fit(self, features: Iterator[np.ndarray], captions: Sequence[Sequence[Any]]) -> PyTree:
         """Collections that are computed once, from the training images' features and words."""
         return {}
 
-    def __call__(
-        self, features: Features, words: Words, mask: Mask, train: bool
-    ) -> tuple[Float[Array, "batch captions time classes"], Aux]:
-        """The logits for each of `words`, given the words before it."""
-        outputs, aux = self.unroll(features, words, mask, train)
-        return self.readout(outputs, train), aux
+    def __call__(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
+        """Its `outputs` are the logits for each of `words`, given the words before it."""
+        unrolled = self.unroll(features, words, mask, train)
+        if self.is_initializing() and train:  # They may have variables of their own.
+            self.losses(unrolled, jnp.zeros(words.shape))
+        return unrolled._replace(outputs=self.readout(unrolled.outputs, train))
 
-    def unroll(
-        self, features: Features, words: Words, mask: Mask, train: bool
-    ) -> tuple[Float[Array, "batch captions time outputs"], Aux]:
+    def unroll(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
         memory, state = self.start(features, train)
         previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
 
         def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
             state, output, aux = decoder.step(memory, state, embedding, train)
-            return state, (output, aux)
+            return state, (output, as_aux(aux))
 
         state = for_each_caption(state, words.shape[1])
         _, (outputs, aux) = over_time(body)(self, state, self.embed(previous))
-        if train:
-            aux = aux | {"losses": self.losses(memory, aux, words, mask)}
-        return outputs, aux
+        return Unrolled(outputs, aux.attention, aux.extras, memory, words, mask)
 
 
-def image_vector(features: Features, standardise: bool) -> Float[Array, "batch channels"]:
+def image_vector(features: Features, standardise: bool) -> Vectors:
     pooled = features.astype(jnp.float32)
     pooled = pooled.mean(axis=(1, 2)) if pooled.ndim == 4 else pooled
     return nn.standardize(pooled) if standardise else pooled
 
 
-def image_map(features: Features) -> Float[Array, "batch height width channels"]:
+def image_map(features: Features) -> Map:
     if features.ndim != 4:
         raise InputError("This model attends to places; set encoder.output=map.")
     return features
-
-
-def masked_mean(
-    values: Float[Array, "*any"], mask: Bool[Array, "*any"], axis_name: str | None
-) -> Float[Array, ""]:
-    """Averaged over the replicas, this is the mean of the whole batch, however padding falls."""
-    return values.sum(where=mask) / mean_count(mask, axis_name)
-
-
-def mean_count(mask: Bool[Array, "*any"], axis_name: str | None) -> Float[Array, ""]:
-    return mask.sum() if axis_name is None else jax.lax.pmean(mask.sum(), axis_name)
 
 
 def over_time(body: Any, reverse: bool = False) -> Any:
@@ -132,7 +132,3 @@ def _is_kept(primitive: Any, *inputs: Any, **_: Any) -> bool:
     """Products, and weight matrices in the compute type, which are then cast once for all steps."""
     weights = primitive.name == "convert_element_type" and inputs[0].ndim == 2
     return weights or primitive.name == "dot_general"
-
-
-def for_each_caption(state: PyTree, count: int) -> PyTree:
-    return jax.tree.map(lambda x: jnp.repeat(x[:, None], count, axis=1), state)

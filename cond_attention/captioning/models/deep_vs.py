@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features
+from cond_attention.captioning.models.baseline import Baseline
+from cond_attention.captioning.models.decoder import Aux, Features, Stepped
 
 
 def _keeping(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
@@ -26,10 +26,8 @@ class DeepVS(Baseline):
         image = self.projection(self.vector(features, train)).astype(jnp.float32)
         return None, (jnp.zeros_like(image), image)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         h, image = state
         inputs = jnp.concatenate([self.drop(embedding, not train), h], axis=-1)
         h = nn.relu(self.recurrence(inputs) + image)
-        return (h, jnp.zeros_like(image)), h, {}
+        return (h, jnp.zeros_like(image)), h, Aux()

@@ -3,26 +3,39 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Int, PyTree
 
-from cond_attention.models.decoder import Aux, Decoder, Features, image_vector
-from cond_attention.models.lstm import LSTM
-from cond_attention.models.text_mask import TRANSFERS, mean_mask, near_one, no_history
+from cond_attention.captioning.models.decoder import (
+    Aux,
+    Decoder,
+    Features,
+    Outputs,
+    Stepped,
+    image_vector,
+)
+from cond_attention.captioning.models.text_mask import (
+    TRANSFERS,
+    Transfer,
+    mean_mask,
+    near_one,
+    no_history,
+)
+from cond_attention.layers.lstm import LSTM, zero_state
+from cond_attention.settings.rules import Count, Share
 
 
 class GuidedCaptioner(Decoder):
-    """The defaults are the paper's sentence-conditional model; see docs/configs.md."""
+    """The defaults are the paper's sentence-conditional model."""
 
-    num_classes: int
-    hidden: int = 512
-    conditional: bool = True
-    ngram: int = 0
-    transfer: str = "tanh"
-    standardise: bool = False
-    rectify: bool = False
-    squash: bool = True
-    lstm_dropout: float = 0.0
-    dropout: float = 0.5
+    hidden: Count = 512  # Width of the embedding and the LSTM.
+    conditional: bool = True  # Mask the image by the text (td-gLSTM), or not (gLSTM).
+    ngram: int = 0  # The mask is the mean over this many last words; 0 is the whole sentence.
+    transfer: Transfer = "tanh"  # Or the paper's relu, sigmoid or softmax, or our tempered_softmax.
+    standardise: bool = False  # Standardise the image's features, and apply dropout to them.
+    rectify: bool = False  # A ReLU on the projected image, as the authors' code has for VGG-16.
+    squash: bool = True  # h = o * tanh(c), as in the authors' code; False is the paper's o * c.
+    lstm_dropout: Share = 0.0  # Dropout around the LSTM.
+    dropout: Share = 0.5  # Dropout before the classifier.
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
@@ -39,27 +52,24 @@ class GuidedCaptioner(Decoder):
         pooled = self.drop(pooled, not (train and self.standardise))
         image = self.projection(pooled).astype(jnp.float32)  # I
         image = nn.relu(image) if self.rectify else image
-        zeros = jnp.zeros_like(image)
         # The authors' code shows the LSTM the image once before the first word.
-        lstm, _ = self.lstm((zeros, zeros), jnp.concatenate([image, image], axis=-1), train)
+        lstm, _ = self.lstm(
+            zero_state(*image.shape), jnp.concatenate([image, image], axis=-1), train
+        )
         return image, (lstm, no_history(len(image), self.ngram, self.hidden))
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words), jnp.take(self.text_mask, words, axis=0)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions hidden"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         (lstm, history), (word, mask) = state, embedding
-        guidance, aux = jnp.broadcast_to(memory[:, None], word.shape), {}  # Eq. 1
+        guidance, aux = jnp.broadcast_to(memory[:, None], word.shape), Aux()  # Eq. 1
         if self.conditional:
             history, mean = mean_mask(history, mask, self.ngram)
             guidance = TRANSFERS[self.transfer](guidance * mean)  # Eq. 5 and 6
-            aux = {"attention": {"channels": mean}}
+            aux = Aux({"channels": mean})
         lstm, output = self.lstm(lstm, jnp.concatenate([word, guidance], axis=-1), train)  # Eq. 2
         return (lstm, history), output, aux
 
-    def readout(
-        self, output: Float[Array, "*any hidden"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Outputs:
         return self.classifier(self.drop(output, not train))

@@ -3,18 +3,19 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
 
-from cond_attention.models.baselines.additive import Weights
-from cond_attention.models.baselines.reinforce import reinforce
-from cond_attention.models.baselines.soft_attention import SoftAttention
-from cond_attention.models.decoder import Aux, Features, Mask, masked_mean
+from cond_attention.captioning.models.decoder import Features, Unrolled, WordErrors
+from cond_attention.captioning.models.soft_attention import SoftAttention
+from cond_attention.layers.additive import Weights
+from cond_attention.layers.losses import masked_mean, reinforce
+from cond_attention.layers.shapes import Terms
 
 
 class HardAttention(SoftAttention):
     sample_rate: float = 0.5  # The share of images that sample. The others use the expectation.
-    reinforce: float = 0.1
-    entropy: float = 0.002
+    reinforce: float = 0.1  # The weight of the policy loss.
+    entropy: float = 0.002  # The weight of the entropy bonus.
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         memory, state = super().start(features, train)
@@ -25,27 +26,23 @@ class HardAttention(SoftAttention):
             memory["samples"] = coins < self.sample_rate
         return memory, state
 
-    def choose(self, memory: PyTree, weights: Weights, train: bool) -> tuple[Weights, Aux]:
+    def choose(self, memory: PyTree, weights: Weights, train: bool) -> tuple[Weights, PyTree]:
         if not train:
-            return weights, {}
+            return weights, None
         log_p = jnp.log(weights + 1e-20)
         places = jax.random.categorical(self.make_rng("dropout"), log_p)
         one = nn.one_hot(places, weights.shape[-1])
-        aux = {
-            "log_p": memory["samples"] * (one * log_p).sum(axis=-1),
-            "entropy": memory["samples"] * -(weights * log_p).sum(axis=-1),
-        }
-        return jnp.where(memory["samples"][..., None], one, weights), aux
+        chosen, entropy = (memory["samples"] * (x * log_p).sum(axis=-1) for x in (one, -weights))
+        return jnp.where(memory["samples"][..., None], one, weights), (chosen, entropy)
 
-    def reinforcement(
-        self, aux: Aux, errors: Float[Array, "batch captions time"], mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+        (log_p, entropy), mask = unrolled.extras, unrolled.mask
         baseline: Array = self.get_variable("running", "error")
         mean = masked_mean(errors, mask, self.axis_name)
         self.put_variable("running", "error", 0.9 * baseline + 0.1 * jax.lax.stop_gradient(mean))
         cost = errors.sum(axis=-1, keepdims=True) / mask.sum(axis=-1, keepdims=True).clip(1)
-        policy = reinforce(aux["log_p"], cost - baseline)
-        return {
+        policy = reinforce(log_p, cost - baseline)
+        return super().losses(unrolled, errors) | {
             "policy": self.reinforce * masked_mean(policy, mask, self.axis_name),
-            "entropy": -self.entropy * masked_mean(aux["entropy"], mask, self.axis_name),
+            "entropy": -self.entropy * masked_mean(entropy, mask, self.axis_name),
         }

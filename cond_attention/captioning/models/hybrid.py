@@ -1,18 +1,24 @@
 """Both attentions: Zhou et al.'s text-conditional mask on the regions that He et al. attend to."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Int, PyTree
 
+from cond_attention.captioning.models.conditional import ConditionalCaptioner
+from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.captioning.models.text_mask import (
+    TRANSFERS,
+    Transfer,
+    mean_mask,
+    near_one,
+    no_history,
+)
 from cond_attention.errors import InputError
-from cond_attention.models.conditional_captioner import ConditionalCaptioner
-from cond_attention.models.decoder import Aux, Features
-from cond_attention.models.text_mask import TRANSFERS, mean_mask, near_one, no_history
 
 
 class HybridCaptioner(ConditionalCaptioner):
-    conditional: bool = True
-    ngram: int = 0
-    transfer: str = "tanh"
+    conditional: bool = True  # Mask the glimpse by the text.
+    ngram: int = 0  # The mask is the mean over this many last words; 0 is the whole sentence.
+    transfer: Transfer = "tanh"  # As for guided_captioner.
 
     def setup(self) -> None:
         super().setup()
@@ -27,9 +33,7 @@ class HybridCaptioner(ConditionalCaptioner):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words), jnp.take(self.text_mask, words, axis=0)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         (state, history), (word, mask) = state, embedding
         history, mean = mean_mask(history, mask, self.ngram)
 
@@ -37,6 +41,5 @@ class HybridCaptioner(ConditionalCaptioner):
             return TRANSFERS[self.transfer](g * mean) if self.conditional else g
 
         state, output, aux = self._advance(memory, state, word, guide, train)
-        if self.conditional:
-            aux["attention"]["channels"] = mean
-        return (state, history), output, aux
+        channels = {"channels": mean} if self.conditional else {}
+        return (state, history), output, Aux({**aux.attention, **channels})

@@ -2,10 +2,10 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Int, PyTree
 
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features
+from cond_attention.captioning.models.baseline import Baseline
+from cond_attention.captioning.models.decoder import Aux, Features, Stepped
 
 
 class MultimodalRNN(Baseline):
@@ -17,16 +17,13 @@ class MultimodalRNN(Baseline):
         self.multimodal = self.dense(2 * self.hidden, bias=False)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        return self.projection(self.vector(features, train)), jnp.zeros(
-            (len(features), self.hidden)
-        )
+        image = self.projection(self.vector(features, train))
+        return image, jnp.zeros((len(features), self.hidden))
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.second_embedding(self.embedding(words)).astype(jnp.float32)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         r = nn.relu(self.recurrence(state) + embedding)
         m = self.multimodal(jnp.concatenate([embedding, r], axis=-1)) + memory[:, None]
-        return r, 1.7159 * jnp.tanh(2 / 3 * m), {}
+        return r, 1.7159 * jnp.tanh(2 / 3 * m), Aux()

@@ -2,15 +2,15 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import PyTree
 
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features
-from cond_attention.models.lstm import LSTM
+from cond_attention.captioning.models.baseline import LSTMBaseline
+from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.layers.lstm import LSTM, zero_state
 
 
-class NIC(Baseline):
-    squash: bool = True
+class NIC(LSTMBaseline):
+    squash: bool = True  # h = o * tanh(c), as in NeuralTalk2; False is the paper's o * c.
 
     def setup(self) -> None:
         super().setup()
@@ -22,11 +22,8 @@ class NIC(Baseline):
         image = self.projection(self.vector(features, train))
         if self.standardise:  # At a high rate the projection grows until it saturates the gates.
             image = nn.standardize(image.astype(jnp.float32))
-        zeros = jnp.zeros((len(features), self.hidden))
-        state, _ = self.lstm((zeros, zeros), image, train)
+        state, _ = self.lstm(zero_state(len(features), self.hidden), image, train)
         return None, state
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
-        return *self.lstm(state, embedding, train), {}
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+        return *self.lstm(state, embedding, train), Aux()

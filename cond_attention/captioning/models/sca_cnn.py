@@ -5,14 +5,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features
-from cond_attention.models.lstm import LSTM
+from cond_attention.captioning.models.baseline import LSTMBaseline
+from cond_attention.captioning.models.decoder import Aux, Features, Outputs, Stepped
+from cond_attention.layers.additive import Hidden, Local
+from cond_attention.layers.lstm import LSTM, zero_state
+from cond_attention.settings.rules import Count
 
 
-class SCACNN(Baseline):
-    attention_width: int = 512
-    project: bool = False
+class SCACNN(LSTMBaseline):
+    attention_width: Count = 512  # Width of the scoring network.
+    project: bool = False  # Project the map to `hidden` channels.
 
     def setup(self) -> None:
         super().setup()
@@ -25,15 +27,13 @@ class SCACNN(Baseline):
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         layer = self.projection(self.map(features)) if self.project else self.map(features)
-        zeros = jnp.zeros((len(layer), self.hidden))
-        return (layer, self.channel_key(layer.mean(axis=(1, 2))[..., None])), (zeros, zeros)
+        keys = self.channel_key(layer.mean(axis=(1, 2))[..., None])
+        return (layer, keys), zero_state(len(layer), self.hidden)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         (layer, keys), (batch, height, width, channels) = memory, memory[0].shape
         local = layer.reshape(batch, -1, channels)
-        by_channel, by_place = jnp.split(self.queries(state[1])[:, :, None], 2, axis=-1)
+        by_channel, by_place = jnp.split(self.queries(state.h)[:, :, None], 2, axis=-1)
         scores = self.channel_score(jnp.tanh(keys[:, None] + by_channel))[..., 0]
         beta = channels * nn.softmax(scores.astype(jnp.float32))  # 1 on average.
         keys = self._place_keys(local, beta)
@@ -41,21 +41,15 @@ class SCACNN(Baseline):
         x = beta * (alpha @ local)
         x *= jax.lax.rsqrt((x**2).mean(axis=-1, keepdims=True) + 1e-6)
         state, h = self.lstm(state, jnp.concatenate([embedding, x], axis=-1), train)
-        aux = {"attention": {"places": alpha.reshape(batch, -1, height, width)}}
+        aux = Aux({"places": alpha.reshape(batch, -1, height, width)})
         return state, jnp.concatenate([embedding, h], axis=-1), aux
 
-    def _place_keys(
-        self,
-        local: Float[Array, "batch places channels"],
-        beta: Float[Array, "batch captions channels"],
-    ) -> Float[Array, "batch captions places width"]:
+    def _place_keys(self, local: Local, beta: Hidden) -> Float[Array, "batch n places width"]:
         """`place_key(beta * local)`. einsum scales the map or the kernel, whichever is smaller."""
         bias = self.place_key(jnp.zeros(local.shape[-1]))
         factors = local, beta, self.place_key.variables["params"]["kernel"]
         return jnp.einsum("bpc,bnc,cw->bnpw", *(x.astype(self.dtype) for x in factors)) + bias
 
-    def readout(
-        self, output: Float[Array, "*any outputs"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Outputs:
         word, h = jnp.split(output, [self.word_width], axis=-1)
         return super().readout(jnp.tanh(word + self.output(self.drop(h, not train))), train)

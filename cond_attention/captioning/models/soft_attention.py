@@ -1,19 +1,28 @@
 """Xu et al. 2015: Show, Attend and Tell, with soft attention."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import PyTree
 
-from cond_attention.models.attention import doubly_stochastic
-from cond_attention.models.baselines.additive import AdditiveAttention, Weights
-from cond_attention.models.baselines.captioner import Baseline
-from cond_attention.models.decoder import Aux, Features, Mask, Words
-from cond_attention.models.lstm import LSTM
+from cond_attention.captioning.models.baseline import LSTMBaseline
+from cond_attention.captioning.models.decoder import (
+    Aux,
+    Features,
+    Outputs,
+    Stepped,
+    Unrolled,
+    WordErrors,
+)
+from cond_attention.layers.additive import AdditiveAttention, Weights
+from cond_attention.layers.losses import doubly_stochastic
+from cond_attention.layers.lstm import LSTM, LSTMState
+from cond_attention.layers.shapes import Terms
+from cond_attention.settings.rules import Count
 
 
-class SoftAttention(Baseline):
-    attention_width: int = 512
-    project: bool = False
-    doubly_stochastic: float = 1.0
+class SoftAttention(LSTMBaseline):
+    attention_width: Count = 512  # Width of the scoring network.
+    project: bool = False  # Project the map to `hidden` channels.
+    doubly_stochastic: float = 1.0  # The weight of the term that asks for one look at each place.
 
     def setup(self) -> None:
         super().setup()
@@ -27,30 +36,24 @@ class SoftAttention(Baseline):
         layer = self.projection(self.map(features)) if self.project else self.map(features)
         keys = self.attention.keys(layer.reshape(len(layer), -1, layer.shape[-1]))
         c, h = jnp.split(jnp.tanh(self.initial(self.vector(features, train))).astype(float), 2, -1)
-        return {"layer": layer, "keys": keys}, (c, h)
+        return {"layer": layer, "keys": keys}, LSTMState(c, h)
 
-    def step(
-        self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool
-    ) -> tuple[PyTree, Float[Array, "batch captions outputs"], Aux]:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
         batch, height, width, channels = memory["layer"].shape
-        weights = self.attention.weights(memory["keys"], state[1])
-        used, aux = self.choose(memory, weights, train)
-        z = self.attention.glimpse(memory["layer"].reshape(batch, -1, channels), used, state[1])
+        weights = self.attention.weights(memory["keys"], state.h)
+        used, extras = self.choose(memory, weights, train)
+        z = self.attention.glimpse(memory["layer"].reshape(batch, -1, channels), used, state.h)
         state, h = self.lstm(state, jnp.concatenate([embedding, z], axis=-1), train)
-        aux["attention"] = {"places": weights.reshape(batch, -1, height, width)}
+        aux = Aux({"places": weights.reshape(batch, -1, height, width)}, extras)
         return state, jnp.concatenate([embedding, h, z], axis=-1), aux
 
-    def choose(self, memory: PyTree, weights: Weights, train: bool) -> tuple[Weights, Aux]:
-        return weights, {}
+    def choose(self, memory: PyTree, weights: Weights, train: bool) -> tuple[Weights, PyTree]:
+        return weights, None
 
-    def readout(
-        self, output: Float[Array, "*any outputs"], train: bool
-    ) -> Float[Array, "*any classes"]:
+    def readout(self, output: Outputs, train: bool) -> Outputs:
         word, rest = jnp.split(output, [self.word_width], axis=-1)
         return super().readout(jnp.tanh(word + self.output(self.drop(rest, not train))), train)
 
-    def losses(
-        self, memory: PyTree, aux: Aux, words: Words, mask: Mask
-    ) -> dict[str, Float[Array, ""]]:
-        term = doubly_stochastic(aux["attention"]["places"], mask, self.axis_name)
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+        term = doubly_stochastic(unrolled.attention["places"], unrolled.mask, self.axis_name)
         return {"doubly_stochastic": self.doubly_stochastic * term}

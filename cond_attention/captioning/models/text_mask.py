@@ -1,11 +1,15 @@
 """Text-conditional attention (Zhou et al., eq. 5 and 6): the words so far mask the channels."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
+
+from cond_attention.layers.lstm import Units
+from cond_attention.settings.rules import one_of
 
 TRANSFERS: dict[str, Callable[[Array], Array]] = {
     "tanh": jnp.tanh,
@@ -15,6 +19,7 @@ TRANSFERS: dict[str, Callable[[Array], Array]] = {
     # Ours. A plain softmax saturates, and then passes on one channel of the image.
     "tempered_softmax": lambda x: x.shape[-1] * nn.softmax(nn.standardize(x)),
 }
+Transfer = Annotated[str, one_of(*TRANSFERS)]
 
 # The last n masks, or for the whole sentence their sum; and how many masks that is.
 History = tuple[Float[Array, "*batch n channels"], Float[Array, "*batch 1"]]
@@ -28,9 +33,7 @@ def no_history(batch: int, ngram: int, channels: int) -> History:
     return jnp.zeros((batch, ngram or 1, channels)), jnp.zeros((batch, 1))
 
 
-def mean_mask(
-    history: History, mask: Float[Array, "*batch channels"], ngram: int
-) -> tuple[History, Float[Array, "*batch channels"]]:
+def mean_mask(history: History, mask: Units, ngram: int) -> tuple[History, Units]:
     """Adds a word's mask. An `ngram` of 0 is the whole sentence."""
     (masks, count), mask = history, mask[..., None, :]
     if ngram:

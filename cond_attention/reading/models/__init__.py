@@ -1,1 +1,1 @@
-"""The other systems in the papers' tables. docs/baselines.md says which details are ours."""
+"""The readers, one file each. docs/baselines.md says which details are ours."""

@@ -9,7 +9,8 @@ import optax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cond_attention.models.cnn import CNN
+from cond_attention.layers.cnn import CNN
+from cond_attention.layers.shapes import Images, Terms
 
 Boxes = Float[Array, "batch 4"]  # Left, top, width and height, as shares of the image.
 
@@ -25,7 +26,7 @@ class BoxFinder(nn.Module):
     axis_name: str | None = None
 
     @nn.compact
-    def __call__(self, images: Float[Array, "batch height width 3"], train: bool) -> Places:
+    def __call__(self, images: Images, train: bool) -> Places:
         layout = (16, 32, 64, 96), (1, 2, 2, 2), (2, 2, 2, 1)
         cnn = CNN(*layout, 0, 2, 0.0, 0.9, self.dtype, self.axis_name, name="encoder")
         local = cnn(images, train).local["conv4_2"]
@@ -43,7 +44,7 @@ def best_box(places: Places) -> Boxes:
     return (nn.softmax(3 * places.scores)[..., None] * places.boxes).sum(axis=1)
 
 
-def losses(places: Places, true: Boxes) -> dict[str, Float[Array, ""]]:
+def losses(places: Places, true: Boxes) -> Terms:
     """The places near the true box's middle should score highest, and should each propose it."""
     corner, size = true[:, None, :2], true[:, None, 2:]
     distance = (places.centres - corner - size / 2) / (0.04 + size / 6)

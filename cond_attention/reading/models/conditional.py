@@ -1,23 +1,25 @@
 """He et al. 2019, Figure 2: read one character a step, each from where the LSTM looks next."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
-from cond_attention.models.attention import ConditionalAttention, sweep_prior, with_positions
-from cond_attention.models.cnn import CNN
-from cond_attention.models.lstm import LSTM, InitialState, State
+from cond_attention.layers.attention import ConditionalAttention, sweep_prior, with_positions
+from cond_attention.layers.cnn import CNN
+from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
+from cond_attention.layers.shapes import Images, Map, Vectors
+from cond_attention.reading.models.base import LayerNames, Logits, Multiplier, Output, ReaderModel
+from cond_attention.settings.rules import Count, Counts, Share
 
-Memory = dict[str, Float[Array, "batch height width channels"]]  # The layers L, by name.
+Memory = dict[str, Map]  # The layers L, by name.
 Maps = dict[str, Float[Array, "batch height width"]]
-Carry = tuple[State, Float[Array, "batch hidden"]]  # The LSTM's state, and the query CG.
+Carry = tuple[LSTMState, Vectors]  # And the query CG.
 
 
-class Step(nn.Module):
+class Glance(nn.Module):
     """Attends to every layer with the current query, then makes the next query."""
 
     scaled: bool
@@ -27,8 +29,8 @@ class Step(nn.Module):
 
     @nn.compact
     def __call__(
-        self, carry: Carry, memory: Memory, priors: dict[str, Float[Array, " places"]]
-    ) -> tuple[Carry, tuple[Float[Array, "batch channels"], Maps]]:
+        self, carry: Carry, memory: Memory, priors: PyTree
+    ) -> tuple[Carry, tuple[Vectors, Maps]]:
         state, query = carry
         glimpses, maps = [], {}
         for name, layer in sorted(memory.items()):
@@ -42,43 +44,28 @@ class Step(nn.Module):
         return (state, query), (g, maps)
 
 
-class ConditionalReader(nn.Module):
-    """The defaults are the paper's att2. docs/configs.md explains each field."""
+class ConditionalReader(ReaderModel):
+    """The defaults are the paper's att2."""
 
-    num_classes: int
-    length: int
-    attend: Sequence[str] = ("conv4_3", "conv5_3")
-    widths: Sequence[int] = (64, 128, 256, 512, 512, 512, 512)
-    depths: Sequence[int] = (2, 2, 3, 3, 3, 1, 1)
-    pools: Sequence[int] = (1, 1, 2, 2, 2, 2, 2)
-    first_stride: int = 1
-    hidden: int = 512
-    scaled: bool = False
-    positions: bool = False
-    sweep: float = 0.0
-    shared_classifier: bool = True
-    cnn_dropout: float = 1.0
-    decoder_dropout: float = 1.0
-    norm_momentum: float = 0.99
-    dtype: DTypeLike = jnp.float32
-    axis_name: str | None = None
+    attend: LayerNames = ("conv4_3", "conv5_3")  # The layers to attend to, as conv<block>_<layer>.
+    widths: Counts = (64, 128, 256, 512, 512, 512, 512)  # Channels of each block of the CNN.
+    depths: Counts = (2, 2, 3, 3, 3, 1, 1)  # Convolutions in each block.
+    pools: Counts = (1, 1, 2, 2, 2, 2, 2)  # Max pooling after each block; 1 is none.
+    first_stride: Count = 1  # Stride of the first convolution.
+    hidden: Count = 512  # Width of the global feature and the LSTM.
+    scaled: bool = False  # Divide attention scores by the square root of the channels.
+    positions: bool = False  # Add a sinusoidal code of each place to the attended layers.
+    sweep: float = 0.0  # A bonus for the places where evenly spaced text would be at each step.
+    shared_classifier: bool = True  # One for all positions (the paper), or one each (its code).
+    cnn_dropout: Multiplier = 1.0  # Times the paper's dropout rates in the CNN.
+    decoder_dropout: Multiplier = 1.0  # Times those around the LSTM.
+    norm_momentum: Share = 0.99  # Of batch norm's running statistics.
 
     @nn.compact
-    def __call__(
-        self, images: Float[Array, "batch height width 3"], train: bool
-    ) -> tuple[Float[Array, "batch length classes"], dict[str, Any]]:
-        features = CNN(
-            self.widths,
-            self.depths,
-            self.pools,
-            self.hidden,
-            self.first_stride,
-            self.cnn_dropout,
-            self.norm_momentum,
-            self.dtype,
-            self.axis_name,
-            name="encoder",
-        )(images, train)
+    def __call__(self, images: Images, train: bool) -> Output:
+        layout = self.widths, self.depths, self.pools, self.hidden, self.first_stride
+        options = self.cnn_dropout, self.norm_momentum, self.dtype, self.axis_name
+        features = CNN(*layout, *options, name="encoder")(images, train)
         memory, summary = {name: features.layer(name) for name in self.attend}, features.summary
         if self.positions:
             memory = {name: with_positions(layer) for name, layer in memory.items()}
@@ -90,7 +77,7 @@ class ConditionalReader(nn.Module):
         c = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_c")(summary, train)
         h = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_h")(summary, train)
         steps = nn.scan(
-            Step,
+            Glance,
             variable_broadcast="params",
             split_rngs={"params": False, "dropout": True},
             in_axes=(nn.broadcast, 0),
@@ -98,21 +85,13 @@ class ConditionalReader(nn.Module):
             unroll=5 if train else 1,  # XLA then sums five steps' gradients of a layer in one pass.
         )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
-        _, (glimpses, maps) = steps(((c, h), summary.astype(jnp.float32)), memory, priors)
-        return self._classify(glimpses), {"attention": maps}
+        _, (glimpses, maps) = steps((LSTMState(c, h), summary.astype(jnp.float32)), memory, priors)
+        return Output(self._classify(glimpses), maps)
 
-    def _classify(
-        self, g: Float[Array, "batch length channels"]
-    ) -> Float[Array, "batch length classes"]:
+    def _classify(self, g: Float[Array, "batch length channels"]) -> Logits:
         """Eq. 3.5, in float32."""
         dense: Any = nn.Dense
         if not self.shared_classifier:
-            dense = nn.vmap(
-                dense,
-                in_axes=1,
-                out_axes=1,
-                variable_axes={"params": 0},
-                split_rngs={"params": True},
-            )
+            dense = nn.vmap(dense, {"params": 0}, {"params": True}, in_axes=1, out_axes=1)
         init = nn.initializers.truncated_normal(0.01)
         return dense(self.num_classes, kernel_init=init, dtype=jnp.float32, name="classifier")(g)

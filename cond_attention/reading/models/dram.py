@@ -2,22 +2,25 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, PyTree
 
 from cond_attention.errors import InputError
-from cond_attention.models.baselines.layers import he, head
-from cond_attention.models.baselines.reinforce import reinforce
-from cond_attention.models.endings import before_any, up_to_end
-from cond_attention.models.lstm import LSTM
+from cond_attention.layers.endings import before_any, up_to_end
+from cond_attention.layers.losses import reinforce
+from cond_attention.layers.lstm import LSTM, LSTMState, zero_state
+from cond_attention.layers.shapes import Images, Map, Terms, Vectors
+from cond_attention.reading.models.base import Errors, Ids, Logits, Output, ReaderModel
+from cond_attention.reading.models.plain import he, head
+from cond_attention.settings.rules import Count, Counts, Positive, Share
 
 Grey = Float[Array, "batch height width"]
-Location = Float[Array, "batch 2"]  # (y, x), from -1 to 1 across the image.
+Spot = Float[Array, "batch 2"]  # (y, x), from -1 to 1 across the image.
 
 
 class Looks(NamedTuple):
@@ -31,7 +34,7 @@ def _taps(centres: Float[Array, " batch"], side: int, count: int, step: float) -
     return nn.relu(1 - abs(at[..., None] - jnp.arange(side)) / step) / step
 
 
-def _patch(images: Grey, at: Location, count: int, step: float) -> Grey:
+def _patch(images: Grey, at: Spot, count: int, step: float) -> Grey:
     rows, columns = (_taps(at[:, i], images.shape[1 + i], count, step) for i in (0, 1))
     return rows @ images @ columns.mT
 
@@ -46,9 +49,7 @@ class Convolutions(nn.Module):
     outputs: int
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch side side scales"], train: bool
-    ) -> Float[Array, "batch outputs"]:
+    def __call__(self, x: Map, train: bool) -> Vectors:
         for width, size, stride in zip(self.widths, (5, 3, 3), self.strides, strict=True):
             side, x = x.shape[1], jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
             spans = [slice(i, i + side, stride) for i in range(size)]
@@ -59,28 +60,22 @@ class Convolutions(nn.Module):
         return (self.norm(not train) if self.norm else nn.LayerNorm())(x).astype(float)
 
 
-class DRAM(nn.Module):
-    num_classes: int
-    length: int
-    widths: Sequence[int] = (64, 64, 128)
-    pools: Sequence[int] = (1, 1, 1)  # The convolutions' strides.
-    hidden: int = 512
-    dense: int = 1024
-    glimpses: int = 3  # For each character.
-    patch: int = 20
-    zoom: float = 1.0  # Image pixels for each of the fine patch's. The coarse one has twice that.
-    sigma: float = 0.1
-    reinforce: float = 1.0
-    batch_norm: bool = False
-    norm_momentum: float = 0.99
-    dtype: DTypeLike = jnp.float32
-    axis_name: str | None = None
+class DRAM(ReaderModel):
+    widths: Counts = (64, 64, 128)  # Channels of the three convolutions.
+    pools: Counts = (1, 1, 1)  # Their strides.
+    hidden: Count = 512  # Width of the two LSTMs.
+    dense: Count = 1024  # Width of the glimpse network and the classifier.
+    glimpses: Count = 3  # For each character.
+    patch: Count = 20  # A patch's side.
+    zoom: Positive = 1.0  # Image pixels for each of the fine patch's. The coarse has twice that.
+    sigma: Positive = 0.1  # The deviation of a sampled location, where the image spans 2.
+    reinforce: float = 1.0  # The weight of the policy loss.
+    batch_norm: bool = False  # It is not in the paper, and lets `:small` learn in minutes.
+    norm_momentum: Share = 0.99  # Of batch norm's running statistics.
 
     def setup(self) -> None:
         if not len(self.widths) == len(self.pools) == 3:
-            raise InputError(
-                "DRAM has three convolutions; give three model.widths and model.pools."
-            )
+            raise InputError("DRAM has three convolutions; give 3 model.widths and model.pools.")
         norm = functools.partial(
             nn.BatchNorm, momentum=self.norm_momentum, axis_name=self.axis_name, dtype=self.dtype
         )
@@ -95,14 +90,12 @@ class DRAM(nn.Module):
         self.mlp = nn.Dense(self.dense, dtype=self.dtype)
         self.classifier = head(self.num_classes, "classifier")
 
-    def __call__(
-        self, images: Float[Array, "batch height width 3"], train: bool
-    ) -> tuple[Float[Array, "batch length classes"], dict[str, Any]]:
-        grey, zeros = images.mean(axis=-1), jnp.zeros((len(images), self.hidden))
+    def __call__(self, images: Images, train: bool) -> Output:
+        grey = images.mean(axis=-1)
         # Only the upper LSTM sees the context, so the whole image can steer but not classify.
         small = jax.image.resize(grey, (len(grey), self.patch, self.patch), "linear")
         context = self.context(small[..., None], train)
-        state = (zeros, zeros), (context, jnp.tanh(context))
+        state = zero_state(*context.shape), LSTMState(context, jnp.tanh(context))
         steps = nn.scan(
             lambda dram, state, _: dram.look(state, grey, train),
             variable_broadcast="params" if train else True,
@@ -117,22 +110,20 @@ class DRAM(nn.Module):
         )
         logits = self.classifier(nn.relu(self.mlp(seen[:, :, -1])))
         maps = maps.sum(axis=2) + 1e-9
-        return logits, {
-            "attention": {"glimpses": maps / maps.sum(axis=(-2, -1), keepdims=True)},
-            "stops": True,
-            "criterion": functools.partial(criterion, logits, looks, self.reinforce),
-        }
+        attention = {"glimpses": maps / maps.sum(axis=(-2, -1), keepdims=True)}
+        own = functools.partial(losses, logits, looks, self.reinforce)
+        return Output(logits, attention, stops=True, losses=own)
 
     def look(self, state: PyTree, grey: Grey, train: bool) -> tuple[PyTree, PyTree]:
         lower, upper = state
         # Adam moves a weight as far on noise as on signal. At the full rate, REINFORCE's noise
         # drives every glimpse to the image's edge before there is any reward to steer by.
-        mean = jnp.tanh(self.emission(upper[1]) / 32)
+        mean = jnp.tanh(self.emission(upper.h) / 32)
         noise = jax.random.normal(self.make_rng("dropout"), mean.shape) if train else 0
         at = jax.lax.stop_gradient(mean + self.sigma * noise)
         looks = Looks(
             -(((at - mean) / self.sigma) ** 2).sum(axis=-1) / 2,
-            self.baseline(jax.lax.stop_gradient(upper[1]))[:, 0],
+            self.baseline(jax.lax.stop_gradient(upper.h))[:, 0],
         )
         patches = jnp.stack([_patch(grey, at, self.patch, self.zoom * n) for n in (1, 2)], axis=-1)
         lower, seen = self.lower(lower, nn.relu(self.what(patches, train)) * self.where(at), train)
@@ -143,19 +134,14 @@ class DRAM(nn.Module):
         return (lower, upper), (seen, looks, rows[:, :, None] * columns[:, None])
 
 
-def criterion(
-    logits: Float[Array, "batch length classes"],
-    looks: Looks,
-    weight: float,
-    labels: Int[Array, "batch length"],
-    errors: Float[Array, "batch length"],
-) -> dict[str, Float[Array, ""]]:
+def losses(logits: Logits, looks: Looks, weight: float, labels: Ids, errors: Errors) -> Terms:
     """Learning stops after the first wrong target. The reward counts the right ones so far."""
     right = logits.argmax(axis=-1) == labels
-    counted = up_to_end(labels, logits.shape[-1] - 1) & before_any(~right)
+    real = up_to_end(labels, logits.shape[-1] - 1)
+    counted = real & before_any(~right)
     advantage = jnp.cumsum(right, axis=1)[..., None] - looks.baseline
     return {
-        "cross_entropy": (errors * counted).mean(),
+        "unlearnt": -(errors * (real & ~counted)).mean(),  # Out of the cross entropy again.
         "policy": weight * (reinforce(looks.log_p, -advantage).sum(axis=-1) * counted).mean(),
         "baseline": ((advantage**2).mean(axis=-1) * counted).mean(),
     }

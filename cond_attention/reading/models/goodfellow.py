@@ -1,6 +1,5 @@
 """Goodfellow et al. 2013: a deep CNN with one head for the length and one for each digit."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -8,19 +7,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from cond_attention.models.baselines.layers import Images, PlainReader, he, head
-from cond_attention.models.cnn import check_blocks, max_pool
+from cond_attention.layers.cnn import check_blocks
+from cond_attention.layers.pooling import max_pool
+from cond_attention.layers.shapes import Images, Map
+from cond_attention.reading.models.base import Logits, Output
+from cond_attention.reading.models.plain import PlainReader, he, head
 
 
 class Goodfellow(PlainReader):
-    widths: Sequence[int] = (48, 64, 128, 160, 192, 192, 192, 192)
-    pools: Sequence[int] = (2, 1, 2, 1, 2, 1, 2, 1)  # The stride of each 2x2 pooling.
-    local: bool = True  # The 11th layer. Without it this is the 10-layer CNN.
+    local: bool = True  # With the locally connected 11th layer. Without, it is the 10-layer CNN.
 
     @nn.compact
-    def __call__(
-        self, x: Images, train: bool
-    ) -> tuple[Float[Array, "batch length classes"], dict[str, Any]]:
+    def __call__(self, x: Images, train: bool) -> Output:
         check_blocks(self.widths, self.pools)
         for index, (width, stride) in enumerate(zip(self.widths, self.pools, strict=True)):
             if index:
@@ -41,12 +39,10 @@ class Goodfellow(PlainReader):
         x = self.connect(x, 2, train)
         lengths = head(self.length + 1, "lengths")(x)
         digits = head((self.length, self.num_classes - 1), "digits")(x)
-        return as_sequence(lengths, digits), {"stops": True}
+        return Output(as_sequence(lengths, digits), stops=True)
 
 
-def as_sequence(
-    lengths: Float[Array, "batch length+1"], digits: Float[Array, "batch length characters"]
-) -> Float[Array, "batch length classes"]:
+def as_sequence(lengths: Float[Array, "batch n+1"], digits: Float[Array, "batch n k"]) -> Logits:
     """Logits whose product up to the first blank is P(length) times each P(digit).
 
     At each position the blank has the odds that the text ends there, against that it goes on.
@@ -61,7 +57,7 @@ def _larger(first: Array, *others: Array) -> Array:
     return first
 
 
-def _pool(x: Images, stride: int) -> Images:
+def _pool(x: Map, stride: int) -> Map:
     if stride > 1:
         return max_pool(x, stride)
     x = jnp.pad(x, [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=-jnp.inf)

@@ -1,16 +1,21 @@
 """Jaderberg et al. 2015, section 4.2: a CNN with one spatial transformer, or with four."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import optax
+from jax.scipy.ndimage import map_coordinates
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cond_attention.models.baselines.layers import Images, PlainReader, bilinear, head
-from cond_attention.models.cnn import check_blocks, max_pool
+from cond_attention.layers.cnn import check_blocks
+from cond_attention.layers.pooling import max_pool
+from cond_attention.layers.shapes import Images, Map
+from cond_attention.reading.models.base import Output
+from cond_attention.reading.models.plain import PlainReader, head
 
 
 class Transformer(nn.Module):
@@ -21,7 +26,7 @@ class Transformer(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, images: Images) -> Images:
+    def __call__(self, images: Map) -> Map:
         x = images
         for index, stride in enumerate(self.convolutions):
             x = max_pool(x, 2) if index else x
@@ -37,14 +42,10 @@ class Transformer(nn.Module):
 
 
 class SpatialTransformerCNN(PlainReader):
-    widths: Sequence[int] = (48, 64, 128, 160, 192, 192, 192, 192)
-    pools: Sequence[int] = (2, 1, 2, 1, 2, 1, 2, 1)
-    multi: bool = False
+    multi: bool = False  # Four transformers instead of one.
 
     @nn.compact
-    def __call__(
-        self, x: Images, train: bool
-    ) -> tuple[Float[Array, "batch length classes"], dict[str, Any]]:
+    def __call__(self, x: Images, train: bool) -> Output:
         check_blocks(self.widths, self.pools)
         # Stored ten times too large, the localisers' weights learn at a tenth of Adam's rate.
         slow = nn.map_variables(
@@ -60,4 +61,13 @@ class SpatialTransformerCNN(PlainReader):
                 x = slow(strides, self.kernel, self.dtype, name=f"transformer{index + 1}")(x)
             x = max_pool(nn.relu(self.convolve(x, width, index, train)), pool)
             x = self.drop(x, 0.5 if index else 0, train)
-        return head((self.length, self.num_classes), "classifier")(self.connect(x, 3, train)), {}
+        classify = head((self.length, self.num_classes), "classifier")
+        return Output(classify(self.connect(x, 3, train)))
+
+
+def bilinear(images: Map, points: Float[Array, "batch 2 rows columns"]) -> Map:
+    """Samples at (y, x), from -1 at the first pixel to 1 at the last. Outside it is 0."""
+    last = jnp.array(images.shape[1:3])[:, None, None] - 1
+    one = functools.partial(map_coordinates, order=1)
+    channels = jax.vmap(lambda image, at: one(image, list(at)), (2, None), 2)
+    return jax.vmap(channels)(images, (points + 1) / 2 * last)

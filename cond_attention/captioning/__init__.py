@@ -1,0 +1,1 @@
+"""Describing an image in words: its models, data, losses and scores."""

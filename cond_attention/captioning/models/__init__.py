@@ -1,0 +1,1 @@
+"""The captioners, one file each. docs/baselines.md says which details are ours."""

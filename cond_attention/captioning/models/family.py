@@ -1,0 +1,34 @@
+"""The captioners' names."""
+
+from cond_attention.captioning.models.att_fcn import AttFCN
+from cond_attention.captioning.models.conditional import ConditionalCaptioner
+from cond_attention.captioning.models.deep_vs import DeepVS
+from cond_attention.captioning.models.emb_glstm import EmbGLSTM
+from cond_attention.captioning.models.guided import GuidedCaptioner
+from cond_attention.captioning.models.hard_attention import HardAttention
+from cond_attention.captioning.models.hybrid import HybridCaptioner
+from cond_attention.captioning.models.m_rnn import MultimodalRNN
+from cond_attention.captioning.models.nic import NIC
+from cond_attention.captioning.models.sca_cnn import SCACNN
+from cond_attention.captioning.models.soft_attention import SoftAttention
+from cond_attention.settings.models import Family
+
+CAPTIONERS = Family(
+    "captioning",
+    offered=("num_classes", "dtype", "axis_name"),
+    former_keys=("hidden", "dropout", "lstm_dropout"),
+)
+_MODELS: dict[str, type] = {
+    "conditional_captioner": ConditionalCaptioner,
+    "guided_captioner": GuidedCaptioner,
+    "hybrid_captioner": HybridCaptioner,
+    "nic": NIC,
+    "deep_vs": DeepVS,
+    "m_rnn": MultimodalRNN,
+    "soft_attention": SoftAttention,
+    "hard_attention": HardAttention,
+    "sca_cnn": SCACNN,
+    "att_fcn": AttFCN,
+    "emb_glstm": EmbGLSTM,
+}
+CAPTIONERS.register(_MODELS)

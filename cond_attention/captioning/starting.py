@@ -1,0 +1,80 @@
+"""Where a captioner's first weights come from, and the input that its encoder's were trained on."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import PyTree
+from ml_collections import ConfigDict
+
+from cond_attention.encoders.registry import is_built_in, weights_source
+from cond_attention.encoders.weights import load_weights, preprocessing
+from cond_attention.engine.warm_start import warm_start
+from cond_attention.runtime.console import note, say
+from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.loading import base_config
+from cond_attention.storage.models import find_model, read_model
+from cond_attention.storage.spec import Spec, read_spec
+from cond_attention.storage.trees import joined, part, to_named, updated
+
+_STATISTICS = ("encoder.mean", "encoder.std")
+# Arrays with one entry for each word, and the axis that those lie along.
+_WORD_AXES = {"embedding/embedding": 0, "text_mask": 0} | {
+    f"{head}classifier/{leaf}": -1 for head in ("", "backward_") for leaf in ("kernel", "bias")
+}
+
+
+def settle_preprocessing(config: Config, stored: Spec | None) -> None:
+    """Keys that nobody has set take the values that come with the weights, or with a stored run."""
+    base = flatten(base_config(config.task))
+    for key, value in _stated(config, stored).items():
+        if config[key] == base[key] and not config.is_given(key):
+            config.update_from_flattened_dict({key: value})
+        elif key in _STATISTICS and not stored and not np.allclose(config[key], value):
+            note(f"{key} is {config[key]}, but the encoder's weights were trained with {value}.")
+
+
+def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
+    if stored:
+        keys = (*_STATISTICS, "data.height", "data.width")
+        return {key: value for key, value in flatten(stored.config).items() if key in keys}
+    if config.init_from and _same_encoder(
+        config, theirs := read_spec(find_model(config.init_from))
+    ):
+        return {key: theirs.config[key] for key in _STATISTICS}
+    source = weights_source(config.encoder)
+    usual = is_built_in(config.encoder) and not config.encoder.weights  # The base config's values.
+    return {} if usual or source == "random" else preprocessing(source)
+
+
+def _same_encoder(config: Config, theirs: Spec) -> bool:
+    """Only VGG has other layers when its output is a vector."""
+    ours, other = config.encoder, theirs.config.get("encoder")
+    same = other is not None and ours.name == other.name
+    return same and (ours.name != "vgg16" or ours.output == other.output)
+
+
+def starting_weights(random: PyTree, spec: Spec) -> PyTree:
+    """Those of `init_from`, with words matched by their text; and else the encoder's own."""
+    if not spec.config.init_from:
+        return _with_encoder(random, spec.config.encoder)
+    theirs, stored = read_model(spec.config.init_from)
+    if not _same_encoder(spec.config, theirs):
+        # A deeper ResNet has every layer of a shallower one, so names and shapes cannot tell.
+        stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
+        random = _with_encoder(random, spec.config.encoder)
+    fresh, old_ids = to_named(random), {word: i for i, word in enumerate(theirs.vocabulary)}
+    shared = {new: old_ids[word] for new, word in enumerate(spec.vocabulary) if word in old_ids}
+    for leaf, axis in _WORD_AXES.items():
+        if (name := f"params/decoder/{leaf}") in fresh and name in stored:
+            old, new = (x[name].swapaxes(0, axis).copy() for x in (stored, fresh))
+            if old.shape[1:] == new.shape[1:]:
+                new[list(shared)] = old[list(shared.values())]
+                stored[name] = new.swapaxes(0, axis)
+    return warm_start(random, spec, theirs, stored)
+
+
+def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:
+    say(f"Encoder: {settings.name}, weights: {(source := weights_source(settings))}")
+    if source == "random":
+        return variables
+    return updated(variables, joined(encoder=load_weights(source, part(variables, "encoder"))))

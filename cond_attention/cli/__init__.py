@@ -1,0 +1,49 @@
+"""The `cond-attention` command. Each subcommand is the module of its name, with a `run`."""
+
+import importlib
+import io
+import logging
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+
+from cond_attention.cli.arguments import parse
+from cond_attention.errors import InputError
+from cond_attention.runtime.process import tune_for_jax
+from cond_attention.settings.user_code import import_user_code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name or label may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print("Warning:", message, file=sys.stderr)
+            warnings.filterwarnings("default", module="cond_attention")
+            _start(args)
+            return importlib.import_module(f"{__name__}.{args.command}").run(args) or 0
+    except BrokenPipeError:  # As in `predict ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print("Error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _start(args: Namespace) -> None:
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Advice from tfds and Orbax to us.
+    # On a GPU, XLA logs a complaint for each kernel that it times. Real failures are raised.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if args.command != "score":
+        tune_for_jax()
+    if "coordinator" in args:
+        from cond_attention.runtime import hosts
+
+        hosts.join(args.coordinator, args.num_processes, args.process_id, args.detect_cluster)
+    for name in args.imports:
+        import_user_code(name)

@@ -1,0 +1,33 @@
+"""`cond-attention tables`."""
+
+import json
+import shlex
+from argparse import Namespace
+
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import say
+from cond_attention.settings.loading import names_in
+from cond_attention.storage.files import absolute
+from cond_attention.tables.command import Request, make_table
+from cond_attention.tables.definitions import TABLES, get_table
+from cond_attention.tables.estimate import dry_run
+
+
+def run(args: Namespace) -> int:
+    if args.list:
+        tables = map(get_table, [args.name] if args.name else names_in(TABLES))
+        listed = {x.name: [{"row": r.name, "config": r.config} for r in x.rows] for x in tables}
+        lines = (f"{name}\t{r['row']}\t{r['config']}" for name in listed for r in listed[name])
+        say(json.dumps(listed) if args.json else "\n".join(lines))
+        return 0
+    if not args.name:
+        raise InputError(f"Name a table, or a file: {', '.join(names_in(TABLES))}.")
+    if args.json or args.seeds < 1:
+        raise InputError("--json goes with --list, and --seeds must be above 0.")
+    overrides = args.overrides | ({"data.path": args.data} if args.data else {})
+    table, rows = get_table(args.name).select(args.rows)
+    workdir, command = absolute(args.workdir), shlex.join(["cond-attention", *args.argv])
+    request = Request(table, rows, args.scale, args.seeds, overrides, workdir, command)
+    if args.dry_run:
+        say(dry_run(request))
+    return 0 if args.dry_run else make_table(request)

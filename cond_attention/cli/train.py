@@ -1,0 +1,15 @@
+"""`cond-attention train`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from cond_attention.settings.loading import split_preset
+from cond_attention.settings.overrides import override
+from cond_attention.tasks import get_config
+from cond_attention.training import train
+
+
+def run(args: Namespace) -> None:
+    override(config := get_config(args.config), args.overrides)
+    name, preset = split_preset(args.config)
+    train(config, args.workdir or Path("runs", "_".join(filter(None, [Path(name).stem, preset]))))

@@ -1,0 +1,1 @@
+"""The data that a reader can take."""

@@ -1,0 +1,45 @@
+"""The losses of a reader and of its box finder, on one replica's batch."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.scipy.special import entr
+from jaxtyping import PyTree
+
+from cond_attention.engine.step import Keys, Loss, with_terms
+from cond_attention.layers.endings import up_to_end
+from cond_attention.reading.augment import random_framing, random_view
+from cond_attention.reading.finder import Finder
+from cond_attention.reading.models import box_finder
+from cond_attention.reading.models.base import as_output
+from cond_attention.reading.reader import Reader
+from cond_attention.runtime.devices import AXIS
+
+
+def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+    view = functools.partial(
+        random_view, trim=model.config.data.trim, settings=model.config.augment
+    )
+    views, labels = jax.vmap(view)(batch["inputs"], keys.examples), batch["labels"]
+    mutable = [kind for kind in variables if kind != "params"]
+    result, changed = model.build(AXIS).apply(
+        variables, views, True, rngs=keys.model, mutable=mutable
+    )
+    logits, attention, stops, losses = as_output(result)
+    errors = optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), labels)
+    # Eq. 3.8. Blank positions count too, unless the model stops at the first.
+    counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
+    loss, metrics = with_terms((errors * counted).mean(), losses(labels, errors) if losses else {})
+    for name, maps in attention.items():  # Near 0, the softmax has saturated.
+        metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
+    return loss, (changed, metrics)
+
+
+def finding_loss(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+    frame = functools.partial(random_framing, colours=model.config.augment.colours)
+    views, boxes = jax.vmap(frame)(batch["inputs"], batch["boxes"], keys.examples)
+    places, changed = model.build(AXIS).apply(variables, views, True, mutable=["batch_stats"])
+    loss, metrics = with_terms(0.0, box_finder.losses(places, boxes))
+    return loss, (changed, metrics)

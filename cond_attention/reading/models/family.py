@@ -1,0 +1,25 @@
+"""The readers' names."""
+
+from cond_attention.reading.models.conditional import ConditionalReader
+from cond_attention.reading.models.dram import DRAM
+from cond_attention.reading.models.goodfellow import Goodfellow
+from cond_attention.reading.models.soft import SoftReader
+from cond_attention.reading.models.st_cnn import SpatialTransformerCNN
+from cond_attention.settings.models import Family
+
+READERS = Family(
+    "reading",
+    offered=("num_classes", "length", "dtype", "axis_name"),
+    former_keys=(
+        *("widths", "depths", "pools", "first_stride", "attend", "hidden", "scaled", "positions"),
+        *("sweep", "shared_classifier", "cnn_dropout", "decoder_dropout", "norm_momentum"),
+    ),
+)
+_MODELS: dict[str, type] = {
+    "conditional_reader": ConditionalReader,
+    "soft_reader": SoftReader,
+    "dram": DRAM,
+    "goodfellow": Goodfellow,
+    "st_cnn": SpatialTransformerCNN,
+}
+READERS.register(_MODELS)

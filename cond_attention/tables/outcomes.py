@@ -1,0 +1,116 @@
+"""What the runs of a workdir's tables scored: a file a table, a line a run. See docs/formats.md."""
+
+import contextlib
+import datetime
+import functools
+import json
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from cond_attention.data.records import SPLITS, digest
+from cond_attention.engine.task import Task
+from cond_attention.errors import InputError
+from cond_attention.runtime import devices
+from cond_attention.runtime.workers import cores
+from cond_attention.settings.config import flatten
+from cond_attention.settings.loading import completed
+from cond_attention.settings.models import MODELS, find_registered
+from cond_attention.storage.files import write_atomically
+from cond_attention.storage.locks import file_lock
+from cond_attention.storage.spec import check_version
+
+VERSION = 2
+UNIMPORTANT = ("data.path", "data.download", "parallelism", "train.checkpoint_every")
+Outcome = dict[str, Any]
+
+
+class Data(NamedTuple):
+    """Hashes of the images and labels that a run is trained and validated on, and tested on."""
+
+    training: str
+    test: str
+
+
+def data_of(task: Task) -> Data:
+    training = [task.prepared[split].identity for split in SPLITS[:2]]
+    return Data(digest([training]), task.prepared[task.last_split].identity)
+
+
+def revision(config: ConfigDict) -> int:
+    return getattr(find_registered(config.model.name).module, "revision", 1)
+
+
+def _settings(config: ConfigDict) -> dict[str, Any]:
+    return {key: value for key, value in flatten(config).items() if key not in UNIMPORTANT}
+
+
+def run_name(config: ConfigDict, data: Data) -> str:
+    key = _settings(config), revision(config), data.training
+    return f"{config.model.name}_seed{config.seed}_{digest([json.dumps(key, sort_keys=True)])}"
+
+
+class Outcomes:
+    """Any table finds the runs of the others. It writes its own file, as may other jobs."""
+
+    def __init__(self, workdir: Path, table: str) -> None:
+        self._path = workdir / "outcomes" / f"{table}.jsonl"
+
+    def find(self, config: ConfigDict, data: Data) -> list[Outcome]:
+        """Those of this run, whatever they were tested on; the newest of a file first."""
+        wanted, found = (_settings(config), revision(config), data.training), []
+        for path in sorted(self._path.parent.glob("[!.]*.jsonl")):
+            lines = _read(
+                path,
+                path.stat().st_size,
+                path.stat().st_mtime_ns,
+                *(model.module for model in MODELS.values()),
+            )
+            found += [outcome for key, outcome in reversed(lines) if key == wanted]
+        return found
+
+    def add(self, row: str, config: ConfigDict, data: Data, found: Outcome) -> None:
+        named = {"format_version": VERSION, "row": row, "seed": config.seed}
+        key = {"revision": revision(config), "data": data._asdict(), "settings": _settings(config)}
+        line = json.dumps(named | found | key, separators=(",", ":")) + "\n"
+        with file_lock(self._path.with_name(".lock")):
+            earlier = self._path.read_bytes().splitlines() if self._path.exists() else []
+            write_atomically(self._path, b"\n".join([*earlier, line.encode()]))
+
+
+@functools.lru_cache(maxsize=32)
+def _read(path: Path, *_state: object) -> list[tuple[Any, Outcome]]:
+    """Each with its key. Settings that came later have their defaults, as in a stored model."""
+    lines = []
+    for number, line in enumerate(path.read_bytes().splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            check_version((outcome := json.loads(line))["format_version"], path, VERSION)
+            config = completed(traverse_util.unflatten_dict(outcome["settings"], sep="."))
+            key = _settings(config), outcome["revision"], outcome["data"]["training"]
+        except InputError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(f"{path}, line {number} is damaged; restore or delete it.") from error
+        lines.append((key, outcome))
+    return lines
+
+
+def provenance(command: str) -> dict[str, Any]:
+    root, commit = Path(__file__).parents[2], None
+    with contextlib.suppress(OSError, subprocess.SubprocessError):  # Only a checkout has one.
+        describe = ["git", f"--git-dir={root / '.git'}", "describe", "--always", "--dirty"]
+        commit = subprocess.check_output(describe, cwd=root, stderr=subprocess.DEVNULL, text=True)
+    versions = {"python": platform.python_version()}
+    for name in ("cond-attention", "jax", "flax", "optax", "numpy"):
+        with contextlib.suppress(metadata.PackageNotFoundError):  # A checkout may not be installed.
+            versions[name] = metadata.version(name)
+    hardware = f"{devices.describe()}; {cores()} {platform.machine()} cores"
+    made = {"commit": commit and commit.strip(), "versions": versions, "hardware": hardware}
+    return made | {"command": command, "date": datetime.date.today().isoformat()}

@@ -1,0 +1,53 @@
+"""`cond_attention.train`: a run, and then the best checkpoint's scores and pictures."""
+
+import contextlib
+import itertools
+
+from ml_collections import ConfigDict
+
+from cond_attention.engine.evaluation import score
+from cond_attention.engine.run import check_run, fit
+from cond_attention.engine.task import Task
+from cond_attention.errors import InputError
+from cond_attention.runtime import devices, hosts
+from cond_attention.runtime.console import say, table
+from cond_attention.storage import buckets
+from cond_attention.storage.files import Location, PathLike, location, write_json
+from cond_attention.storage.workdir import Workdir
+from cond_attention.tasks import task_for
+from cond_attention.views.model import Model, load
+from cond_attention.views.prediction import predictions
+
+_PICTURES = 12
+
+
+def train(config: ConfigDict, workdir: PathLike) -> Model:
+    """Trains, or resumes the run in `workdir`, and returns the best model on validation data.
+
+    After `jax.distributed.initialize`, every process calls this with the same config.
+    """
+    say(devices.describe())
+    with hosts.together():
+        check_run(task := task_for(config))
+        with (run := Workdir(location(workdir))).locked():
+            fit(task, run)
+            model, split = load(run.path), task.last_split
+            scores = score(model.predictor, task.prepared[split]).scores
+            say(f"Best checkpoint, {split}: {table(scores)}")
+            if hosts.is_leader():
+                write_json(run.path / "scores.json", {"split": split} | scores)
+                _draw(model, task, run.path / "attention")
+            return model
+
+
+def _draw(model: Model, task: Task, folder: Location) -> None:
+    pictures = []
+    for record in itertools.islice(task.raw[task.last_split].records(), _PICTURES):
+        with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
+            pictures.append(record.picture(task.form.crop))
+    drawn = [x for x in predictions(model.predictor, pictures) if x.attention]
+    with buckets.scratch(folder) as local:
+        for index, prediction in enumerate(drawn):
+            prediction.draw(local / f"{index:02}.png")
+        buckets.upload(local, folder)
+    say(f"Attention pictures: {folder}" if drawn else "No attention to draw.")

@@ -1,0 +1,89 @@
+"""What `load` and `train` return."""
+
+import os
+from collections.abc import Iterable
+from typing import cast
+
+import jax
+from PIL import Image
+
+from cond_attention.data.folders import downloads_dir, shared_data_dir
+from cond_attention.data.images import ImageLike
+from cond_attention.data.records import Split, split_name
+from cond_attention.engine.evaluation import Evaluation, score
+from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.task import Task
+from cond_attention.errors import InputError
+from cond_attention.runtime import devices, hosts
+from cond_attention.runtime.console import Scores, note
+from cond_attention.settings.config import changed
+from cond_attention.storage.files import PathLike, location
+from cond_attention.storage.models import read_model
+from cond_attention.storage.sharing import check_shared
+from cond_attention.storage.trees import named_leaves, nest
+from cond_attention.tasks import task_for
+from cond_attention.views.prediction import Prediction, predictions
+
+
+class Model:
+    """`predict`, `evaluate` and `config` are public; the rest is internal."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.config, self._advice = predictor, predictor.config, predictor.advice
+
+    def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
+        """One prediction for each path, PIL image or array, in order."""
+        if self._advice:
+            note(self._advice)
+            self._advice = ""
+        one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+        return predictions(self.predictor, cast(Iterable[ImageLike], [images] if one else images))
+
+    def evaluate(self, data: PathLike | None = None, split: str = "test") -> Scores:
+        """Scores a split of the data at a path, or of the data that the model was trained on."""
+        return self.evaluation(data, split).scores
+
+    def evaluation(self, path: PathLike | None, split: str) -> Evaluation:
+        from cond_attention.data.prepared import Prepared, prepare  # Only this needs tfds.
+
+        task, split = self._task(path), split_name(split)
+
+        def on_leader() -> tuple[str, bool]:
+            keys = prepare({split: self.open_split(path, split)}, task.form, task.config.data)
+            return keys[split], task.config.data.path == self.config.data.path
+
+        with hosts.together():
+            hosts.on_leader(self.predictor.announce_scores, "look for the scorers")
+            check_shared(shared_data_dir(), "TFDS_DATA_DIR")
+            key, own = hosts.on_leader(on_leader, "prepare the data")
+            examples = Prepared(key, task.form, task.config.data)
+            # Other data may be scored only once, so a cache is not worth the disk.
+            return score(self.predictor, examples, self.predictor.inputs(examples, cache=own))
+
+    def open_split(self, path: PathLike | None, split: str) -> Split:
+        """The raw examples at a path, or the model's own."""
+        task = self._task(path)
+        data = task.config.data
+        if not (data.path or data.rendered or any(downloads_dir().glob("*_*"))):
+            raise InputError("The model's own data is not on this machine; give some with --data.")
+        own = data.path == self.config.data.path
+        return task.source(() if own else self.predictor.spec.sample)(split_name(split))
+
+    def _task(self, path: PathLike | None) -> Task:
+        path = self.config.data.path if path is None else str(location(path))
+        return task_for(changed(self.config, {"data.path": path, "data.download": False}))
+
+
+def load(model: PathLike) -> Model:
+    """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
+    spec, weights = read_model(model)
+    predictor = task_for(spec.config).predictor(spec)
+    wanted = named_leaves(jax.eval_shape(predictor.initial_variables, jax.random.key(0)))
+    for name, array in wanted.items():
+        if name not in weights or weights[name].shape != array.shape:
+            raise InputError(
+                f"The weights in {model} do not fit its config and vocabulary, at {name}; restore "
+                "the files that were stored together, or the code of a model of your own."
+            )
+    predictor.variables = devices.replicate(nest(weights), local=True)
+    return Model(predictor)
