@@ -9,14 +9,12 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 import cond_attention
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.reader import Reader
+from cond_attention.engine.parallel import stage_step, steps_per_call
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import SeedAndRate, State
 from cond_attention.runtime import devices
-from cond_attention.settings.stages import Stage
 from cond_attention.storage.spec import Spec
-from cond_attention.training import objectives
-from cond_attention.training.parallel import stage_step
-from cond_attention.training.step import Dials, State
+from cond_attention.tasks import task_for
 
 
 class PaperStep(NamedTuple):
@@ -29,8 +27,9 @@ def paper_step(name: str, size: int, frozen: bool = False) -> PaperStep:
     """A captioner has 10,000 words and five captions an image. If frozen, it is given features."""
     config = cond_attention.get_config(name)
     config.dtype, config.train.batch_size, reading = "bfloat16", size, config.task == "reading"
+    task = task_for(config)
     vocabulary = list(map(str, range(10 if reading else 10_000)))
-    model: Any = (Reader if reading else Captioner)(Spec(config, vocabulary))
+    model: Any = task.predictor(Spec(config, vocabulary))
     variables = jax.eval_shape(model.initial_variables, jax.random.key(0))
     inputs = jax.ShapeDtypeStruct((size, config.data.height, config.data.width, 3), np.uint8)
     if frozen:
@@ -38,12 +37,12 @@ def paper_step(name: str, size: int, frozen: bool = False) -> PaperStep:
     targets = {"labels": (size, 5)} if reading else {"words": (size, 5, 21)}
     batch = {key: jax.ShapeDtypeStruct(shape, np.int32) for key, shape in targets.items()}
 
-    stage = Stage("", range(config.train.steps), encoder_rate=float(not frozen))
-    params, loss = variables["params"], objectives.reading if reading else objectives.captioning
+    stage = Stage(steps=range(config.train.steps), rates={"encoder": float(not frozen)})
+    params, steps = variables["params"], steps_per_call(config.train)
     train: Any
-    train, start = stage_step(functools.partial(loss, model), config, stage, params)
+    train, start = stage_step(functools.partial(task.loss, model), config, stage, params, steps)
     state = State(jax.numpy.int32(0), variables, jax.eval_shape(start, params))
-    slot = batch | {"inputs": inputs}, (Dials(np.uint32(0), np.float32(0)), np.True_)
+    slot = batch | {"inputs": inputs}, (SeedAndRate(np.uint32(0), np.float32(0)), np.True_)
 
     def placed(tree: PyTree, *leading: int) -> PyTree:
         sharding = NamedSharding(devices.mesh(), PartitionSpec())

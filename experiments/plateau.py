@@ -7,16 +7,19 @@ Every run has the small network. A row changes one setting: of the paper's recip
 """
 
 import argparse
-import json
 from collections.abc import Collection
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
 import cond_attention
+from cond_attention.engine.run import check_run, fit
 from cond_attention.runtime.process import tune_for_jax
-from cond_attention.settings.loading import flatten
-from cond_attention.storage.files import absolute, cache_home
+from cond_attention.settings.config import flatten
+from cond_attention.storage.files import absolute
+from cond_attention.storage.metric_log import read_log
+from cond_attention.storage.workdir import Workdir
+from cond_attention.tasks import task_for
 
 _NETWORK = [f"model.{key}" for key in ("widths", "depths", "pools", "first_stride", "attend")]
 _SETTINGS = {
@@ -42,18 +45,16 @@ def _config(name: str, modern: Collection[str]) -> ConfigDict:
 
 def _outcome(args: argparse.Namespace, modern: Collection[str]) -> str:
     """The last validation accuracy, and the last training loss."""
-    from cond_attention.storage.workdir import Workdir
-    from cond_attention.training.run import fit
-    from cond_attention.training.shared_stages import SharedStages
-
     config = _config(args.config, modern)
     config.data.path = args.data
     config.train.update(steps=args.steps, eval_every=500)
     run = absolute(args.workdir) / args.config / ("+".join(sorted(modern)) or "paper")
-    fit(config, Workdir(run), SharedStages(None))
+    check_run(task := task_for(config))
+    with (workdir := Workdir(run)).locked():
+        fit(task, workdir)
     last: dict[str, float] = {}
-    for line in (run / "metrics.jsonl").read_text().splitlines():
-        last |= json.loads(line)
+    for row in read_log(run):
+        last |= row
     return f"{last['validation/sequence_accuracy']:.1%}, {last['loss']:.2f}"
 
 
@@ -69,7 +70,7 @@ def main() -> None:
     differing = {name for name in _SETTINGS if _config(args.config, {name}) != paper}
     if unknown := set(args.settings) - differing:
         parser.error(f"the recipes do not differ in {min(unknown)!r}")
-    tune_for_jax(cache_home() / "compiled")
+    tune_for_jax()
 
     rows = [("changed", "from the paper's recipe", "from today's"), ("---",) * 3]
     rows.append(("nothing", _outcome(args, ()), _outcome(args, differing)))

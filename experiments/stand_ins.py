@@ -14,9 +14,9 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from cond_attention.data.coco_files import DAMAGED_AS_PUBLISHED
-from cond_attention.data.rendered import house_number
-from cond_attention.data.scenes import scene
+from cond_attention.captioning.datasets.coco import DAMAGED_AS_PUBLISHED
+from cond_attention.captioning.datasets.scenes import scene
+from cond_attention.reading.datasets.rendered import house_number
 from cond_attention.runtime.console import progress
 
 SVHN = {"train": 33_402, "extra": 202_353, "test": 13_068}
@@ -97,7 +97,7 @@ def write_coco(folder: Path, share: float) -> None:
     """With the one file that is cut short, and five captions an image in words by Zipf's law."""
     rng, files, images = np.random.default_rng(0), photos(32), []
     words = ["".join(letters) for letters in rng.choice(list("aeiouhlnrst"), (28_000, 4))]
-    [damaged] = DAMAGED_AS_PUBLISHED
+    damaged = DAMAGED_AS_PUBLISHED
     splits = [split for split, count in COCO.items() for _ in range(round(count * share))]
     with (
         zipfile.ZipFile(folder / "train2014.zip", "w") as train,

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from cond_attention.data.crops import Box, crop
-from cond_attention.data.rendered import render
+from cond_attention.reading.datasets.rendered import render
 
 
 def strip(rng: np.random.Generator) -> tuple[Image.Image, str]:

@@ -13,18 +13,19 @@ import numpy as np
 from helpers import COLOURS, NAMES, ROOT, blocks, tiny_config, write_folder
 
 import cond_attention
-from cond_attention.metrics import captions
+from cond_attention.captioning.metrics.scores import meteor_jar
 
 
 @pytest.fixture(scope="session", autouse=True)
-def environment(tmp_path_factory):
-    """Keeps prepared data out of the user's home, and compiles each program once."""
-    cache = str(tmp_path_factory.mktemp("compiled"))
+def environment(tmp_path_factory, pytestconfig):
+    """Keeps prepared data out of the user's home, and compiles each program once for all runs."""
+    cache = str(pytestconfig.cache.mkdir("compiled"))
     jax.config.update("jax_compilation_cache_dir", cache)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("no_proxy", "127.0.0.1")
         patch.setenv("PYTHONPATH", str(ROOT))  # experiments/ is not installed.
@@ -33,11 +34,11 @@ def environment(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch, request):
-    """Only the encoders' tests look further, to the model hub."""
+    """Only a test that is marked so looks further, to the model hub."""
     resolve = socket.getaddrinfo
 
     def guarded(host, *args, **kwargs):
-        assert host in ("127.0.0.1", "localhost") or request.module.__name__ == "test_encoders", (
+        assert host in ("127.0.0.1", "localhost") or "hub" in request.keywords, (
             f"A test looked up {host}"
         )
         return resolve(host, *args, **kwargs)
@@ -76,9 +77,9 @@ def without_meteor():
     """It takes ten seconds a time, and has tests of its own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", "")
-        captions.meteor_jar.cache_clear()
+        meteor_jar.cache_clear()
         yield
-    captions.meteor_jar.cache_clear()
+    meteor_jar.cache_clear()
 
 
 @pytest.fixture(scope="session")

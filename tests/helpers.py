@@ -4,17 +4,18 @@ import json
 import tarfile
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.prepared import Prepared, prepare_all
+from cond_attention.data import prepared
 from cond_attention.data.records import SPLITS
-from cond_attention.data.sources import open_data
-from cond_attention.settings.loading import override
+from cond_attention.settings.overrides import override
 from cond_attention.storage.workdir import Workdir
+from cond_attention.tasks import task_for
 from experiments.stand_ins import write_digit_struct
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -70,8 +71,7 @@ def tiny_config(folder, **changes):
 
 
 def tiny_flags(folder, **changes):
-    settings = TINY | {"data.path": folder} | changes
-    return ["--config=reader", *(f"--config.{key}={text}" for key, text in settings.items())]
+    return ["--config=reader", *flags(TINY | {"data.path": folder} | changes)]
 
 
 def blocks(text, rng):
@@ -120,21 +120,37 @@ def pack(folder, target):
     return target
 
 
+def source(config):
+    return task_for(config).source()
+
+
+def prepared_task(config):
+    (task := task_for(config)).prepare()
+    return task
+
+
 def prepare(config):
-    source = open_data(config)
-    keys = prepare_all({name: source(name) for name in SPLITS}, config)
-    return {name: Prepared(key, config) for name, key in keys.items()}
+    """Every split, whatever its labels."""
+    form, splits = (
+        task_for(config).form,
+        dict(zip(SPLITS, map(source(config), SPLITS), strict=True)),
+    )
+    keys = prepared.prepare(splits, form, config.data)
+    return {name: prepared.Prepared(key, form, config.data) for name, key in keys.items()}
 
 
-def contents(prepared):
-    return {k: (v.names, v.texts, v.pixels(range(len(v))).tobytes()) for k, v in prepared.items()}
+def contents(splits):
+    return {k: (v.names, v.texts, v.pixels(range(len(v))).tobytes()) for k, v in splits.items()}
 
 
 def configured(name, settings):
     config = cond_attention.get_config(name)
-    for key, text in settings.items():
-        override(config, key, str(text))
+    override(config, {key: str(text) for key, text in settings.items()})
     return config
+
+
+def flags(settings):
+    return [f"--config.{key}={value}" for key, value in settings.items()]
 
 
 def log_rows(workdir):
@@ -169,3 +185,20 @@ def randomised(tree, scale=0.4):
     """Initial biases are zero and some weights tiny, which would hide mistakes."""
     rng = np.random.default_rng(0)
     return jax.tree.map(lambda x: rng.normal(0, scale, x.shape).astype(np.float32), tree)
+
+
+def narrow(default):
+    """A user's reader with a field that the base config's model has too."""
+
+    class Narrow(nn.Module):
+        num_classes: int
+        length: int
+        hidden: int = default
+
+        @nn.compact
+        def __call__(self, images, train):
+            x = nn.relu(nn.Dense(self.hidden)(images.mean(axis=1)[:, :2].reshape(len(images), -1)))
+            logits = nn.Dense(self.length * self.num_classes)(x)
+            return logits.reshape(len(x), self.length, -1), {}
+
+    return Narrow

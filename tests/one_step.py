@@ -8,13 +8,14 @@ import numpy as np
 import optax
 from helpers import configured, noise, tiny_config
 
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.reader import Reader
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import captioning_loss
+from cond_attention.engine.parallel import Parallel
+from cond_attention.engine.step import State, replica_step
+from cond_attention.reading.loss import reading_loss
+from cond_attention.reading.reader import Reader
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
-from cond_attention.training import objectives
-from cond_attention.training.parallel import Parallel
-from cond_attention.training.step import Dials, State, replica_step
 
 PIXELS = np.stack([noise(16, 32, seed) // (seed + 1) for seed in range(8)])
 
@@ -24,9 +25,7 @@ def sgd(objective, model, variables, step=0):
     optimizer, objective = optax.sgd(1.0), functools.partial(objective, model)
     one = replica_step(objective, optimizer, list(variables["params"]))
     state = State(np.int32(step), variables, optimizer.init(variables["params"]))
-    return Parallel(
-        one, lambda _: Dials(np.uint32(0), np.float32(1)), model.config.parallelism
-    ), state
+    return Parallel(one, model.config, np.ones(1, np.float32), 1), state
 
 
 def take(objective, model, batch, step=0):
@@ -38,7 +37,7 @@ def take(objective, model, batch, step=0):
 def reading_step(step=0, **changes):
     model = Reader(Spec(tiny_config("", **{"data.max_length": 2} | changes), list("rgb")))
     batch = {"inputs": PIXELS, "labels": np.random.default_rng(0).integers(4, size=(8, 2))}
-    return take(objectives.reading, model, batch, step)
+    return take(reading_loss, model, batch, step)
 
 
 def captioning_step(**changes):
@@ -47,7 +46,7 @@ def captioning_step(**changes):
     model = Captioner(Spec(configured("demo_captions", sizes | terms | changes), list("abcde")))
     words = np.random.default_rng(0).integers(1, 5, size=(8, 2, 4))
     words[:4, :, 1:] = words[:4, 1] = -1  # The first replicas have far fewer words and captions.
-    return take(objectives.captioning, model, {"inputs": PIXELS, "words": words})
+    return take(captioning_loss, model, {"inputs": PIXELS, "words": words})
 
 
 if __name__ == "__main__":

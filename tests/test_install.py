@@ -5,7 +5,7 @@ import zipfile
 
 from helpers import ROOT
 
-from cond_attention.settings.loading import config_names
+from cond_attention.settings.loading import FOLDER, names_in
 
 
 def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path):
@@ -19,12 +19,13 @@ def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["cond_attention"]
     program = (
-        "from cond_attention.settings import loading\n"
-        "print(loading.FOLDER, *[n for n in loading.config_names() if loading.get_config(n)])"
+        "import cond_attention\n"
+        "from cond_attention.settings.loading import FOLDER, names_in\n"
+        "print(FOLDER, *[n for n in names_in(FOLDER) if cond_attention.get_config(n)])"
     )
     out = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
-    assert out.split() == [str(site / "cond_attention" / "configs"), *config_names()]
-    for wanted in ("configs/tables/he_table2.py", "inference/report.html"):
+    assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(FOLDER)]
+    for wanted in ("configs/tables/he_table2.py", "views/report.html"):
         assert (site / "cond_attention" / wanted).exists()
     program = "import sys; from cond_attention.cli import main; sys.exit(main())"
     words = "predict", "house-numbers", ROOT / "docs" / "number.png"

@@ -37,7 +37,7 @@ def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Ke
 def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
     """REINFORCE on sampled captions. Dropout is off, as it was when they were drawn."""
     words, rewards = batch["words"], batch["rewards"]
-    (errors, _), _ = _word_errors(model, variables, batch["inputs"], words, {}, 0.0)
+    (errors, _), _ = _word_errors(model, variables, batch["inputs"], words, None, 0.0)
     baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
     loss = ((rewards - baselines) * errors.sum(axis=-1)).sum() / mean_count(words != PADDING, AXIS)
     return loss, ({}, {"reward": rewards.mean()})
@@ -47,15 +47,15 @@ def _word_errors(
     model: Captioner, variables: PyTree, features: Array, padded: Words, rngs: Any, smooth: float
 ) -> tuple[tuple[WordErrors, Terms], PyTree]:
     """With the model's own terms, and changed collections. Random `rngs` turn training on."""
-    module, decoder, train = model.build(AXIS), part(variables, "decoder"), bool(rngs)
+    module, decoder, train = model.build(AXIS), part(variables, "decoder"), rngs is not None
     words, mask = jnp.maximum(padded, EOS), padded != PADDING
 
     # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
-    bits = {name: jax.random.key_data(key) for name, key in rngs.items()}
+    bits = {name: jax.random.key_data(key) for name, key in (rngs or {}).items()}
 
     def errors(piece: int, outputs: Array, words: Array) -> Float[Array, " words"]:
         wrap = jax.random.wrap_key_data
-        keys = {name: wrap(bits[name], impl=jax.random.key_impl(rngs[name])) for name in rngs}
+        keys = {name: wrap(bits[name], impl=jax.random.key_impl(rngs[name])) for name in bits}
         keys = {name: jax.random.fold_in(key, piece) for name, key in keys.items()}
         logits = module.apply(decoder, outputs, train, rngs=keys, method="readout")
         logits = logits.astype(jnp.float32)

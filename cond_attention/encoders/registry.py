@@ -78,7 +78,9 @@ def build_encoder(settings: ConfigDict, **offered: Any) -> nn.Module:
 
 
 def weights_source(settings: ConfigDict) -> str:
-    """A hub name, a path, or "random"."""
+    """A hub name, a path, or "random", which for our own encoders is never a default."""
+    if not (settings.weights or _find(settings.name).weights) and is_built_in(settings):
+        raise InputError(f"{settings.name} has no published weights; set encoder.weights=random.")
     return settings.weights or _find(settings.name).weights or "random"
 
 

@@ -25,7 +25,7 @@ def find_weights(source: str) -> Path:
     """A file, a folder that holds one, or a hub name, which is downloaded once."""
     path = _fetch(source, _FILE)
     if path is None:
-        raise InputError(f"{source} is no {_FILE} and holds none; correct encoder.weights.")
+        raise InputError(f"{source} does not exist or has no {_FILE}; correct encoder.weights.")
     return path
 
 

@@ -58,7 +58,9 @@ class Parallel:
 
         `taken` counts the stage's steps, which the state could not tell without a wait.
         """
+        return self.compiled(state, *self.arguments(batches, taken))
 
+    def arguments(self, batches: list[PyTree], taken: int = 0) -> tuple[PyTree, Controls]:
         def stacked(*arrays: np.ndarray) -> np.ndarray | Array:
             stack = np.stack(arrays)
             if self._pmap:
@@ -72,7 +74,7 @@ class Parallel:
             SeedAndRate(np.full(self.steps, self._seed, np.uint32), rates),
             slots < len(batches),
         )
-        return self.compiled(state, jax.tree.map(stacked, *filled), controls)
+        return jax.tree.map(stacked, *filled), controls
 
 
 def stage_step(

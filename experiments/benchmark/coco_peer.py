@@ -6,10 +6,10 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-from experiments.benchmark.work import Answers, Work
+from experiments.benchmark.side import Answers, Side
 
 
-def score(given: tuple[list[str], list[list[str]]]) -> Work:
+def score(given: tuple[list[str], list[list[str]]]) -> Side:
     captions, references = given
     scores: Answers = {}
 
@@ -24,4 +24,4 @@ def score(given: tuple[list[str], list[list[str]]]) -> Work:
         scores["CIDEr"] = Cider().compute_score(theirs, ours)[0]
         return len(captions)
 
-    return Work({"pycocoevalcap": run}, lambda: scores)
+    return Side({"pycocoevalcap": run}, lambda: scores)

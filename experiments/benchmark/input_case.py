@@ -11,17 +11,18 @@ from typing import Any
 from unittest import mock
 
 import cond_attention
+from cond_attention.captioning.task import Captioning
+from cond_attention.data.batches import training_batches
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.task import Task
+from cond_attention.reading.task import Reading
 from cond_attention.runtime import devices
 from cond_attention.runtime.workers import cores
-from cond_attention.settings.stages import Stage
-from cond_attention.training.captioning import Captioning
-from cond_attention.training.reading import Reading
-from cond_attention.training.task import Task
 from experiments import stand_ins
-from experiments.benchmark.work import Work
+from experiments.benchmark.side import Side
 
 _folder = tempfile.TemporaryDirectory()
-_STAGE = Stage("", range(100))
+_STAGE = Stage(steps=range(100))
 _PASSES = 8  # Over the photos in a turn of decoding, so that starting the workers is a small part.
 
 
@@ -37,18 +38,20 @@ def _reading(task: Task, load: Any) -> Callable[[], int]:
     def run() -> int:
         with (
             mock.patch.object(devices, "accelerated", lambda: True),  # The cores are free.
-            contextlib.closing(task.batches(load, _STAGE.steps, per_call=1)) as batches,
+            contextlib.closing(
+                training_batches(task.usable, load, task.config, _STAGE.steps, 4)
+            ) as batches,
         ):
             return sum(len(batch["inputs"]) for batch in batches)
 
     return run
 
 
-def svhn(count: int, batch_size: int) -> Work:
+def svhn(count: int, batch_size: int) -> Side:
     config = _config("svhn_att2", batch_size)
     config.data.rendered = count
-    task = Reading(config)
-    return Work({"ours": _reading(task, task.work(task.predictor(task.spec), _STAGE).load)})
+    (task := Reading(config)).prepare()
+    return Side({"ours": _reading(task, task.functions(task.predictor(task.spec), _STAGE).load)})
 
 
 def _coco(count: int, batch_size: int) -> tuple[Captioning, dict[str, Any]]:
@@ -60,24 +63,24 @@ def _coco(count: int, batch_size: int) -> tuple[Captioning, dict[str, Any]]:
     (folder / "labels.csv").write_text("\n".join(rows))
     config = _config("coco_cond", batch_size)
     config.data.update(path=str(folder), test_share=0.0)
-    task = Captioning(config)
+    (task := Captioning(config)).prepare()
     files = [str(folder / name) for name in task.prepared["train"].names]
     given = {"files": files, "side": config.data.height, "batch_size": batch_size}
     return task, given | {"cores": cores(), "passes": _PASSES}
 
 
-def coco(count: int, batch_size: int) -> Work:
+def coco(count: int, batch_size: int) -> Side:
     task, given = _coco(count, batch_size)
-    load = task.work(task.predictor(task.spec), _STAGE).load
-    return Work(
+    load = task.functions(task.predictor(task.spec), _STAGE).load
+    return Side(
         {"ours": _reading(task, load)}, lambda: {"pixels": 1.0 * load(0, [0, 1])["inputs"]}, given
     )
 
 
-def coco_decode(count: int, batch_size: int) -> Work:
+def coco_decode(count: int, batch_size: int) -> Side:
     task, given = _coco(count, batch_size)
     examples = task.prepared["train"]
-    return Work(
+    return Side(
         {"ours": lambda: sum(map(len, examples.pixel_batches([*range(count)] * _PASSES)))},
         lambda: {"pixels": 1.0 * next(examples.pixel_batches([0, 1]))},
         given,

@@ -9,7 +9,7 @@ from jaxtyping import UInt8
 from PIL import Image
 from torch.utils import data
 
-from experiments.benchmark.work import Work
+from experiments.benchmark.side import Side
 
 Given = dict[str, Any]
 
@@ -35,7 +35,7 @@ class Photos(data.Dataset[np.ndarray]):
             return np.array(image.convert("RGB").resize((side, side), Image.Resampling.BILINEAR))
 
 
-def _work(given: Given, ways: dict[str, Photos]) -> Work:
+def _work(given: Given, ways: dict[str, Photos]) -> Side:
     def run(loader: Any) -> int:
         return sum(map(len, loader))
 
@@ -44,14 +44,14 @@ def _work(given: Given, ways: dict[str, Photos]) -> Work:
         name: functools.partial(run, data.DataLoader(photos, given["batch_size"], **options))
         for name, photos in ways.items()
     }
-    return Work(runs, lambda: {"pixels": 1.0 * np.stack([Photos(given)[i] for i in (0, 1)])})
+    return Side(runs, lambda: {"pixels": 1.0 * np.stack([Photos(given)[i] for i in (0, 1)])})
 
 
-def decoding(given: Given) -> Work:
+def decoding(given: Given) -> Side:
     return _work(given, {"DataLoader": Photos(given)})
 
 
-def training(given: Given) -> Work:
+def training(given: Given) -> Side:
     resized, photos = Path(given["files"][0]).with_name("resized.npy"), Photos(given)
     np.save(resized, np.stack([photos[index] for index in range(len(given["files"]))]))
     return _work(given, {"DataLoader": photos, "from resized pixels": Photos(given, resized)})

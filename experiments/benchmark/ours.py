@@ -14,19 +14,19 @@ import optax
 from jaxtyping import PyTree
 
 import cond_attention
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.parts import part
-from cond_attention.inference.predictor import Predictor
-from cond_attention.inference.reader import Reader
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import captioning_loss
+from cond_attention.engine.parallel import stage_step, steps_per_call
+from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import Keys, State
+from cond_attention.reading.loss import reading_loss
+from cond_attention.reading.reader import Reader
 from cond_attention.runtime import devices
-from cond_attention.settings.stages import Stage
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import to_named
-from cond_attention.training import objectives
-from cond_attention.training.parallel import stage_step, steps_per_call
-from cond_attention.training.step import Keys, State
+from cond_attention.storage.trees import part, to_named
 from experiments.benchmark import inputs
-from experiments.benchmark.work import Answers, Work, worst_difference
+from experiments.benchmark.side import Answers, Side, worst_difference
 
 _CALLS = 10 if devices.accelerated() else 1  # Queued before the clock waits, as in training.
 _NO_DROPOUT = ("cnn_dropout", "decoder_dropout", "dropout", "lstm_dropout")
@@ -58,12 +58,12 @@ def bfloat16_differences() -> dict[str, float]:
     return differences
 
 
-def matmul() -> Work:
+def matmul() -> Side:
     given = np.random.default_rng(0).random(
         (8192 if devices.accelerated() else 2048,) * 2, np.float32
     )
     x, square = jax.numpy.asarray(given, devices.compute_dtype("auto")), jax.jit(lambda x: x @ x)
-    return Work({"JAX": lambda: 2 * len(square(x).block_until_ready()) ** 3}, given=given)
+    return Side({"JAX": lambda: 2 * len(square(x).block_until_ready()) ** 3}, given=given)
 
 
 def _initialised(model: Predictor) -> PyTree:
@@ -86,9 +86,9 @@ def _answers(loss: Callable[..., tuple[jax.Array, jax.Array]], *arguments: PyTre
 
 def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -> Callable[[], int]:
     """Each call also copies its batches to the device, which the peer is spared."""
-    config, stage = model.config, Stage("", range(model.config.train.steps))
-    params = variables["params"]
-    train, start = stage_step(functools.partial(objective, model), config, stage, params)
+    config, stage = model.config, Stage(steps=range(model.config.train.steps))
+    params, steps = variables["params"], steps_per_call(config.train)
+    train, start = stage_step(functools.partial(objective, model), config, stage, params, steps)
     state = train.place(State(np.int32(0), variables, start(params)))  # type: ignore[arg-type]
 
     def run() -> int:
@@ -101,7 +101,7 @@ def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -
     return run
 
 
-def reading(name: str, size: int, dtype: str = "float32") -> Work:
+def reading(name: str, size: int, dtype: str = "float32") -> Side:
     """`dtype` is that of the answers. The timed step has the backend's own."""
     model = Reader(Spec(cond_attention.get_config(name), list("0123456789")))
     model.config.train.batch_size = size
@@ -112,11 +112,11 @@ def reading(name: str, size: int, dtype: str = "float32") -> Work:
 
     def loss(params: PyTree) -> tuple[jax.Array, jax.Array]:
         apply = functools.partial(_exact(model, dtype).module.apply, mutable="batch_stats")
-        (logits, _), _ = apply(variables | {"params": params}, views, True)
+        (logits, *_), _ = apply(variables | {"params": params}, views, True)
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels[:4]).mean(), logits
 
-    return Work(
-        {"JAX": _steps(objectives.reading, model, variables, batch)},
+    return Side(
+        {"JAX": _steps(reading_loss, model, variables, batch)},
         lambda: _answers(loss, variables["params"]),
         _given(model, variables, batch) | {"views": views},
         device_memory=_device_memory,
@@ -136,7 +136,7 @@ def _captioner(size: int) -> tuple[Captioner, PyTree, PyTree]:
     return model, {"params": {"decoder": _initialised(model)["params"]["decoder"]}}, batch
 
 
-def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Work:
+def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Side:
     model, variables, batch = _captioner(size)
     model.config.model.scaled = scaled
     exact, mask = _exact(model, dtype), batch["words"] >= 0
@@ -144,23 +144,23 @@ def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Work:
 
     def loss(params: PyTree, batch: PyTree) -> tuple[jax.Array, jax.Array]:
         value, _ = jax.vmap(
-            lambda: objectives.captioning(exact, {"params": {"decoder": params}}, batch, keys),
+            lambda: captioning_loss(exact, {"params": {"decoder": params}}, batch, keys),
             axis_size=1,
             axis_name=devices.AXIS,
         )()
         words = batch["words"].clip(0)
-        logits, _ = exact.decoder.apply({"params": params}, batch["inputs"], words, mask, False)
+        logits, *_ = exact.decoder.apply({"params": params}, batch["inputs"], words, mask, False)
         return value[0], logits[mask][::50]
 
-    return Work(
-        {"JAX": _steps(objectives.captioning, model, variables, batch)},
+    return Side(
+        {"JAX": _steps(captioning_loss, model, variables, batch)},
         lambda: _answers(loss, variables["params"]["decoder"], batch),
         _given(model, part(variables, "decoder"), batch),
         device_memory=_device_memory,
     )
 
 
-def beam_search(size: int) -> Work:
+def beam_search(size: int) -> Side:
     model, variables, batch = _captioner(size)
     classifier = variables["params"]["decoder"]["classifier"]
     classifier["bias"] = np.where(
@@ -171,9 +171,9 @@ def beam_search(size: int) -> Work:
 
     def answers() -> Answers:
         with jax.default_matmul_precision("highest"):
-            return {"words": np.stack([found["ids"][:-1] for found in exact.run(batch["inputs"])])}
+            return {"words": np.stack([found.ids[:-1] for found in exact.run(batch["inputs"])])}
 
-    return Work(
+    return Side(
         {"JAX": lambda: len(model.run(batch["inputs"], pad_to=size))},
         answers,
         _given(model, part(variables, "decoder"), batch),

@@ -13,13 +13,13 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from experiments.benchmark import torch_models
-from experiments.benchmark.work import Answers, Work
+from experiments.benchmark.side import Answers, Side
 
 _GPU = torch.cuda.is_available()
 _DEVICE = "cuda" if _GPU else "cpu"
 _HALF = _GPU and torch.cuda.is_bf16_supported(including_emulation=False)
 _autocast = functools.partial(torch.autocast, _DEVICE, torch.bfloat16, enabled=_HALF)
-_work = functools.partial(Work, device_memory=torch.cuda.max_memory_allocated if _GPU else int)
+_work = functools.partial(Side, device_memory=torch.cuda.max_memory_allocated if _GPU else int)
 torch.backends.cudnn.benchmark = True
 torch.backends.cudnn.allow_tf32 = False  # Only the comparison of answers runs in float32 there.
 
@@ -42,14 +42,14 @@ def _counted(run: Callable[[], int]) -> float:
     return counter.get_total_flops() / count
 
 
-def matmul(given: np.ndarray) -> Work:
+def matmul(given: np.ndarray) -> Side:
     x = _on_device(given).to(torch.bfloat16 if _HALF else torch.float32)
-    return Work({"PyTorch": lambda: _finished(2 * len(x @ x) ** 3)})
+    return Side({"PyTorch": lambda: _finished(2 * len(x @ x) ** 3)})
 
 
 def _training(
     model: nn.Module, loss: Callable[[Any], Tensor], given: Given, answers: Callable[[], Answers]
-) -> Work:
+) -> Side:
     settings, size = given["config"]["optimizer"], len(given["batch"]["inputs"])
     torch_models.load(model, given["params"])
     params = [p for p in model.parameters() if p.requires_grad]
@@ -116,7 +116,7 @@ def _views(pixels: UInt8[Tensor, "batch h w 3"], config: Given) -> Float[Tensor,
     return x.contiguous(memory_format=torch.channels_last)
 
 
-def reading(given: Given) -> Work:
+def reading(given: Given) -> Side:
     config, views = given["config"], _on_device(given["views"]).permute(0, 3, 1, 2)
     pixels, labels = (_on_device(given["batch"][key]) for key in ("inputs", "labels"))
     model: Any = torch_models.Reader(config["model"], views.shape[-1], labels.shape[1], 11)
@@ -141,7 +141,7 @@ def _captioner(given: Given) -> tuple[torch_models.Captioner, Tensor]:
     return model.to(_DEVICE), features
 
 
-def captioning(given: Given) -> Work:
+def captioning(given: Given) -> Side:
     model, features = _captioner(given)
     words = _on_device(given["batch"]["words"]).flatten(0, 1).long()
     words = words[:, : int((words >= 0).sum(1).max())]
@@ -158,7 +158,7 @@ def captioning(given: Given) -> Work:
     return _training(model, lambda run: loss(*run(features.float(), words, mask)), given, answers)
 
 
-def beam_search(given: Given) -> Work:
+def beam_search(given: Given) -> Side:
     model, features = _captioner(given)
     torch_models.load(model.eval(), given["params"])
     sizes = given["config"]["decode"]["beam_size"], given["config"]["data"]["max_words"]

@@ -16,9 +16,9 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 from cond_attention.runtime.process import keep_freed_memory
-from experiments.benchmark.work import Work, worst_difference
+from experiments.benchmark.side import Side, worst_difference
 
-_work: Work  # In a side's process.
+_work: Side  # In a side's process.
 
 
 class Case(NamedTuple):

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cond_attention.metrics.captions import caption_scores
+from cond_attention.captioning.metrics.scores import caption_scores
 from experiments.benchmark import inputs
-from experiments.benchmark.work import Answers, Work
+from experiments.benchmark.side import Answers, Side
 
 
-def score(count: int) -> Work:
+def score(count: int) -> Side:
     captions, references = given = inputs.corpus(count)
 
     def answers() -> Answers:
         scores = caption_scores(captions, references)
         return {name: np.array(value) for name, value in scores.items() if name != "examples"}
 
-    return Work({"ours": lambda: int(caption_scores(*given)["examples"])}, answers, given)
+    return Side({"ours": lambda: int(caption_scores(*given)["examples"])}, answers, given)

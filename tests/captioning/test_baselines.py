@@ -7,17 +7,17 @@ import pytest
 from helpers import numpy_dense, numpy_lstm, randomised, softmax
 from scipy import sparse
 
-from cond_attention.models.baselines.att_fcn import AttFCN
-from cond_attention.models.baselines.cca import cca, tf_idf
-from cond_attention.models.baselines.deep_vs import DeepVS
-from cond_attention.models.baselines.emb_glstm import EmbGLSTM
-from cond_attention.models.baselines.hard_attention import HardAttention
-from cond_attention.models.baselines.m_rnn import MultimodalRNN
-from cond_attention.models.baselines.nic import NIC
-from cond_attention.models.baselines.sca_cnn import SCACNN
-from cond_attention.models.baselines.soft_attention import SoftAttention
-from cond_attention.models.conditional_captioner import ConditionalCaptioner
-from cond_attention.models.hybrid_captioner import HybridCaptioner
+from cond_attention.captioning.models.att_fcn import AttFCN
+from cond_attention.captioning.models.cca import cca, tf_idf
+from cond_attention.captioning.models.conditional import ConditionalCaptioner
+from cond_attention.captioning.models.deep_vs import DeepVS
+from cond_attention.captioning.models.emb_glstm import EmbGLSTM
+from cond_attention.captioning.models.hard_attention import HardAttention
+from cond_attention.captioning.models.hybrid import HybridCaptioner
+from cond_attention.captioning.models.m_rnn import MultimodalRNN
+from cond_attention.captioning.models.nic import NIC
+from cond_attention.captioning.models.sca_cnn import SCACNN
+from cond_attention.captioning.models.soft_attention import SoftAttention
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 FEATURES = RNG.normal(size=(2, 2, 2, 6)).astype(np.float32)
@@ -35,7 +35,7 @@ def check(model, outputs):
     variables = weights(model)
     p, previous = variables["params"], np.pad(WORDS[:, 0, :-1], [(0, 0), (1, 0)])
     wanted = np.stack(list(outputs(p, p["embedding"]["embedding"][previous.T])), axis=1)
-    logits, _ = jax.jit(lambda: model.apply(variables, FEATURES, WORDS, MASK, False))()
+    logits, *_ = jax.jit(lambda: model.apply(variables, FEATURES, WORDS, MASK, False))()
     np.testing.assert_allclose(logits[:, 0], numpy_dense(p["classifier"], wanted), atol=2e-4)
 
 
@@ -73,7 +73,7 @@ def test_an_untrained_model_still_has_the_image_after_ten_words(model):
     features = rng.normal(size=(2, 64))
     words = np.broadcast_to(rng.integers(2, 20, 11), (2, 1, 11))
     arguments = features, words, words > 0, False
-    logits, _ = model(20, 128, 128).init_with_output(jax.random.key(0), *arguments)[0]
+    logits, *_ = model(20, 128, 128).init_with_output(jax.random.key(0), *arguments)[0]
     apart = np.linalg.norm(logits[0, 0] - logits[1, 0], axis=-1)
     assert apart[-1] > 0.4 * apart[0]
 
@@ -142,10 +142,15 @@ def test_att_fcn_attends_to_the_words_that_its_detector_finds():
 
 def test_att_fcn_takes_no_attribute_from_the_captions_even_in_training():
     model = AttFCN(**SIZES, top=3)
-    run = jax.jit(lambda words: model.apply(weights(model), FEATURES, words, MASK, True))
+
+    @jax.jit
+    def run(words):
+        unrolled = model.apply(variables := weights(model), FEATURES, words, MASK, True)
+        return unrolled.outputs, model.apply(variables, unrolled, None, method="losses")
+
     (first, one), (second, other) = run(WORDS), run(WORDS % 8 + 1)
     np.testing.assert_array_equal(first[:, :, 0], second[:, :, 0])
-    assert one["losses"]["detector"] != other["losses"]["detector"]
+    assert one["detector"] != other["detector"]
 
 
 def test_hard_attentions_gradient_is_that_of_the_expected_loss():
@@ -157,9 +162,9 @@ def test_hard_attentions_gradient_is_that_of_the_expected_loss():
     def sampled(params):
         words = np.full((1, count, 1), 3)
         given = variables | {"params": params}
-        logits, aux = model.apply(given, image, words, words > 0, True, rngs={"dropout": KEY})
-        errors = -jax.nn.log_softmax(logits)[..., 3]
-        terms, _ = model.apply(given, aux, errors, words > 0, method="reinforcement", mutable=True)
+        unrolled = model.apply(given, image, words, words > 0, True, rngs={"dropout": KEY})
+        errors = -jax.nn.log_softmax(unrolled.outputs)[..., 3]
+        terms, _ = model.apply(given, unrolled, errors, method="losses", mutable=True)
         return errors.mean() + terms["policy"]
 
     class Fixed(SoftAttention):
@@ -168,8 +173,8 @@ def test_hard_attentions_gradient_is_that_of_the_expected_loss():
 
     def exact(params):
         words = np.full((1, 4, 1), 3)
-        logits, aux = Fixed(**sizes).apply({"params": params}, image, words, words > 0, False)
-        return aux["attention"]["places"][0, 0].ravel() @ -jax.nn.log_softmax(logits)[0, :, 0, 3]
+        logits, maps, *_ = Fixed(**sizes).apply({"params": params}, image, words, words > 0, False)
+        return maps["places"][0, 0].ravel() @ -jax.nn.log_softmax(logits)[0, :, 0, 3]
 
     ours, wanted = (jax.jit(jax.grad(f))(variables["params"]) for f in (sampled, exact))
     assert abs(wanted["attention"]["score"]["kernel"]).max() > 0.05
@@ -210,7 +215,7 @@ def test_the_hybrid_is_the_conditional_captioner_with_its_glimpses_masked():
     np.testing.assert_allclose(run(hybrid.clone(conditional=False))[0], run(plain)[0], atol=1e-5)
     masks = variables["params"]["text_mask"][np.pad(WORDS[..., :-1], [(0, 0), (0, 0), (1, 0)])]
     means = masks.cumsum(axis=2) / np.arange(1, 4)[:, None]
-    np.testing.assert_allclose(run(hybrid)[1]["attention"]["channels"], means, atol=1e-5)
+    np.testing.assert_allclose(run(hybrid).attention["channels"], means, atol=1e-5)
     outputs = [
         m.apply(variables, FEATURES, WORDS, MASK, False, method="unroll")[0]
         for m in (hybrid, plain)

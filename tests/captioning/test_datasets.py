@@ -2,27 +2,20 @@
 
 import functools
 import http.server
-import io
 import json
-import os
 import shutil
 import threading
-from types import SimpleNamespace
 
-import jax
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from helpers import configured, contents, noise, prepare, shared
+from helpers import configured, contents, noise, prepare, prepared_task, shared, source
 from PIL import Image
 
 from cond_attention import InputError
-from cond_attention.data.coco_files import ids_from_names
+from cond_attention.captioning.datasets.coco_files import ids_from_names
+from cond_attention.captioning.vocabulary import build_vocabulary, sentence, words_of
 from cond_attention.data.records import SPLITS
-from cond_attention.data.sources import open_data
-from cond_attention.data.vocabulary import build_vocabulary, sentence, words_of
-from cond_attention.storage import row_cache
-from cond_attention.training.captioning import Captioning
 
 PARTS = ["train", "train", "restval", "val", "test", "test"]
 
@@ -34,8 +27,8 @@ def settings(path, **changes):
 
 
 def listed(path):
-    source = open_data(settings(path))
-    return {name: {r.id: r.texts for r in source(name).records()} for name in SPLITS}
+    opened = source(settings(path))
+    return {name: {r.id: r.texts for r in opened(name).records()} for name in SPLITS}
 
 
 def captions(index):
@@ -66,7 +59,7 @@ def coco(tmp_path):
 
 def test_karpathy_s_restval_is_training_data(coco, capsys):
     assert listed(coco) == listed(coco / "dataset_coco.json") == EXPECTED
-    Captioning(settings(coco, **{"data.min_count": 1, "encoder.name": "resnet18"}))
+    prepared_task(settings(coco, **{"data.min_count": 1, "encoder.name": "resnet18"}))
     assert "3 train, 1 validation, 2 test" in capsys.readouterr().out
 
 
@@ -182,7 +175,7 @@ def test_flickr8k_with_captions_for_an_image_in_no_split(tmp_path):
     for folder in (tmp_path / "__MACOSX", tmp_path):
         (folder / "Flicker8k_Dataset").mkdir(parents=True)
         (folder / "Flicker8k_Dataset" / "a.jpg").touch()
-    first = next(open_data(settings(tmp_path))("train").records())
+    first = next(source(settings(tmp_path))("train").records())
     assert first.image == str(tmp_path / "Flicker8k_Dataset" / "a.jpg")
     assert listed(tmp_path) == {
         "train": {"a.jpg": ("A dog .", "A pup .")},
@@ -216,43 +209,3 @@ def test_the_vocabulary_always_reserves_unk_so_that_suppressing_it_bans_no_word(
     assert build_vocabulary([words], 1).count("<UNK>") == 1
     assert build_vocabulary([words], 2) == ["<EOS>", "<UNK>", "dog"]
     assert sentence(words[:-1]) == "the dog's big dog isn't"
-
-
-def test_an_interrupted_or_damaged_cache_is_completed(tmp_path, monkeypatch):
-    rows, starts = np.arange(60, dtype=np.float16).reshape(10, 2, 3), []
-
-    def make(indices):
-        starts.append(indices)
-        for start in range(0, len(indices), 3):
-            if len(starts) == 1 and start == 9:
-                raise KeyboardInterrupt
-            yield rows[indices[start : start + 3]]
-
-    monkeypatch.setattr(row_cache, "_SHARD_ROWS", 4)
-    cache = row_cache.RowCache(tmp_path / "cache", 10, jax.ShapeDtypeStruct((2, 3), np.float16))
-    with pytest.raises(KeyboardInterrupt):
-        cache.fill(make, "")
-    (tmp_path / "cache" / "0.rows").write_bytes(b"cut")
-    (tmp_path / "cache" / ".8.rows.0123abcd.partial").write_bytes(b"of a killed run")
-    cache.fill(make, "")
-    cache.fill(make, "")
-    assert starts == [list(range(10)), [0, 1, 2, 3, 8, 9]]
-    assert sorted(os.listdir(tmp_path / "cache")) == ["0.rows", "4.rows", "8.rows"]
-    np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
-
-    class Trickle(io.FileIO):
-        def readinto(self, buffer):
-            return super().readinto(memoryview(buffer).cast("B")[:5])
-
-    monkeypatch.setattr(row_cache, "open", lambda path, *_: Trickle(path), raising=False)
-    np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
-    os.truncate(tmp_path / "cache" / "8.rows", 20)
-    with pytest.raises(InputError, match="cut short"):
-        cache.read([9])
-
-
-def test_features_that_would_not_fit_on_the_disk_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5e9))
-    row = jax.ShapeDtypeStruct((7, 7, 2048), np.float16)
-    with pytest.raises(InputError, match=r"needs 22\.7 GB.*TFDS_DATA_DIR"):
-        row_cache.RowCache(tmp_path / "cache", 113_287, row).fill(None, "")

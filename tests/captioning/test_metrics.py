@@ -13,9 +13,9 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from cond_attention.metrics import meteor
-from cond_attention.metrics.captions import caption_scores, meteor_jar
-from cond_attention.metrics.tokenizer import tokenize
+from cond_attention.captioning.metrics import meteor
+from cond_attention.captioning.metrics.scores import caption_scores, meteor_jar
+from cond_attention.captioning.metrics.tokenizer import tokenize
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 AWKWARD = [

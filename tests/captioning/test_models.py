@@ -1,22 +1,20 @@
-"""Both captioners against their equations in NumPy, and beam search against exhaustive search."""
+"""Both captioners against their equations in NumPy."""
 
 import itertools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import configured, numpy_dense, numpy_lstm, randomised, softmax
 
 import cond_attention
-from cond_attention.decoding.beam_search import beam_search
-from cond_attention.inference.captioner import Captioner, decoder_module
-from cond_attention.inference.parts import joined
-from cond_attention.models.conditional_captioner import ConditionalCaptioner
-from cond_attention.models.decoder import EOS, UNK
-from cond_attention.models.guided_captioner import GuidedCaptioner
-from cond_attention.settings.loading import config_names
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.models.conditional import ConditionalCaptioner
+from cond_attention.captioning.models.guided import GuidedCaptioner
+from cond_attention.decoding.words import EOS
+from cond_attention.settings.loading import FOLDER, names_in
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import joined
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(2, 2, 2, 6)).astype(np.float32)
@@ -24,7 +22,7 @@ WORDS = RNG.integers(1, 7, (2, 3, 5))
 MASK = np.arange(5) < np.array([[5, 3, 0], [1, 4, 5]])[..., None]
 PREVIOUS = np.concatenate([np.full((2, 3, 1), EOS), WORDS[..., :-1]], -1)
 KEY = jax.random.key(0)
-CONFIGS = {name: cond_attention.get_config(name) for name in config_names()}
+CONFIGS = {name: cond_attention.get_config(name) for name in names_in(FOLDER)}
 # One config for each kind of decoder.
 CAPTIONERS = {
     (config.model.name, config.model.get("ngram", 0) > 1): name
@@ -44,7 +42,7 @@ def per_caption(x):
 def test_conditional_captioner_follows_equations_3_6_to_3_9():
     model = ConditionalCaptioner(7, hidden=6, lstm_dropout=0, dropout=0, doubly_stochastic=2)
     p = weights(model)["params"]
-    logits, aux = model.apply({"params": p}, FEATURES, WORDS, MASK, True)
+    logits, *_ = aux = model.apply({"params": p}, FEATURES, WORDS, MASK, True)
 
     places = per_caption(FEATURES.reshape(2, 4, 6))
     summary = np.maximum(numpy_dense(p["summary"], places.max(2)), 0)
@@ -66,12 +64,11 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9():
         c2, h2 = numpy_lstm(p["language_lstm"], np.concatenate([g, h1], -1), c2, h2)
         hidden = np.tanh(numpy_dense(p["head"], np.concatenate([g, h2], -1)))
         np.testing.assert_allclose(logits[:, :, t], numpy_dense(p["classifier"], hidden), atol=1e-4)
-        np.testing.assert_allclose(
-            aux["attention"]["places"][:, :, t].reshape(a.shape), a, atol=1e-5
-        )
+        np.testing.assert_allclose(aux.attention["places"][:, :, t].reshape(a.shape), a, atol=1e-5)
         looks = looks + a * MASK[:, :, t, None]
     expected = 2 * 0.5 * ((1 - looks[MASK[..., 0]]) ** 2).mean()
-    assert aux["losses"] == {"doubly_stochastic": pytest.approx(expected, rel=1e-5)}
+    terms = model.apply({"params": p}, aux, None, method="losses")
+    assert terms == {"doubly_stochastic": pytest.approx(expected, rel=1e-5)}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +89,7 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9():
 def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
     model = GuidedCaptioner(7, 4, conditional=bool(phi), ngram=ngram, transfer=transfer)
     p = weights(model)["params"]
-    logits, aux = model.apply({"params": p}, FEATURES, WORDS, MASK, False)
+    logits, *_ = aux = model.apply({"params": p}, FEATURES, WORDS, MASK, False)
 
     image = per_caption(numpy_dense(p["projection"], FEATURES.mean((1, 2))))
     c, h = numpy_lstm(p["lstm"], np.concatenate([image, image], -1), 0 * image, 0 * image)
@@ -103,8 +100,8 @@ def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
         c, h = numpy_lstm(p["lstm"], np.concatenate([word, guidance], -1), c, h)
         np.testing.assert_allclose(logits[:, :, t], numpy_dense(p["classifier"], h), atol=1e-4)
         if phi:
-            np.testing.assert_allclose(aux["attention"]["channels"][:, :, t], mask, atol=1e-5)
-    assert ("attention" in aux) == bool(phi)
+            np.testing.assert_allclose(aux.attention["channels"][:, :, t], mask, atol=1e-5)
+    assert bool(aux.attention) == bool(phi)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +109,9 @@ def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
     [*((name, {}) for name in CAPTIONERS), ("coco_cond", {"model.bidirectional": True})],
 )
 def test_later_words_cannot_change_earlier_logits(name, changes):
-    model = decoder_module(Spec(configured(name, {"model.hidden": 6} | changes), list("1234567")))
+    model = Captioner(
+        Spec(configured(name, {"model.hidden": 6} | changes), list("1234567"))
+    ).decoder
     variables = weights(model)
     logits = jax.jit(lambda words: model.apply(variables, FEATURES, words, MASK, True, rngs=KEY)[0])
     before = logits(WORDS)
@@ -139,56 +138,6 @@ def test_the_backward_head_sees_only_the_real_words_after_its_target():
         np.testing.assert_array_equal(moved, (np.arange(5) < t) & MASK[..., t, None])
 
 
-def table_search(table, beam_size, **options):
-    """A model whose logits depend on the whole history: table[image, history as a number]."""
-
-    def step(history, words):
-        history = history * 4 + words
-        return history, jnp.asarray(table)[jnp.arange(len(table))[:, None], history], {}
-
-    return np.asarray(beam_search(step, jnp.zeros(len(table), int), beam_size, 3, **options).words)
-
-
-def table_log_p(rows, caption):
-    histories = itertools.accumulate(caption, lambda history, word: history * 4 + word, initial=0)
-    return sum(np.log(softmax(rows[h]))[word] for h, word in zip(histories, caption, strict=False))
-
-
-TABLE = RNG.normal(0, 1.5, (60, 64, 4)).astype(np.float32)
-
-
-@pytest.mark.parametrize(("power", "suppress"), [(0, False), (1, False), (0.7, True)])
-def test_a_wide_beam_equals_exhaustive_search(power, suppress):
-    words = [2, 3] if suppress else [UNK, 2, 3]
-    captions = [(*c, EOS) for n in (1, 2, 3) for c in itertools.product(words, repeat=n)]
-    found = table_search(TABLE, 108, length_power=power, suppress_unk=suppress)
-    for rows, caption in zip(TABLE, found, strict=True):
-        best = max(captions, key=lambda c: table_log_p(rows, c) / len(c) ** power)
-        assert tuple(caption) == best + (EOS,) * (4 - len(best))
-
-
-def test_a_beam_of_1_is_greedy():
-    for rows, caption in zip(TABLE, table_search(TABLE, 1, length_power=1.0), strict=True):
-        greedy = [rows[0, 1:].argmax() + 1]
-        while len(greedy) < 3 and greedy[-1] != EOS:
-            greedy.append(rows[int("".join(map(str, greedy)), 4)].argmax())
-        assert list(caption) == greedy + [EOS] * (4 - len(greedy))
-
-
-def test_batch_mates_change_nothing():
-    together = table_search(TABLE, 2, length_power=1.0)
-    for index in range(0, 60, 20):
-        alone = table_search(TABLE[index : index + 1], 2, length_power=1.0)
-        np.testing.assert_array_equal(alone[0], together[index])
-
-
-def test_if_no_beam_ends_the_best_live_one_is_returned():
-    table = np.where(np.arange(4) == EOS, -99, TABLE)
-    for rows, caption in zip(table, table_search(table, 9), strict=True):
-        best = max(itertools.product([1, 2, 3], repeat=3), key=lambda c: table_log_p(rows, c))
-        assert tuple(caption) == (*best, EOS)
-
-
 @pytest.mark.parametrize("name", ["coco_cond", "coco_text_2gram", "coco_text_sentence"])
 def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name):
     settings = {"model.hidden": 6, "data.max_words": 3, "decode.beam_size": 108}
@@ -200,13 +149,15 @@ def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name
     )
     counted = np.arange(4) <= (captions != EOS).sum(-1, keepdims=True)
     features = FEATURES.astype(np.float16)
-    logits, aux = model.decoder.apply(variables, features, np.stack([captions] * 2), None, False)
+    logits, *_ = aux = model.decoder.apply(
+        variables, features, np.stack([captions] * 2), None, False
+    )
     log_p = np.log(softmax(np.asarray(logits)))[:, np.arange(39)[:, None], np.arange(4), captions]
     totals = (log_p * counted).sum(-1)
     for image, decoded in enumerate(model.run(features)):
         best = (totals[image] / counted.sum(-1)).argmax()
-        np.testing.assert_array_equal(decoded["ids"], captions[best])
+        np.testing.assert_array_equal(decoded.ids, captions[best])
         confidence = model.answer(decoded, None).confidence
         assert confidence == pytest.approx(np.exp(totals[image, best]), rel=1e-4)
-        for layer, maps in aux["attention"].items():
-            np.testing.assert_allclose(decoded["attention"][layer], maps[image, best], atol=1e-5)
+        for layer, maps in aux.attention.items():
+            np.testing.assert_allclose(decoded.attention[layer], maps[image, best], atol=1e-5)

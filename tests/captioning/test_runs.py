@@ -10,12 +10,13 @@ from helpers import TINY_CAPTIONS, assert_same_end, configured, log_rows
 from PIL import Image
 
 import cond_attention
+from cond_attention.captioning import starting
 from cond_attention.data.folders import data_dir
-from cond_attention.settings.stages import plan, share_out
+from cond_attention.engine.stages import plan
 from cond_attention.storage.checkpoints import Checkpoints
-from cond_attention.storage.trees import to_named
+from cond_attention.storage.trees import part, to_named
 from cond_attention.storage.workdir import Workdir
-from cond_attention.training.warm_start import warm_start
+from cond_attention.tasks import task_for
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
 
@@ -46,7 +47,9 @@ def weights_at(staged, step):
 
 
 def test_each_stage_changes_exactly_the_parameters_that_it_should(staged):
-    first = jax.jit(cond_attention.load(staged / "run").initial_variables)(jax.random.key(0))
+    first = jax.jit(cond_attention.load(staged / "run").predictor.initial_variables)(
+        jax.random.key(0)
+    )
     states = [to_named(first), *(weights_at(staged, step) for step in (40, 100, 160))]
     changed = [
         {name for name in before if not np.array_equal(before[name], after[name])}
@@ -67,9 +70,9 @@ def test_a_run_resumes_within_and_between_stages(scenes, staged, tmp_path, capsy
 
 
 def test_more_steps_extend_only_the_last_stage(scenes, staged, tmp_path, capsys):
-    assert share_out(cond_attention.get_config("coco_text_sentence")) == [0, 100_000, 250_000]
-    small = cond_attention.get_config("coco_text_sentence:small")
-    assert [stage.name for stage in plan(small, share_out(small))] == ["stage1", "stage3"]
+    paper, small = (task_for(configured(f"coco_text_sentence{x}", {})) for x in ("", ":small"))
+    assert [x.steps.start for x in plan(paper.stages(), 400_000)] == [0, 100_000, 250_000]
+    assert [stage.name for stage in small.stages()] == ["stage1", "stage3"]
     run = shutil.copytree(staged / "80", tmp_path / "run")
     cond_attention.train(staged_config(scenes, **{"train.steps": 170}), run)
     out = capsys.readouterr().out
@@ -91,7 +94,7 @@ def test_a_model_from_before_the_last_stage_has_no_attention_or_masks(cli, scene
 
 
 def test_neighbours_are_the_nearest_rows_of_w_c(cli, staged):
-    model = cond_attention.load(staged / "run")
+    model = cond_attention.load(staged / "run").predictor
     masks = dict(
         zip(model.spec.vocabulary, model.variables["params"]["decoder"]["text_mask"], strict=True)
     )
@@ -107,9 +110,9 @@ def test_features_are_shared_until_the_weights_preprocessing_or_images_change(
     scenes, staged, tmp_path
 ):
     def new_files(model, data=None):
-        before = set(data_dir().glob("cond_attention_cache/tiny_*/0.rows"))
+        before = set(data_dir().glob("cond_attention_cache/features_*/0.rows"))
         model.evaluate(data, "validation")
-        return len(set(data_dir().glob("cond_attention_cache/tiny_*/0.rows")) - before)
+        return len(set(data_dir().glob("cond_attention_cache/features_*/0.rows")) - before)
 
     model = cond_attention.load(staged / "run")
     assert new_files(model) == new_files(cond_attention.load(staged / "20")) == 0
@@ -120,6 +123,8 @@ def test_features_are_shared_until_the_weights_preprocessing_or_images_change(
         Image.open(file).rotate(180).save(file)
     assert new_files(model) == 1
     model.config.data.height += 2
+    assert new_files(model) == 1
+    model.config.encoder.mean = (0.5, 0.5, 0.5)
     assert new_files(model) == 1
 
 
@@ -166,8 +171,8 @@ def test_init_from_matches_words_by_their_text(scenes, staged, tmp_path):
     (other / "labels.csv").write_text((scenes / "labels.csv").read_text().replace("Two", "A a"))
     changes = {"init_from": staged / "run", "train.steps": 3, "optimizer.learning_rate": 1e-9}
     changes |= {"stages.stage1.share": 0, "stages.stage2.share": 0}
-    new = cond_attention.train(staged_config(other, **changes), tmp_path / "run")
-    old = cond_attention.load(staged / "run")
+    new = cond_attention.train(staged_config(other, **changes), tmp_path / "run").predictor
+    old = cond_attention.load(staged / "run").predictor
     assert new.spec.vocabulary.index("big") != old.spec.vocabulary.index("big")
     rows = [
         m.variables["params"]["decoder"]["classifier"]["kernel"][:, m.spec.vocabulary.index("big")]
@@ -176,11 +181,13 @@ def test_init_from_matches_words_by_their_text(scenes, staged, tmp_path):
     np.testing.assert_allclose(*rows, atol=1e-6)
 
 
-def test_init_from_never_takes_the_layers_of_another_encoder(staged):
-    old = cond_attention.load(staged / "run")
+def test_init_from_never_takes_the_layers_of_another_encoder(staged, monkeypatch):
+    old = cond_attention.load(staged / "run").predictor
     old.config.update(init_from=str(staged / "run"), encoder={"name": "resnet18"})
     zeros, ones = (jax.tree.map(fill, old.variables) for fill in (np.zeros_like, np.ones_like))
-    started = warm_start(zeros, old.spec, pretrained=lambda _: ones)["params"]
+    monkeypatch.setattr(starting, "load_weights", lambda *_: part(ones, "encoder"))
+    old.config.encoder.weights = ""
+    started = starting.starting_weights(zeros, old.spec)["params"]
     np.testing.assert_equal(started["encoder"], ones["params"]["encoder"])
     np.testing.assert_equal(started["decoder"], jax.device_get(old.variables["params"]["decoder"]))
 
@@ -205,7 +212,7 @@ def test_the_vocabulary_comes_from_training_captions_alone(scenes, tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(lines))
     config = configured("captioner", TINY_CAPTIONS | {"data.path": tmp_path, "train.steps": 2})
     model = cond_attention.train(config, tmp_path / "run")
-    assert model.spec.vocabulary == ["<EOS>", "<UNK>", "a", "block"]
+    assert model.predictor.spec.vocabulary == ["<EOS>", "<UNK>", "a", "block"]
     [prediction] = model.predict([scenes / "0.png"])
     assert prediction.attention["places"].shape == (len(prediction.tokens), 3, 3)
 

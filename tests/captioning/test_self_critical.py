@@ -5,8 +5,8 @@ from helpers import TINY_CAPTIONS, assert_same_end, configured, log_rows, softma
 from pycocoevalcap.cider.cider import Cider
 
 import cond_attention
+from cond_attention.captioning.metrics.reward import CiderReward
 from cond_attention.decoding.sampling import sample
-from cond_attention.metrics.reward import CiderReward
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
 RNG = np.random.default_rng(0)

@@ -13,11 +13,12 @@ from PIL import Image
 
 import cond_attention
 from cond_attention.data.crops import Box
-from cond_attention.inference.pictures import Backdrop, overlay
+from cond_attention.views.pictures import Backdrop, overlay
 
 
 def test_the_public_api():
     names = {"InputError", "Prediction", "get_config", "load", "register_model", "train"}
+    names |= {"Decoder", "register_encoder"}
     assert set(cond_attention.__all__) == names
     assert all(callable(getattr(cond_attention, name)) for name in names)
 

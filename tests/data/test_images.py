@@ -9,9 +9,9 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention import InputError
-from cond_attention.data.augment import centre_view, random_view
 from cond_attention.data.crops import Box, crop
 from cond_attention.data.images import find_images, open_image
+from cond_attention.reading.augment import centre_view, random_view
 
 RGB = noise(12, 20)
 GREY = RGB[..., 0]

@@ -23,6 +23,7 @@ from helpers import (
     contents,
     pack,
     prepare,
+    source,
     tiny_config,
     write_folder,
     write_svhn,
@@ -33,8 +34,7 @@ import cond_attention
 from cond_attention import InputError
 from cond_attention.data import archives, builder, downloads, records
 from cond_attention.data import contents as hashing
-from cond_attention.data.sources import open_data
-from cond_attention.inference.inputs import cached_pixels
+from cond_attention.engine.inputs import cached_pixels
 from cond_attention.runtime import workers
 from experiments import stand_ins
 
@@ -115,7 +115,7 @@ def test_an_interrupted_preparation_keeps_its_shards(folder, written, monkeypatc
 @pytest.mark.parametrize("remedy", ["skip", "repair"])
 def test_a_bad_file_costs_no_other_work(remedy, tmp_path, written):
     images = write_folder(tmp_path / "images", 60)
-    bad = images / next(open_data(own_images(images))("train").records()).name
+    bad = images / next(source(own_images(images))("train").records()).name
     whole = bad.read_bytes()
     bad.write_bytes(whole[:100])
     with pytest.raises(InputError, match="skip_bad"):
@@ -142,7 +142,7 @@ def test_coco_prepares_with_its_damaged_file_and_raw_files_stay_in_scratch(
     assert [len(split) for split in prepared.values()] == [17 + 6 - 1, 1, 1]
     assert "COCO_train2014_000000167126.jpg is truncated" in capsys.readouterr().err
     cached_pixels(prepared["train"], (8, 8))
-    assert os.listdir(tmp_path / "prepared") == ["cond_attention_captioning"]
+    assert os.listdir(tmp_path / "prepared") == ["cond_attention"]
     assert len(list(tmp_path.glob("local/**/*.jpg"))) == 25
 
     # Any program can read the records with tfds.
@@ -249,7 +249,7 @@ def test_space_is_checked_before_any_work(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     monkeypatch.setattr(downloads, "_fetch", None)
     with pytest.raises(InputError, match=r"preparing the data needs 60\.6 GB"):
-        open_data(configured("coco_cond", {"data.download": True}))  # From TFDS's sizes.
+        source(configured("coco_cond", {"data.download": True}))  # From TFDS's sizes.
     with pytest.raises(InputError, match=r"Unpacking test\.tar\.gz needs"):
         archives.unpacked(archive)
     with pytest.raises(InputError, match="Preparing train needs"):

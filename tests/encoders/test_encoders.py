@@ -1,90 +1,82 @@
-"""The encoders against timm. timm is large, so its own tests run only where it is installed."""
+"""The encoders against outputs recorded from timm, and what comes with their weights."""
 
+import functools
+import http.server
+import json
+import os
+import threading
+from pathlib import Path
+
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import shared
+from helpers import configured, noise
 from ml_collections import ConfigDict
 
+import cond_attention
 from cond_attention import InputError
-from cond_attention.data.crops import to_pixels
-from cond_attention.data.images import open_image
-from cond_attention.models.encoders import build_encoder, weights_source
-from cond_attention.storage.pretrained import IMAGENET_MEAN, IMAGENET_STD, load_timm
-from cond_attention.storage.trees import named_leaves
+from cond_attention.captioning import starting
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.encoders.registry import ENCODERS, build_encoder, weights_source
+from cond_attention.encoders.weights import DownloadError, load_weights, preprocessing
+from cond_attention.settings.config import changed
+from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import joined, named_leaves
+from cond_attention.tasks import task_for
+from experiments.timm_outputs import IMAGE, MADE_UP, PUBLISHED, made_up, sample
 
-WAVES = np.sin(np.arange(224 * 224 * 3, dtype=np.float64) ** 0.6).reshape(1, 224, 224, 3)
+RECORDED = json.loads(Path(__file__).with_name("timm_outputs.json").read_text())
+TORCH = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
 
 def encoder(name, output="map"):
-    module = build_encoder(ConfigDict({"name": name, "output": output}), np.float32)
-    return module, jax.eval_shape(lambda: module.init(jax.random.key(0), WAVES, False))
+    module = build_encoder(ConfigDict({"name": name, "output": output}))
+    return module, jax.eval_shape(lambda: module.init(jax.random.key(0), IMAGE, False))
 
 
-def features(name, source, images, output="map"):
+def write_made_up(folder, shapes):
+    weights = {}
+    for name, x in named_leaves(shapes).items():
+        _, *layer, leaf = name.split("/")
+        key = ".".join([*layer, TORCH.get(leaf, leaf)])
+        weights[key] = made_up(key.replace(".", "_"), x.shape[::-1])
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    return weights
+
+
+def assert_as_recorded(name, source, output="map"):
     module, shapes = encoder(name, output)
-    return np.asarray(
-        jax.jit(module.apply, static_argnums=2)(load_timm(str(source), shapes), images, False)
-    )
+    found = jax.jit(module.apply, static_argnums=2)(load_weights(str(source), shapes), IMAGE, False)
+    ours, theirs = sample(np.asarray(found)), RECORDED[name][output]
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
 
 
-def relative_error(ours, theirs):
-    return np.abs(ours - theirs).max() / np.abs(theirs).max()
-
-
-def timm_features(model, images):
-    import torch
-
-    with torch.no_grad():
-        x = torch.tensor(images.transpose(0, 3, 1, 2), dtype=torch.float32)
-        last = model.eval().forward_features(x)
-        local = model.features[:-1](x) if hasattr(model, "features") else last
-        return local.permute(0, 2, 3, 1).numpy(), model.forward_head(last, pre_logits=True).numpy()
-
-
-def assert_same_features(name, source, model, images):
-    for output, theirs in zip(("map", "vector"), timm_features(model, images), strict=True):
-        error = relative_error(features(name, source, images, output), theirs)
-        print(f"{name} {output}: {error:.1e}")
-        assert error < 1e-4
-
-
-@pytest.mark.parametrize("name", ["vgg16", "resnet18", "resnet34", "resnet50"])
-def test_published_weights_give_timm_s_features_on_real_photos(name):
-    timm = pytest.importorskip("timm")
-    photos = sorted((shared("coco") / "val2014").iterdir())[:4]
-    pixels = np.stack([to_pixels(open_image(photo), 224, 224) for photo in photos])
-    images = (pixels / 255 - IMAGENET_MEAN) / IMAGENET_STD
+@pytest.mark.hub
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_weights_give_timm_s_features(name):
     source = weights_source(ConfigDict({"name": name, "weights": ""}))
-    model = timm.create_model(source.removeprefix("timm/"), pretrained=True)
-    assert_same_features(name, source, model, images)
-
-
-@pytest.mark.parametrize("name", ["resnet152", "resnet200d"])
-def test_random_weights_give_timm_s_features(name, tmp_path):
-    timm = pytest.importorskip("timm")
-    import torch
-
-    torch.manual_seed(0)
-    model = timm.create_model(name)
-    for key, value in model.state_dict().items():  # As initialised, each branch is switched off.
-        if value.ndim == 1:
-            value.uniform_(*((-0.1, 0.1) if key.endswith(("bias", "mean")) else (0.2, 0.6)))
-    weights = {key: value.numpy() for key, value in model.state_dict().items()}
-    safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
-    assert_same_features(name, tmp_path, model, WAVES)
-
-
-def test_resnet18_from_the_hub_gives_values_recorded_from_timm():
     try:
-        vector = features("resnet18", "timm/resnet18.a1_in1k", WAVES, "vector")[0]
-    except InputError as error:
-        if "Could not download" not in str(error):
+        assert_as_recorded(name, source)
+    except DownloadError:
+        if os.environ.get("CI"):
             raise
         pytest.skip("needs the model hub")
-    recorded = [14.41752, 14.54575, 11.33683, 9.0342]  # Sums of a quarter of the channels each.
-    np.testing.assert_allclose(vector.reshape(4, -1).sum(-1), recorded, rtol=1e-4)
+    base = cond_attention.get_config("captioning_base")
+    assert len(stated := preprocessing(source)) == 4
+    assert stated == {key: base[key] for key in stated}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MADE_UP)
+def test_made_up_weights_give_timm_s_features(name, tmp_path):
+    outputs = ["vector", "map"] if name == "vgg16" else ["map"]
+    write_made_up(tmp_path, encoder(name, outputs[0])[1])
+    for output in outputs:
+        assert_as_recorded(name, tmp_path, output)
+    (tmp_path / "model.safetensors").unlink()
 
 
 @pytest.mark.parametrize(
@@ -92,36 +84,129 @@ def test_resnet18_from_the_hub_gives_values_recorded_from_timm():
     [
         ("vgg16", "map", (14, 14, 512)),
         ("vgg16", "vector", (4096,)),
-        ("resnet34", "vector", (512,)),
-        ("resnet152", "map", (7, 7, 2048)),
-        ("resnet200d", "map", (7, 7, 2048)),
+        ("resnet18", "map", (7, 7, 512)),
+        ("resnet18", "vector", (512,)),
     ],
 )
 def test_output_shapes(name, output, shape):
-    module, shapes = encoder(name, output)
-    assert jax.eval_shape(lambda v: module.apply(v, WAVES, False), shapes).shape == (1, *shape)
+    config = configured("coco_nic", {"encoder.name": name, "encoder.output": output})
+    model, variables = (
+        Captioner(Spec(config, list("abc"))),
+        joined(encoder=encoder(name, output)[1]),
+    )
+    assert jax.eval_shape(model.features, variables, IMAGE)[0].shape == (1, *shape)
 
 
 def test_weights_that_are_absent_or_do_not_fit_are_refused(tmp_path):
     _, shapes = encoder("resnet18")
     with pytest.raises(InputError, match="does not exist"):
-        load_timm(str(tmp_path), shapes)
+        load_weights(str(tmp_path), shapes)
     (tmp_path / "model.safetensors").write_text("no")
     with pytest.raises(InputError, match="damaged"):
-        load_timm(str(tmp_path), shapes)
-
-    names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-    deeper = {}
-    for name, x in named_leaves(encoder("resnet34")[1]).items():
-        _, layer, leaf = name.split("/")
-        deeper[f"{layer}.{names.get(leaf, leaf)}"] = np.zeros(x.shape[::-1], np.float16)
-    safetensors.numpy.save_file(deeper, tmp_path / "model.safetensors")
-    assert load_timm(str(tmp_path), encoder("resnet34")[1])
+        load_weights(str(tmp_path), shapes)
+    write_made_up(tmp_path, deeper := encoder("resnet34")[1])
+    assert load_weights(str(tmp_path), deeper)
     for name in ("resnet18", "resnet50"):
         with pytest.raises(InputError, match="does not fit"):
-            load_timm(str(tmp_path), encoder(name)[1])
+            load_weights(str(tmp_path), encoder(name)[1])
 
 
-def test_random_weights_are_never_a_default():
+def test_random_weights_are_never_a_default_of_ours():
     with pytest.raises(InputError, match=r"encoder\.weights=random"):
         weights_source(ConfigDict({"name": "tiny", "weights": ""}))
+
+
+MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.5, 0.7)
+TIMM = {"pretrained_cfg": {"mean": MEAN, "std": STD, "input_size": [3, 16, 24]}}
+STATED = {"encoder.mean": MEAN, "encoder.std": STD, "data.height": 16, "data.width": 24}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "wanted"),
+    [
+        ("config.json", TIMM, STATED),
+        ("config.json", {"architectures": []}, {}),
+        (
+            "preprocessor_config.json",
+            {"image_mean": MEAN, "image_std": STD, "size": {"height": 16, "width": 24}},
+            STATED,
+        ),
+        ("preprocessor_config.json", {"size": 32}, {"data.height": 32, "data.width": 32}),
+    ],
+)
+def test_what_weights_state_of_their_input(tmp_path, file, content, wanted):
+    (tmp_path / file).write_text(json.dumps(content), "utf-8-sig")
+    (tmp_path / "mine.safetensors").touch()
+    for source in (tmp_path, tmp_path / "mine.safetensors"):
+        assert preprocessing(str(source)) == wanted
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the files of a folder as every model's."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            file = tmp_path / "served" / self.path.rpartition("/")[2]
+            body = file.read_bytes() if file.exists() else b""
+            self.send_response(200 if body else 404)
+            headers = {"X-Repo-Commit": "0" * 40, "ETag": file.name, "Content-Length": len(body)}
+            for name, value in (
+                headers | ({} if body else {"X-Error-Code": "EntryNotFound"})
+            ).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    import huggingface_hub
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        download = functools.partial(huggingface_hub.hf_hub_download, endpoint=endpoint)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        (tmp_path / "served").mkdir()
+        yield tmp_path / "served"
+        server.shutdown()
+
+
+def test_a_hub_model_may_state_nothing(hub):
+    assert preprocessing("someone/model") == {}
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("without_meteor")
+def test_a_hub_model_is_fed_as_it_states_and_so_is_every_later_copy(
+    hub, scenes, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(ENCODERS, "mine", None)
+
+    @cond_attention.register_encoder("mine", weights="someone/model")
+    class Mine(nn.Module):
+        @nn.compact
+        def __call__(self, images, train):
+            return nn.Dense(4, name="a_b")(images)
+
+    weights = write_made_up(hub, encoder("mine")[1])
+    (hub / "config.json").write_text(json.dumps(TIMM))
+    settings = {"encoder.name": "mine", "data.path": scenes, "model.hidden": 4, "train.steps": 1}
+    config = configured("coco_nic:small", settings)
+    cond_attention.train(config, tmp_path / "run")
+    monkeypatch.setattr(starting, "preprocessing", None)  # The run has all that it needs.
+    config.train.steps = 2
+    model, pixels = cond_attention.train(config, tmp_path / "run").predictor, noise(16, 24)
+    assert {key: model.config[key] for key in STATED} == STATED
+    wanted = (pixels / 255 - MEAN) / STD @ weights["a_b.weight"].T + weights["a_b.bias"]
+    np.testing.assert_allclose(
+        model.features(model.variables, pixels[None])[0][0], wanted, atol=1e-5
+    )
+
+    (task := task_for(changed(config, {"init_from": str(tmp_path / "run")}))).begin(None)
+    assert task.config.encoder.std == STD
+    monkeypatch.setattr(starting, "preprocessing", preprocessing)
+    (task := task_for(changed(config, {"data.height": 224, "encoder.std": (1, 1, 1)}))).begin(None)
+    assert (task.config.data.height, task.config.encoder.std) == (224, (1, 1, 1))
+    assert "weights were trained with (0.2, 0.5, 0.7)" in capsys.readouterr().err

@@ -10,12 +10,13 @@ import pytest
 from helpers import configured
 from one_step import sgd
 
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.parts import part
-from cond_attention.inference.reader import Reader
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import captioning_loss
+from cond_attention.reading.loss import reading_loss
+from cond_attention.reading.reader import Reader
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
-from cond_attention.training import objectives
+from cond_attention.storage.trees import part
 
 # Annotations, and an operation that XLA has for every backend.
 HARMLESS = re.compile(r"Sharding|SPMD.*|xla\.sdy\..*|mhlo\.topk")
@@ -51,7 +52,7 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
     targets = {"labels": (2, 5)} if reading else {"words": (2, 5, 17)}
     batch = {"inputs": pixels} | {key: np.zeros(shape, int) for key, shape in targets.items()}
 
-    train, state = sgd(objectives.reading if reading else objectives.captioning, model, variables)
+    train, state = sgd(reading_loss if reading else captioning_loss, model, variables)
     text = lowered(train.compiled, platform, state, *train.arguments([batch]))
     assert "all_reduce" in text
     assert ("rng_bit_generator" in text) == (platform == "tpu")

@@ -19,6 +19,7 @@ from helpers import (
     configured,
     log_rows,
     prepare,
+    prepared_task,
     tiny_config,
     tiny_flags,
     write_folder,
@@ -26,13 +27,12 @@ from helpers import (
 
 import cond_attention
 from cond_attention import InputError
+from cond_attention.engine.parallel import Parallel
 from cond_attention.runtime.signals import deferred_signals
 from cond_attention.storage import checkpoints
 from cond_attention.storage.spec import read_spec
 from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
-from cond_attention.training.parallel import Parallel
-from cond_attention.training.reading import Reading
 
 
 @pytest.fixture
@@ -191,7 +191,8 @@ def test_init_from_loads_what_fits_and_lists_the_rest(folder, workdir, tmp_path,
         "Not loaded: params/classifier/bias, params/classifier/kernel\n" in capsys.readouterr().out
     )
     old, new = (
-        m.variables["params"]["encoder"]["fc"] for m in (cond_attention.load(workdir), model)
+        m.predictor.variables["params"]["encoder"]["fc"]
+        for m in (cond_attention.load(workdir), model)
     )
     np.testing.assert_allclose(new["kernel"], old["kernel"], atol=1e-6)
 
@@ -223,7 +224,7 @@ def plain_config(folder, fails_at=-1, **changes):
 
 def test_a_registered_model_trains_and_says_that_it_has_no_attention(folder, tmp_path, cli):
     model = cond_attention.train(plain_config(folder), tmp_path)
-    assert model.variables["counts"]["calls"] == 30
+    assert model.predictor.variables["counts"]["calls"] == 30
     assert log_rows(tmp_path)[0]["loss"] > log_rows(tmp_path)[0]["loss/term"] == 100
     status, _, err = cli("predict", tmp_path, folder / "0.png", f"--attention={tmp_path}/maps")
     assert status == 0
@@ -286,7 +287,7 @@ def test_size_alphabet_length_and_boxes_come_from_the_data(tmp_path, capsys):
     config = plain_config(folder, **{"data.height": 0, "data.width": 0})
     model = cond_attention.train(config, tmp_path / "run")
     data = model.config.data
-    assert (data.crop, data.max_length, model.spec.vocabulary) == ("box", 2, list("bgr"))
+    assert (data.crop, data.max_length, model.predictor.spec.vocabulary) == ("box", 2, list("bgr"))
     assert (data.height, data.width) == (32, 192)
     assert config.data.height == 0  # The caller's config is left as it was.
     model.predict([folder / "0.png"])
@@ -317,5 +318,5 @@ def test_steps_follow_from_the_data_unless_they_are_given(folder, workdir, tmp_p
 
 @pytest.mark.parametrize(("preset", "warned"), [("", True), (":fast", False)])
 def test_the_paper_s_recipe_says_what_to_expect(preset, warned, capsys):
-    Reading(configured(f"svhn_att2{preset}", {"data.rendered": 12}))
+    prepared_task(configured(f"svhn_att2{preset}", {"data.rendered": 12}))
     assert ("under 2% for 6,000 steps" in capsys.readouterr().out) == warned

@@ -4,13 +4,12 @@ import sys
 
 import numpy as np
 import one_step
-import optax
 import pytest
 from helpers import tiny_config
 from one_step import captioning_step, reading_step
 
-from cond_attention.settings.stages import Stage
-from cond_attention.training.optimizer import learning_rate, make_optimizer
+from cond_attention.engine.optimizer import learning_rates, make_optimizer
+from cond_attention.engine.stages import Stage
 
 
 def test_1_2_and_8_devices_give_the_same_loss_gradients_and_statistics(tmp_path):
@@ -45,7 +44,7 @@ def test_l2_is_a_term_of_the_loss_and_spares_biases():
     settings = tiny_config("", **changes, **{"optimizer.schedule": "constant"}).optimizer
     params = {"layer": {"kernel": np.array([[1.0, -2.0]]), "bias": np.array([[3.0, 3.0]])}}
     grads = {"layer": {"kernel": np.array([[-0.4, 0.4]]), "bias": np.array([[-0.4, 0.4]])}}
-    optimizer = make_optimizer(settings, Stage("", range(10)))
+    optimizer = make_optimizer(settings, Stage(steps=range(10)))
     updates, _ = optimizer.update(grads, optimizer.init(params), params)
     # Adam's first step is against the sign of the gradient, here of g + 0.5 w.
     np.testing.assert_allclose(updates["layer"]["kernel"], [[-1, 1]], rtol=1e-4)
@@ -53,8 +52,8 @@ def test_l2_is_a_term_of_the_loss_and_spares_biases():
 
 
 @pytest.mark.parametrize("length", [1, 7, 45])
-def test_one_cycle_is_optaxs_warm_up_and_cosine(length):
-    settings, stage = tiny_config("").optimizer, Stage("", range(5, 5 + length), rate=0.5)
-    theirs = optax.warmup_cosine_decay_schedule(0.01 / 25, 0.01, length // 10, length, 1e-5)
-    ours = [learning_rate(settings, stage, taken) for taken in stage.steps]
-    np.testing.assert_allclose(ours, theirs(np.arange(length)), rtol=1e-4)
+def test_one_cycle_rises_for_a_tenth_and_then_falls_as_a_cosine(length):
+    settings, stage = tiny_config("").optimizer, Stage(rate=0.5, steps=range(5, 5 + length))
+    rise = np.linspace(0.04, 1, length // 10, endpoint=False)
+    fall = 0.001 + 0.999 * (1 + np.cos(np.linspace(0, np.pi, length - len(rise), False))) / 2
+    np.testing.assert_allclose(learning_rates(settings, stage), 0.01 * np.r_[rise, fall], rtol=1e-4)

@@ -10,7 +10,7 @@ from helpers import ROOT
 
 from experiments import launches
 from experiments.benchmark import ours, report
-from experiments.benchmark.work import worst_difference
+from experiments.benchmark.side import worst_difference
 
 
 @pytest.mark.parametrize(

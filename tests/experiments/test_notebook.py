@@ -21,5 +21,5 @@ def test_the_notebook_runs_headless(tmp_path):
     scored = {path.parent.name: path for path in tmp_path.glob("drive/runs/*/scores.json")}
     assert sorted(scored) == ["demo", "svhn_att2_fast"]
     assert json.loads(scored["svhn_att2_fast"].read_text())["examples"] == 3
-    assert [path.name for path in tmp_path.glob("drive/data/*")] == ["cond_attention_reading"]
+    assert [path.name for path in tmp_path.glob("drive/data/*")] == ["cond_attention"]
     assert len(list(tmp_path.glob("machine/**/*.png"))) == 43

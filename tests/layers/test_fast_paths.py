@@ -14,15 +14,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
 
-from cond_attention.inference.captioner import Captioner
-from cond_attention.inference.parts import part
-from cond_attention.metrics import tokenizer
-from cond_attention.models import cnn, winograd
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.loss import PADDING, captioning_loss
+from cond_attention.captioning.metrics import tokenizer
+from cond_attention.engine.dropout_keys import HASHED
+from cond_attention.engine.step import Keys
+from cond_attention.layers import cnn, convolution
 from cond_attention.runtime import devices
+from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.spec import Spec
-from cond_attention.training import objectives
-from cond_attention.training.dropout_keys import HASHED
-from cond_attention.training.step import Keys
+from cond_attention.storage.trees import part
 
 RNG = np.random.default_rng(0)
 AS_FOR_USERS = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
@@ -54,7 +55,7 @@ def test_the_cpu_s_convolution(shape, stride):
     conv = functools.partial(nn.Conv, 5, (3, 3), stride)
     x = RNG.normal(size=(2, *shape)).astype(np.float32)
     variables = conv().init(jax.random.key(0), x)
-    fast = conv(conv_general_dilated=winograd.convolution)
+    fast = conv(conv_general_dilated=convolution.fast_convolution)
     assert_same_with_gradients(fast.apply, conv().apply, variables, x)
 
 
@@ -78,7 +79,7 @@ def test_the_compiled_cnn_has_the_gradients_of_the_plain_one():
 
     def plain(variables, x):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(winograd, "convolution", None)
+            patch.setattr(convolution, "fast_convolution", None)
             patch.setattr(cnn, "max_pool", lambda x, n: nn.max_pool(x, (n, n), (n, n), "SAME"))
             patch.setattr(cnn, "_with_still_bias", nn.dtypes.promote_dtype)
             return ours(variables, x)
@@ -98,8 +99,9 @@ def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeyp
     def run(accelerated, decoder):
         monkeypatch.setattr(devices, "accelerated", lambda: accelerated)
         rngs = {"dropout": jax.random.key(0, impl=HASHED)}
-        logits, aux = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
-        return logits + aux["losses"]["backward"]
+        found = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
+        terms = model.decoder.apply(decoder, found, None, rngs=rngs, method="losses")
+        return found.outputs + terms["backward"]
 
     ways = (functools.partial(run, accelerated) for accelerated in (True, False))
     assert_same_with_gradients(*ways, part(variables, "decoder"))
@@ -124,16 +126,16 @@ def test_the_caption_loss_on_real_words_only(padding):
     model = Captioner(Spec(configured("demo_captions", changes), list("abcde")))
     variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
     features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 8))
-    words[..., 8 - padding :] = objectives.PADDING
+    words[..., 8 - padding :] = PADDING
     batch = {"inputs": features, "words": jnp.asarray(words)}
 
     def ours(variables):
-        loss = functools.partial(objectives.captioning, model, variables, batch, Keys(None, {}))
-        return jax.vmap(loss, axis_size=1, axis_name=objectives.AXIS)()[0][0]
+        loss = functools.partial(captioning_loss, model, variables, batch, Keys(None, {}))
+        return jax.vmap(loss, axis_size=1, axis_name=AXIS)()[0][0]
 
     def plain(variables):
         decoder = part(variables, "decoder")
-        logits, _ = model.decoder.apply(decoder, features, words.clip(0), None, False)
+        logits, *_ = model.decoder.apply(decoder, features, words.clip(0), None, False)
         targets = optax.smooth_labels(jax.nn.one_hot(words, 5), 0.1)
         return optax.softmax_cross_entropy(logits, targets).mean(where=words >= 0)
 

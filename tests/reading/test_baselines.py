@@ -12,12 +12,12 @@ from scipy import ndimage, stats
 
 from cond_attention import InputError
 from cond_attention.decoding.positions import most_probable
-from cond_attention.models.baselines import dram, goodfellow
-from cond_attention.models.baselines.additive import AdditiveAttention
-from cond_attention.models.baselines.layers import bilinear
-from cond_attention.models.baselines.soft_reader import SoftReader
-from cond_attention.models.baselines.st_cnn import SpatialTransformerCNN, Transformer
-from cond_attention.models.registry import model_class
+from cond_attention.layers.additive import AdditiveAttention
+from cond_attention.layers.endings import up_to_end
+from cond_attention.reading.models import dram, goodfellow
+from cond_attention.reading.models.soft import SoftReader
+from cond_attention.reading.models.st_cnn import SpatialTransformerCNN, Transformer, bilinear
+from cond_attention.tasks import task_for
 
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 IMAGES = RNG.normal(size=(3, 12, 12, 3)).astype(np.float32)
@@ -84,10 +84,10 @@ def test_additive_attention_is_xus():
 
 
 def test_soft_attention_moves_with_the_state():
-    model = SoftReader(4, 3, ("conv1_1",), (6,), (1,), (1,), hidden=8)
+    model = SoftReader(4, 3, attend=("conv1_1",), widths=(6,), depths=(1,), pools=(1,), hidden=8)
     variables = jax.jit(lambda: model.init(KEY, IMAGES, False))()
     variables["params"] = randomised(variables["params"], 0.8)
-    maps = jax.jit(lambda: model.apply(variables, IMAGES, False))()[1]["attention"]["conv1_1"]
+    maps = jax.jit(lambda: model.apply(variables, IMAGES, False))().attention["conv1_1"]
     assert abs(maps[:, 0] - maps[:, 1]).sum(axis=(1, 2)).min() > 0.1
 
 
@@ -107,7 +107,7 @@ def test_drams_policy_gradient_is_that_of_the_expected_reward():
         )
         logits = jnp.stack([at - 0.1, 0 * at, 0 * at - 9], axis=-1)[:, None]
         labels = np.zeros((len(noise), 1), int)
-        return dram.criterion(logits, looks, 1.0, labels, 0.0 * labels)["policy"]
+        return dram.losses(logits, looks, 1.0, labels, 0.0 * labels)["policy"]
 
     assert -jax.grad(policy)(0.4) == pytest.approx(stats.norm(0.4, sigma).pdf(0.1), rel=0.02)
 
@@ -115,23 +115,24 @@ def test_drams_policy_gradient_is_that_of_the_expected_reward():
 def test_dram_learns_nothing_after_its_first_mistake_or_the_end():
     logits = 5.0 * np.eye(3)[[[0, 1, 0, 0], [0, 2, 2, 2]]]
     labels, none = np.array([[0, 0, 0, 0], [0, 2, 2, 2]]), np.zeros((2, 4, 1))
-    weights = jax.grad(
-        lambda errors: dram.criterion(logits, dram.Looks(none, none), 1, labels, errors)[
-            "cross_entropy"
-        ]
-    )(np.ones((2, 4)))
-    np.testing.assert_array_equal(weights > 0, [[1, 1, 0, 0], [1, 1, 0, 0]])
+
+    def loss(errors):
+        own = dram.losses(logits, dram.Looks(none, none), 1, labels, errors)
+        return (errors * up_to_end(labels, 2)).mean() + sum(own.values())
+
+    weights = jax.grad(loss)(np.ones((2, 4)))
+    np.testing.assert_array_equal(8 * weights, [[1, 1, 0, 0], [1, 1, 0, 0]])
 
 
 def test_only_reinforce_moves_drams_glimpses():
-    model = dram.DRAM(4, 2, (2, 2, 2), (2, 2, 2), hidden=4, dense=4, glimpses=2, patch=4)
+    model = dram.DRAM(4, 2, widths=(2,) * 3, pools=(2,) * 3, hidden=4, dense=4, glimpses=2, patch=4)
     params = randomised(jax.eval_shape(lambda: model.init(KEY, IMAGES, False)))["params"]
     labels = np.zeros((3, 2), int)
 
     def terms(params):
-        logits, aux = model.apply({"params": params}, IMAGES, True, rngs={"dropout": KEY})
+        logits, *_, losses = model.apply({"params": params}, IMAGES, True, rngs={"dropout": KEY})
         errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-        return aux["criterion"](labels, errors)
+        return losses(labels, errors) | {"cross_entropy": errors.mean()}
 
     gradients = jax.jit(jax.jacrev(terms))(params)
     moved = {name for name, tree in gradients.items() if tree["emission"]["kernel"].any()}
@@ -140,4 +141,4 @@ def test_only_reinforce_moves_drams_glimpses():
 
 def test_an_impossible_size_is_refused():
     with pytest.raises(InputError, match=r"model\.glimpses is 0"):
-        model_class(configured("svhn_dram", {"model.glimpses": 0}))
+        task_for(configured("svhn_dram", {"model.glimpses": 0})).check()

@@ -9,14 +9,14 @@ from helpers import COLOURS, ROOT, TINY, configured, noise, shared, softmax
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.augment import random_framing
 from cond_attention.data.crops import Box
-from cond_attention.data.rendered import render
 from cond_attention.decoding.positions import best_temperature, most_probable
-from cond_attention.inference import boxes
-from cond_attention.metrics.accuracy import coverage
-from cond_attention.metrics.places import box_scores, iou, point_scores
-from cond_attention.settings.loading import flatten
+from cond_attention.reading import boxes
+from cond_attention.reading.augment import random_framing
+from cond_attention.reading.datasets.rendered import render
+from cond_attention.reading.metrics import coverage
+from cond_attention.reading.places import box_scores, iou, point_scores
+from cond_attention.settings.config import flatten
 from cond_attention.storage.workdir import Workdir
 
 RNG = np.random.default_rng(0)
@@ -109,7 +109,7 @@ def test_a_supervised_locator_gives_boxes_in_the_users_upright_pixels(cli, tmp_p
     model = cond_attention.train(two_pass(folder, "supervised", 480), tmp_path / "run")
     scores = model.evaluate()
     assert scores["sequence_accuracy"] > 0.9
-    assert scores["box_iou"] > 0.5 > 0.3 > scores["centre_box_iou"]
+    assert scores["box_iou"] > 0.6 > 0.3 > scores["centre_box_iou"]
     assert model.config.model.temperature != 1
 
     exif = Image.Exif()

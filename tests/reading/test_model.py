@@ -10,10 +10,10 @@ from helpers import numpy_dense, numpy_lstm, randomised, softmax
 
 import cond_attention
 from cond_attention.decoding.positions import most_probable
-from cond_attention.inference.reader import reader_module
-from cond_attention.metrics.accuracy import accuracy
-from cond_attention.models.attention import position_code
-from cond_attention.models.conditional_reader import ConditionalReader
+from cond_attention.layers.attention import position_code
+from cond_attention.reading.metrics import accuracy
+from cond_attention.reading.models.conditional import ConditionalReader
+from cond_attention.reading.reader import Reader
 from cond_attention.storage.spec import Spec
 
 SMALL = {
@@ -27,15 +27,15 @@ IMAGES = np.random.default_rng(0).normal(size=(3, 9, 7, 3)).astype(np.float32)
 
 
 def run_encoder_too(model, variables, images):
-    (logits, aux), state = model.apply(
+    (logits, maps, *_), state = model.apply(
         variables, images, False, capture_intermediates=lambda m, _: m.name == "encoder"
     )
-    return logits, aux, state["intermediates"]["encoder"]["__call__"][0]
+    return logits, maps, state["intermediates"]["encoder"]["__call__"][0]
 
 
 @pytest.mark.parametrize("name", ["svhn_att1", "svhn_att2", "svhn_weak_att1", "svhn_weak_att2"])
 def test_paper_configs_have_the_shapes_of_table_1(name):
-    model = reader_module(Spec(cond_attention.get_config(name), list("0123456789")))
+    model = Reader(Spec(cond_attention.get_config(name), list("0123456789"))).module
     images = jnp.zeros((2, 54, 54, 3))
     variables = jax.eval_shape(lambda: model.init(jax.random.key(0), images, False))
     logits, aux, features = jax.eval_shape(lambda v: run_encoder_too(model, v, images), variables)
@@ -45,7 +45,7 @@ def test_paper_configs_have_the_shapes_of_table_1(name):
     assert variables["params"]["encoder"]["fc"]["kernel"].shape == (2048, 512)
     assert logits.shape == (2, 5, 11)
     maps = {"conv5_3": (2, 5, 14, 14)} | ({"conv4_3": (2, 5, 27, 27)} if "att2" in name else {})
-    assert {layer: a.shape for layer, a in aux["attention"].items()} == maps
+    assert {layer: a.shape for layer, a in aux.items()} == maps
     encoder = sum(x.size for x in jax.tree.leaves(variables["params"]["encoder"]))
     assert round(encoder / 1e6, 1) == 20.5
     assert not any(key.startswith("attention") for key in variables["params"]["step"])  # No A.
@@ -76,7 +76,7 @@ def test_attention_and_recurrence_follow_the_equations(scaled, shared):
             scores = (places * (query @ mapping)[:, None]).sum(-1)
             a = softmax(scores / np.sqrt(mapping.shape[1]) if scaled else scores)
             glimpses.append((a[..., None] * places).sum(1))
-            np.testing.assert_allclose(aux["attention"][name][:, t].reshape(3, -1), a, atol=1e-5)
+            np.testing.assert_allclose(aux[name][:, t].reshape(3, -1), a, atol=1e-5)
         g = np.concatenate(glimpses, -1)
         f = p["classifier"] if shared else {k: v[t] for k, v in p["classifier"].items()}
         np.testing.assert_allclose(logits[:, t], numpy_dense(f, g), atol=1e-4)

@@ -8,16 +8,16 @@ import threading
 import h5py
 import numpy as np
 import pytest
-from helpers import contents, noise, pack, prepare, shared, write_svhn, write_svhn_part
+from helpers import contents, noise, pack, prepare, shared, source, write_svhn, write_svhn_part
+from ml_collections import ConfigDict
 from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data import svhn as svhn_module
 from cond_attention.data.batches import training_batches
 from cond_attention.data.crops import Box
-from cond_attention.data.digit_struct import read_entries
-from cond_attention.data.sources import open_data
+from cond_attention.reading.datasets import svhn as svhn_module
+from cond_attention.reading.datasets.digit_struct import read_entries
 
 
 def settings(path="", **changes):
@@ -83,7 +83,7 @@ def test_format_2_is_explained(tmp_path):
     (tmp_path / "train_32x32.mat").touch()
     for path in (tmp_path, tmp_path / "train_32x32.mat"):
         with pytest.raises(InputError, match="format 1 is needed"):
-            open_data(settings(path))
+            source(settings(path))
 
 
 def test_bad_images_stop_preparation_unless_skipped(svhn, monkeypatch, capsys):
@@ -135,12 +135,13 @@ def test_no_data_and_no_network_points_to_the_path_and_the_demo(download):
         closed.bind(("127.0.0.1", 0))
         data = settings(url=f"http://127.0.0.1:{closed.getsockname()[1]}", download=download)
         with pytest.raises(InputError, match=r"--config\.data\.path.*--config=demo"):
-            open_data(data)
+            source(data)
 
 
 def test_batches_are_a_function_of_seed_and_step():
     def batches(seed, steps):
-        return list(training_batches(list(range(10, 20)), lambda _, batch: batch, 4, seed, steps))
+        config = ConfigDict({"seed": seed, "train": {"batch_size": 4}})
+        return list(training_batches(list(range(10, 20)), lambda _, batch: batch, config, steps, 4))
 
     whole = batches(0, range(10))
     assert batches(0, range(7, 10)) == whole[7:]

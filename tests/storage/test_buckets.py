@@ -15,7 +15,7 @@ from helpers import assert_same_end, tiny_config
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data.builder import SplitBuilder
+from cond_attention.data.builder import CondAttention
 from cond_attention.storage import buckets, locks
 from cond_attention.storage.workdir import Workdir
 
@@ -71,7 +71,7 @@ def test_a_run_in_a_bucket_moves_to_a_bare_machine(
     assert Workdir(run).latest.steps() == [50]
 
     shutil.rmtree(tmp_path / "cache")
-    monkeypatch.setattr(SplitBuilder, "build", None)  # The prepared data is in the bucket.
+    monkeypatch.setattr(CondAttention, "build", None)  # The prepared data is in the bucket.
     scores = cond_attention.train(config, str(run)).evaluate()
     assert_same_end(run, workdir)
     assert {"split": "test"} | scores == json.loads((workdir / "scores.json").read_text())

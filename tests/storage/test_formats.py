@@ -2,29 +2,32 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from helpers import noise
+from helpers import ROOT, log_rows, narrow, noise
 
 import cond_attention
-from cond_attention.inference.loading import predictor_for
-from cond_attention.models import registry
+from cond_attention.settings.models import MODELS
 from cond_attention.storage.models import read_model
 from cond_attention.storage.spec import FORMAT_VERSION, Spec
 from cond_attention.storage.trees import named_leaves
+from cond_attention.tasks import task_for
 
-STORED = Path(__file__).with_name("stored")
-MODELS = sorted(path.parent for path in STORED.glob("*/*/config.json"))
+pytestmark = pytest.mark.usefixtures("without_meteor")
+cond_attention.register_model("narrow")(narrow(3))
+STORED = ROOT / "tests" / "stored"
+FOLDERS = sorted(path.parent for path in STORED.glob("*/*/config.json"))
 
 
 def test_the_current_format_has_stored_models():
-    assert {path.parent.name for path in MODELS} == {f"v{n + 1}" for n in range(FORMAT_VERSION)}
+    assert {path.parent.name[:2] for path in FOLDERS} == {
+        f"v{n + 1}" for n in range(FORMAT_VERSION)
+    }
 
 
-@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.name}")
+@pytest.mark.parametrize("path", FOLDERS, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_model_has_its_names_and_gives_its_answer(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.name]
     assert sorted(read_model(path)[1]) == expected["names"]
@@ -33,27 +36,39 @@ def test_a_stored_model_has_its_names_and_gives_its_answer(path):
     np.testing.assert_allclose(prediction.confidence, expected["confidence"], rtol=1e-3)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*/reader_workdir")))
-def test_a_stored_workdir_resumes(path, tmp_path, capsys):
+@pytest.mark.parametrize("path", [STORED / "v1" / "reader_workdir"])
+@pytest.mark.filterwarnings("error:model")
+def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
     config = cond_attention.load(path).config
     config.train.steps += 1
     cond_attention.train(config, shutil.copytree(path, tmp_path / "run"))
     assert "Resuming from step 2" in capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("error:model")
+@pytest.mark.parametrize("name", ["reader_workdir", "captioner_workdir", "registered_workdir"])
+def test_the_command_that_began_a_run_continues_it_as_its_release_did(name, tmp_path, cli):
+    expected = json.loads((STORED / "v1-ec4177a" / "expected.json").read_text())[name]
+    run = shutil.copytree(STORED / "v1-ec4177a" / name, tmp_path / "run")
+    command = "train", *expected["flags"].split(), f"--workdir={run}"
+    status, out, err = cli(*command, "--config.train.steps=3")
+    assert (status, "Resuming from step 2" in out, "Warning" in err) == (0, True, False)
+    assert log_rows(run)[-2]["loss"] == pytest.approx(expected["next_loss"], rel=1e-4)
+    assert "Resuming from step 3" in cli(*command, "--config.train.steps=3")[1]
+
+
 def array_names(config_name):
     config = cond_attention.get_config(f"{config_name}:small")
     if config.task == "captioning":
         config.encoder.name = "tiny"
-    model = predictor_for(Spec(config, list("0123456789")))
+    model = task_for(config).predictor(Spec(config, list("0123456789")))
     return sorted(named_leaves(jax.eval_shape(model.initial_variables, jax.random.key(0))))
 
 
 def test_every_other_built_in_model_keeps_its_array_names():
     pinned = json.loads((STORED / "v1" / "names.json").read_text())
     assert {name: " ".join(array_names(name)) for name in pinned} == pinned
-    models = registry._MODELS.items()
-    assert {name for name, model in models if model.__module__.startswith("cond_attention.")} == {
+    assert {name for name, model in MODELS.items() if model.built_in} | {"narrow"} == {
         *(cond_attention.get_config(name).model.name for name in pinned),
-        *(read_model(path)[0].config.model.name for path in MODELS),
+        *(read_model(path)[0].config.model.name for path in FOLDERS),
     }

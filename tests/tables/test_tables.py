@@ -1,5 +1,5 @@
-import contextlib
 import csv
+import functools
 import json
 import shutil
 import zipfile
@@ -7,32 +7,32 @@ import zipfile
 import jax
 import numpy as np
 import pytest
-from helpers import TINY, TINY_CAPTIONS, configured
+from helpers import TINY, TINY_CAPTIONS, configured, flags, prepared_task
 from scipy import stats
 
 import cond_attention
-from cond_attention.metrics.bootstrap import resampled_accuracy, resampled_caption_scores
-from cond_attention.metrics.captions import caption_scores
-from cond_attention.settings.loading import config_names, flatten
-from cond_attention.settings.stages import Stage
+from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.metrics.scores import caption_scores
+from cond_attention.engine.predictor import Answer
+from cond_attention.engine.shared_stages import shared_stage
+from cond_attention.engine.stages import Stage
+from cond_attention.reading.reader import Reader
+from cond_attention.runtime.flops import flops
+from cond_attention.settings.config import flatten
+from cond_attention.settings.loading import FOLDER, names_in
 from cond_attention.storage.checkpoints import Checkpoints
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import lease
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.workdir import Workdir
-from cond_attention.tables import estimate, ratings, runs
-from cond_attention.tables.definitions import get_table, row_config, table_names
+from cond_attention.tables import ratings, runs
+from cond_attention.tables.definitions import TABLES, get_table, row_config
 from cond_attention.tables.statistics import difference, figure
-from cond_attention.training import shared_stages
-from cond_attention.training.run import task_for
+from cond_attention.tasks import task_for
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
 CAPTIONS = TINY_CAPTIONS | {"train.steps": 24, "train.eval_every": 24, "model.hidden": 8}
 CAPTIONERS = sorted({row.config for t in ("he_table4", "zhou_table5") for row in get_table(t).rows})
-
-
-def flags(settings):
-    return [f"--config.{key}={value}" for key, value in settings.items()]
 
 
 def rows_of(path):
@@ -44,11 +44,11 @@ def test_the_list_has_every_table_and_row(cli):
     sizes = {name: len(rows) for name, rows in listed.items()}
     assert list(sizes.values()) == [9, 5, 8, 5, 4, 5, 1, 8, 3, 2]
     for row in (row for rows in listed.values() for row in rows):
-        assert row["config"] in config_names()
+        assert row["config"] in names_in(FOLDER)
         assert row["config"].startswith(("svhn_", "coco_"))
 
 
-@pytest.mark.parametrize("name", table_names())
+@pytest.mark.parametrize("name", names_in(TABLES))
 def test_the_rows_of_a_small_table_see_the_same_examples(name):
     def protocol(row):
         settings = flatten(row_config(row, "small", {}))
@@ -85,15 +85,20 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(cli, tmp_path):
 
 
 def test_the_estimate_counts_the_papers_multiply_adds_and_every_turn_of_a_loop():
-    config = configured("svhn_att2", {"train.steps": 1, "train.batch_size": 1})
-    assert estimate.cost(config, "full", 1).flops == pytest.approx(3 * 2 * 10.9e9, rel=0.01)
-    loop = jax.make_jaxpr(lambda x: jax.lax.scan(lambda y, _: (y @ x, 0), x, length=7))
-    assert estimate.flops(loop(np.eye(3))) == 7 * 2 * 27
+    task = task_for(cond_attention.get_config("svhn_att2"))
+    model = task.predictor(Spec(task.config, list("0123456789")))
+    forward, _ = task.cost(model, jax.eval_shape(model.initial_variables, jax.random.key(0)))
+    assert forward == pytest.approx(2 * 10.9e9, rel=0.01)
+    assert flops(lambda x: jax.lax.scan(lambda y, _: (y @ x, 0), x, length=7), np.eye(3)) == 7 * 54
+
+
+def resampled(predictor, texts, labels):
+    return predictor.resampled(None, [Answer(text, 1) for text in texts], labels)
 
 
 def test_the_bootstrap_interval_is_the_binomial_one():
     texts, labels = ["1"] * 800 + ["7"] * 200, [["1"]] * 1000
-    outcome = {"scores": {"sequence_accuracy": 0.8}, "resampled": resampled_accuracy(texts, labels)}
+    outcome = {"scores": {"sequence_accuracy": 0.8}, "resampled": resampled(Reader, texts, labels)}
     wanted = np.divide(stats.binom(1000, 0.8).interval(0.95), 10)
     np.testing.assert_allclose(figure([outcome], "sequence_accuracy").interval, wanted, atol=0.3)
 
@@ -108,7 +113,7 @@ def test_resampled_bleu_is_the_bleu_of_the_resampled_images():
         np.random.RandomState(0).randint(20, size=20),
     )
     wanted = caption_scores([texts[i] for i in draw], [references[i] for i in draw])
-    ours = resampled_caption_scores(texts, references)
+    ours = resampled(Captioner, texts, references)
     assert ours["Bleu_4"][0] == pytest.approx(wanted["Bleu_4"], abs=1e-4)
     assert np.mean(ours["CIDEr"]) == pytest.approx(
         caption_scores(texts, references)["CIDEr"], rel=0.02
@@ -127,7 +132,8 @@ def test_resampled_bleu_is_the_bleu_of_the_resampled_images():
 )
 def test_a_verdict_needs_both_the_images_and_the_seeds(gains, noise, verdict):
     def outcome(mean, spread):
-        return {"scores": {"m": mean / 100}, "resampled": {"m": (mean + spread) / 100}}
+        scores = {"scores": {"m": mean / 100}, "resampled": {"m": (mean + spread) / 100}}
+        return scores | {"data": {"test": "the same"}}
 
     shared, own = np.random.default_rng(0).normal(size=(2, 1000))
     first = [outcome(50 + gain, 9 * shared + noise * own) for gain in gains]
@@ -165,9 +171,11 @@ def test_a_table_survives_an_interruption_and_then_trains_nothing(
     status, out, _ = cli(*command, "--seeds=2")
     assert (status, "Trial" in out, "Resuming from step 8" in out) == (0, False, True)
 
-    outcomes = [json.loads(path.read_text()) for path in tmp_path.glob("*/outcomes/*")]
+    outcomes = list(
+        map(json.loads, (tmp_path / "outcomes/he_table2.jsonl").read_text().splitlines())
+    )
     tried = {o["rate"]: o["validation"]["digit_accuracy"] for o in outcomes if "scores" not in o}
-    finals = [cond_attention.load(path) for path in tmp_path.glob("*/runs/*")]
+    finals = [cond_attention.load(path) for path in tmp_path.glob("runs/*")]
     assert sorted(tried) == [0.01, 0.02, 0.04]
     assert sorted(model.config.seed for model in finals) == [0, 1]
     assert {tried[model.config.optimizer.learning_rate] for model in finals} == {
@@ -195,7 +203,7 @@ def test_a_row_whose_encoder_cannot_be_downloaded_is_not_run(cli, scenes, tmp_pa
 
 @pytest.mark.parametrize("name", CAPTIONERS)
 def test_every_captioner_accepts_a_data_set(scenes, name):
-    task = task_for(configured(f"{name}:small", CAPTIONS | {"data.path": scenes}))
+    task = prepared_task(configured(f"{name}:small", CAPTIONS | {"data.path": scenes}))
     assert "blocks" in task.spec.vocabulary
 
 
@@ -219,7 +227,7 @@ def test_rows_share_stages_and_tables_share_runs_with_no_change_of_result(table,
     assert out.count("stage1 is shared") == 2
     assert "| sentence | img-gLSTM |" in out
     assert "Seed" not in table("zhou_table2", "--rows=sc-tanh")[1]
-    [shared] = (p for p in root.glob("*/runs/*") if cond_attention.load(p).config.model.conditional)
+    [shared] = (p for p in root.glob("runs/*") if cond_attention.load(p).config.model.conditional)
     cond_attention.train(cond_attention.load(shared).config, tmp_path)
     np.testing.assert_equal(*(Workdir(path).latest.newest().arrays for path in (shared, tmp_path)))
 
@@ -238,14 +246,13 @@ def test_two_jobs_may_write_one_file_at_once(tmp_path, monkeypatch):
 
 def test_a_job_goes_on_while_another_stores_the_same_stage(tmp_path):
     spec = Spec(cond_attention.get_config("coco_text_sentence:small"), ["a"])
-    stages, shared = [Stage("stage1", range(3))], shared_stages.SharedStages(tmp_path)
-    with contextlib.ExitStack() as other_job:
-
-        def train():
-            other_job.enter_context(lease(tmp_path / shared_stages._key(spec, stages)))
-            return {"weight": 1}
-
-        assert shared.once(spec, stages, train) == {"weight": 1}
+    once = functools.partial(shared_stage, tmp_path, spec, [Stage("stage1", steps=range(3))])
+    once(lambda: {"weight": 1})
+    [stored] = tmp_path.glob("*/3")
+    shutil.rmtree(stored)
+    with lease(stored.parent):
+        assert once(lambda: {"weight": 2}) == {"weight": 2}
+    assert not stored.exists()
 
 
 def test_rating_sheets_are_blind_and_are_tallied_and_never_replaced(table, root):

@@ -8,7 +8,7 @@ import numpy as np
 Answers = dict[str, np.ndarray]
 
 
-class Work(NamedTuple):
+class Side(NamedTuple):
     runs: dict[str, Callable[[], int]]  # Each way to do it. A call returns how many images it did.
     answers: Callable[[], Answers] = dict  # What the two sides must agree on.
     given: Any = None  # From us to the peer: the settings, weights and inputs.

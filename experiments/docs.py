@@ -1,0 +1,96 @@
+"""Rewrites the docs' generated tables: the models' keys, and our results in results/outcomes.
+
+python -m experiments.docs
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import cond_attention.tasks  # noqa: F401  # Registers the models.
+from cond_attention.runtime.console import metric_name
+from cond_attention.settings.models import MODELS
+from cond_attention.tables.definitions import get_table, row_config
+from cond_attention.tables.files import comparisons, markdown, shown_figure
+from cond_attention.tables.outcomes import Data
+from cond_attention.tables.runs import Runs
+from cond_attention.tables.statistics import Seeds, figure
+
+ROOT = Path(__file__).resolve().parents[1]
+# The SVHN subset and Flickr8k, as outcomes name them.
+_DATA = {"reading": Data("", ""), "captioning": Data("", "")}
+_BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
+
+
+def model_keys(task: str) -> str:
+    """A field's documentation is the comment beside it."""
+    text = ""
+    for name, model in MODELS.items():
+        if model.built_in and model.family.task == task:
+            ours = [x for x in model.module.__mro__ if x.__module__.startswith("cond_attention")]
+            source, rows = "".join(map(inspect.getsource, ours)), []
+            for key, field in model.fields.items():
+                [meaning, *_] = re.findall(rf"(?m)^    {key}: .*  # (.*)\.$", source)
+                rows.append([f"`{key}`", f"`{field.default}`", meaning])
+            file = Path(inspect.getfile(model.module)).relative_to(ROOT)
+            text += (
+                f"### [`{name}`](../{file})\n\n{markdown(['key', 'default', 'meaning'], *rows)}\n"
+            )
+    return text
+
+
+@functools.cache
+def _results(name: str) -> dict[str, Seeds]:
+    results = {}
+    for row in get_table(name).rows:
+        config = row_config(row, "small", {})
+        runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])
+        results[row.config] = runs.outcomes()
+    return results
+
+
+def scores(name: str) -> str:
+    table, rows = get_table(name), []
+    metrics = [
+        table.headline,
+        *(m for m in table.metrics if m not in (table.headline, "Bleu_1", "Bleu_2", "Bleu_3")),
+    ]
+    for row in table.rows:
+        if outcomes := _results(name)[row.config]:
+            first, *others = (figure(outcomes, metric) for metric in metrics)
+            means = [f"{found.mean:.1f}" if found else "" for found in others]
+            rows.append([row.name, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
+    return markdown([f"`{name}`", *map(metric_name, metrics), "seeds", "rate"], *rows)
+
+
+def answers(*names: str) -> str:
+    """The comparisons that have several seeds."""
+    rows = [
+        [f"`{name}`", *row[:3], *row[4:]]
+        for name in names
+        for row in comparisons(get_table(name), _results(name))
+        if "," in row[3]
+    ]
+    return markdown(["in", "does", "beat", "by", "over images", "over seeds", "answer"], *rows)
+
+
+def pages() -> dict[Path, str]:
+    makers: dict[str, Callable[..., str]] = {
+        "keys": model_keys,
+        "scores": scores,
+        "answers": answers,
+    }
+
+    def block(found: re.Match[str]) -> str:
+        kind, *arguments = found[2].split()
+        return f"{found[1]}\n{makers[kind](*arguments).strip()}\n\n{found[3]}"
+
+    paths = ROOT / "docs" / "models.md", ROOT / "docs" / "results.md"
+    return {path: _BLOCK.sub(block, path.read_text()) for path in paths}
+
+
+if __name__ == "__main__":
+    for page, content in pages().items():
+        page.write_text(content)

@@ -1,0 +1,193 @@
+"""A model's fields are its keys."""
+
+import copy
+import itertools
+import json
+import pickle
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from absl import flags as absl_flags
+from helpers import configured, narrow
+from ml_collections import ConfigDict, config_flags
+
+import cond_attention
+from cond_attention import InputError, get_config
+from cond_attention.engine.step import Keys
+from cond_attention.runtime.devices import AXIS
+from cond_attention.settings.config import changed
+from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.models import MODELS, build_model
+from cond_attention.settings.overrides import override
+from cond_attention.storage.spec import Spec
+from cond_attention.tasks import task_for
+
+# One config for each built-in model.
+CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
+OTHER = {"attend": ("conv1_1",), "transfer": "relu"}
+SMALLER = {"widths": (4, 4, 4), "depths": (1, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
+
+
+def training_program(config):
+    """Its loss and changed statistics, without what they do not depend on."""
+    task = task_for(config)
+    task.check()
+    model, shaped = (
+        task.predictor(Spec(task.config, list("abcdefghijklmnop"))),
+        jax.ShapeDtypeStruct,
+    )
+    variables = jax.eval_shape(model.initial_variables, key := jax.random.key(0))
+    pixels = shaped((2, config.data.height, config.data.width, 3), np.uint8)
+    batch = {"inputs": pixels, "labels": shaped((2, 5), int), "words": shaped((2, 1, 1), int)}
+    keys = Keys(jax.random.split(key), {"dropout": key, "params": key})
+
+    def loss(*arguments):
+        return jax.vmap(lambda: task.loss(model, *arguments), axis_size=1, axis_name=AXIS)()
+
+    return jax.jit(loss).lower(variables, batch, keys).as_text()
+
+
+def other_value(key, value):
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int | float):
+        return value + (1 if isinstance(value, int) else 0.05)
+    return OTHER.get(key) or (value[0] + 1, *value[1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONFIGS)
+def test_each_field_has_an_effect(name):
+    config, fields = get_config(f"{CONFIGS[name]}:small"), MODELS[name].fields
+    few = {"hidden": 64, "attributes": 12} | SMALLER
+    config.model.update({key: value for key, value in few.items() if key in fields})
+    config.data.update(height=24, width=24, trim=0)
+    config.update({"encoder": {"name": "tiny", "weights": "random"}} if "encoder" in config else {})
+    usual = training_program(config)
+    assert training_program(config) == usual
+    for key in fields:
+        other = changed(config, {f"model.{key}": other_value(key, config.model[key])})
+        assert training_program(other) != usual, key
+
+
+def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
+    assert CONFIGS.keys() == {name for name, model in MODELS.items() if model.built_in}
+    for name, preset in itertools.product(names_in(FOLDER), ("", ":small")):
+        model = get_config(name + preset).model
+        assert set(model) - {"name", "temperature"} == MODELS[model.name].fields.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("svhn_cnn11", "sweep", 2.0),
+        ("svhn_dram", "scaled", False),
+        ("coco_m_rnn", "lstm_dropout", 0.4),
+    ],
+)
+def test_a_former_key_that_the_model_lacks_gets_a_warning(cli, tmp_path, name, key, value):
+    config = get_config(f"{name}:small")
+    assert config.model[key] != value
+    config.model[key] = value
+    assert (config.model[key], key in config.model) == (value, False)
+    with (
+        pytest.warns(match=f"model.{key} has no effect"),
+        pytest.raises(InputError, match="No data"),
+    ):
+        cond_attention.train(config, tmp_path)
+    _, _, err = cli(
+        "train", f"--config={name}", f"--config.model.{key}={value}", f"--workdir={tmp_path}"
+    )
+    assert err.startswith(f"Warning: model.{key} has no effect")
+
+
+@pytest.mark.parametrize(("name", "key"), [("svhn_att2", "dense"), ("coco_nic", "scaled")])
+def test_other_keys_are_refused(cli, name, key):
+    config = get_config(name)
+    with pytest.raises(AttributeError):
+        setattr(config.model, key, 1)
+    with config.unlocked():
+        config.model[key] = 1
+    with pytest.raises(InputError, match=f"no setting model.{key}"):
+        task_for(config).check()
+    assert "no config key" in cli("train", f"--config={name}", f"--config.model.{key}=1")[2]
+
+
+@pytest.fixture
+def register(monkeypatch):
+    monkeypatch.setitem(MODELS, "mine", None)
+    del MODELS["mine"]
+    return cond_attention.register_model("mine")
+
+
+@pytest.mark.parametrize("early", [True, False])
+@pytest.mark.parametrize(("given", "wanted"), [({}, 3), ({"hidden": 128}, 128), ({"hidden": 7}, 7)])
+@pytest.mark.parametrize(
+    "passed", [lambda x: x, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_registered_model_has_its_own_defaults_unless_the_user_sets_them(
+    register, early, given, wanted, passed
+):
+    if early:
+        register(narrow(3))
+    config = get_config("demo")  # Its own model has a `hidden` of 128.
+    config.model.update(**given, name="mine")
+    register(narrow(3))
+    assert task_for(passed(config)).config.model.to_dict() == {
+        "name": "mine",
+        "temperature": 1.0,
+        "hidden": wanted,
+    }
+
+
+def test_fields_without_a_plain_default(register):
+    @register
+    class Mine(nn.Module):
+        widths: tuple
+        depth: int
+        rate: float = 1
+        activation: object = staticmethod(nn.relu)
+
+    config = configured("demo", {"model.rate": 0.5, "model.name": "mine"})
+    with pytest.raises(InputError, match=r"no default for model\.depth"):
+        task_for(config).check()
+    override(config, {"model.depth": "2"})
+    task_for(config).check()
+    module = build_model(config)
+    assert (module.widths, module.depth, module.rate) == ((32, 64, 128, 128), 2, 0.5)
+
+
+def test_our_models_keep_the_preset_s_values_and_take_their_own_defaults():
+    assert configured("svhn_soft:small", {"model.name": "conditional_reader"}).model.scaled
+    assert configured("svhn_att2", {"model.name": "dram"}).model == get_config("svhn_dram").model
+
+
+@pytest.mark.slow
+def test_a_run_keeps_the_defaults_that_it_began_with_but_refuses_another_choice(register, tmp_path):
+    def train(default, name, **given):
+        register(narrow(default))
+        config = configured("demo", {"data.rendered": 12, "train.steps": 1, "model.name": "mine"})
+        config.model.update(given)
+        return cond_attention.train(config, tmp_path / name).config.model.hidden
+
+    assert [train(default, "left") for default in (3, 4, 5)] == [3, 3, 3]
+    with pytest.raises(InputError, match="was 3 and is now 4"):
+        train(4, "left", hidden=4)
+    assert train(4, "chosen", hidden=3) == 3
+    with pytest.raises(InputError, match="was 3 and is now 4"):
+        train(4, "chosen")
+
+
+def test_a_config_is_still_an_ordinary_config_dict():
+    config, values = get_config("svhn_cnn11"), absl_flags.FlagValues()
+    argv = ["main", "--config.model.kernel=3", "--config.train.steps=7"]
+    config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+    values(argv)
+    assert (values.config.model.kernel, values.config.train.steps) == (3, 7)
+    plain = ConfigDict(json.loads(config.to_json()))
+    assert task_for(plain).config == config
+    for model in (plain.model, {"name": "dram"}):
+        config.model = model
+        task_for(config).check()
