@@ -3,7 +3,7 @@ COLAB_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint colab colab-gpu colab-tpu
+.PHONY: install demo quick test lint colab colab-gpu colab-tpu
 
 install: $(VENV)/installed
 
@@ -15,6 +15,9 @@ $(VENV)/installed: pyproject.toml setup.py
 
 demo: install
 	$(BIN)/cond-attention train --config=demo
+
+quick: install
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --quiet -m "not slow"
 
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -7,6 +8,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
 # The tests spend their time compiling, and this halves it.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+# Most of the rest is tracing, which is quicker without a traceback and a name for each operation.
+os.environ |= {"JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0", "FLAX_PROFILE": "0"}
 
 import jax
 import numpy as np
@@ -14,6 +17,7 @@ from helpers import COLOURS, NAMES, ROOT, blocks, tiny_config, write_folder
 
 import cond_attention
 from cond_attention.captioning.metrics.scores import meteor_jar
+from cond_attention.runtime.process import tune_for_jax
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +26,8 @@ def environment(tmp_path_factory, pytestconfig):
     cache = str(pytestconfig.cache.mkdir("compiled"))
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    tune_for_jax()
+    gc.freeze()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("prepared")))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)

@@ -1,6 +1,7 @@
 """The encoders against outputs recorded from timm, and what comes with their weights."""
 
 import functools
+import hashlib
 import http.server
 import json
 import os
@@ -150,7 +151,11 @@ def hub(tmp_path, monkeypatch):
             file = tmp_path / "served" / self.path.rpartition("/")[2]
             body = file.read_bytes() if file.exists() else b""
             self.send_response(200 if body else 404)
-            headers = {"X-Repo-Commit": "0" * 40, "ETag": file.name, "Content-Length": len(body)}
+            headers = {
+                "X-Repo-Commit": "0" * 40,
+                "ETag": hashlib.sha1(body).hexdigest(),
+                "Content-Length": len(body),
+            }
             for name, value in (
                 headers | ({} if body else {"X-Error-Code": "EntryNotFound"})
             ).items():

@@ -1,52 +1,57 @@
 """A model's fields are its keys."""
 
 import copy
+import functools
 import itertools
 import json
 import pickle
+import re
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from absl import flags as absl_flags
-from helpers import configured, narrow
+from flax.core import DenyList
+from flax.errors import ScopeParamNotFoundError, ScopeParamShapeError
+from helpers import configured, narrow, noise
+from jax.interpreters import partial_eval
 from ml_collections import ConfigDict, config_flags
 
 import cond_attention
 from cond_attention import InputError, get_config
-from cond_attention.engine.step import Keys
-from cond_attention.runtime.devices import AXIS
-from cond_attention.settings.config import changed
+from cond_attention.captioning.models.decoder import Decoder
 from cond_attention.settings.loading import FOLDER, names_in
 from cond_attention.settings.models import MODELS, build_model
 from cond_attention.settings.overrides import override
-from cond_attention.storage.spec import Spec
 from cond_attention.tasks import task_for
 
 # One config for each built-in model.
 CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
 OTHER = {"attend": ("conv1_1",), "transfer": "relu"}
-SMALLER = {"widths": (4, 4, 4), "depths": (1, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
+SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
+SMALLER |= {"hidden": 4, "attributes": 12, "dimensions": 2}
+KEY = jax.random.key(0)
 
 
-def training_program(config):
-    """Its loss and changed statistics, without what they do not depend on."""
-    task = task_for(config)
-    task.check()
-    model, shaped = (
-        task.predictor(Spec(task.config, list("abcdefghijklmnop"))),
-        jax.ShapeDtypeStruct,
-    )
-    variables = jax.eval_shape(model.initial_variables, key := jax.random.key(0))
-    pixels = shaped((2, config.data.height, config.data.width, 3), np.uint8)
-    batch = {"inputs": pixels, "labels": shaped((2, 5), int), "words": shaped((2, 1, 1), int)}
-    keys = Keys(jax.random.split(key), {"dropout": key, "params": key})
+def training_program(module, variables, inputs):
+    """Its outputs, extra losses and statistics, less the operations that they do not depend on."""
 
-    def loss(*arguments):
-        return jax.vmap(lambda: task.loss(model, *arguments), axis_size=1, axis_name=AXIS)()
+    def run(bound):
+        found = bound(*inputs, True)
+        if isinstance(bound, Decoder):
+            return found.outputs, bound.losses(found, jnp.ones((2, 1, 1)))
+        own = found.losses(jnp.zeros((2, 2), int), jnp.ones((2, 2))) if found.losses else {}
+        return found.logits, own
 
-    return jax.jit(loss).lower(variables, batch, keys).as_text()
+    apply = functools.partial(module.apply, rngs=KEY, mutable=DenyList("params"), method=run)
+    try:
+        traced = jax.make_jaxpr(apply)(variables)
+    except (ScopeParamNotFoundError, ScopeParamShapeError):
+        return "It needs other parameters."
+    used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[0]
+    return re.sub(r"0x\w+", "", f"{used} {traced.consts}")
 
 
 def other_value(key, value):
@@ -61,15 +66,18 @@ def other_value(key, value):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_each_field_has_an_effect(name):
     config, fields = get_config(f"{CONFIGS[name]}:small"), MODELS[name].fields
-    few = {"hidden": 64, "attributes": 12} | SMALLER
-    config.model.update({key: value for key, value in few.items() if key in fields})
-    config.data.update(height=24, width=24, trim=0)
-    config.update({"encoder": {"name": "tiny", "weights": "random"}} if "encoder" in config else {})
-    usual = training_program(config)
-    assert training_program(config) == usual
+    config.model.update({key: value for key, value in SMALLER.items() if key in fields})
+    module = build_model(config, num_classes=16, length=2)
+    words = np.ones((2, 1, 1), int)
+    inputs = (noise(2 * 8, 8).reshape(2, 8, 8, 3) / 255,)
+    inputs += (words, words > 0) if isinstance(module, Decoder) else ()
+    variables = jax.eval_shape(lambda: module.init(KEY, *inputs, True))
+    usual = training_program(module, variables, inputs)
+    assert training_program(module.clone(), variables, inputs) == usual
     for key in fields:
-        other = changed(config, {f"model.{key}": other_value(key, config.model[key])})
-        assert training_program(other) != usual, key
+        other = module.clone(**{key: other_value(key, config.model[key])})
+        if training_program(other, variables, inputs) == usual:  # A variable that is no parameter.
+            assert jax.eval_shape(lambda x=other: x.init(KEY, *inputs, True)) != variables, key
 
 
 def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
