@@ -20,7 +20,10 @@ from cond_attention.tables.statistics import Seeds, figure
 
 ROOT = Path(__file__).resolve().parents[1]
 # The SVHN subset and Flickr8k, as outcomes name them.
-_DATA = {"reading": Data("", ""), "captioning": Data("", "")}
+_DATA = {
+    "reading": Data("bed01ee6aa379b11", "99a1f7cc811d0b68"),
+    "captioning": Data("83354596089fdc3e", "307b3841f76e9b22"),
+}
 _BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 
 

@@ -6,18 +6,26 @@ import pytest
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
-# The tests spend their time compiling, and this halves it.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
-# Most of the rest is tracing, which is quicker without a traceback and a name for each operation.
+os.environ["OMP_NUM_THREADS"] = "1"  # Each core has its own tests.
+# Tracing is quicker without a traceback and a name for each operation.
 os.environ |= {"JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0", "FLAX_PROFILE": "0"}
 
+import filelock
 import jax
 import numpy as np
-from helpers import COLOURS, NAMES, ROOT, blocks, tiny_config, write_folder
+from helpers import COLOURS, COMPILER, NAMES, ROOT, blocks, tiny_config, write_folder
 
 import cond_attention
 from cond_attention.captioning.metrics.scores import meteor_jar
 from cond_attention.runtime.process import tune_for_jax
+
+os.environ["XLA_FLAGS"] = " ".join(f"--{k}={str(v).lower()}" for k, (v, _) in COMPILER.items())
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"workdir", "staged", "start", "table"} & set(item.fixturenames):  # They train.
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,16 +61,29 @@ def loopback_only(monkeypatch, request):
 
 
 @pytest.fixture(scope="session")
-def folder(tmp_path_factory):
-    return write_folder(tmp_path_factory.mktemp("data") / "my imägés", count=120)
+def once(tmp_path_factory, worker_id):
+    """Makes a folder once for all the processes that run tests."""
+    own = tmp_path_factory.getbasetemp()
+    root = own if worker_id == "master" else own.parent
+
+    def made(name, make):
+        with filelock.FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                make(root / name)
+        return root / name
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def workdir(tmp_path_factory, folder, environment):
+def folder(once):
+    return once("my imägés", lambda path: write_folder(path, count=120))
+
+
+@pytest.fixture(scope="session")
+def workdir(once, folder, environment):
     """A finished run of a tiny reader. Tests that change it take a copy."""
-    path = tmp_path_factory.mktemp("runs") / "rün one"
-    cond_attention.train(tiny_config(folder), path)
-    return path
+    return once("rün one", lambda path: cond_attention.train(tiny_config(folder), path))
 
 
 @pytest.fixture

@@ -19,6 +19,11 @@ from cond_attention.tasks import task_for
 from experiments.stand_ins import write_digit_struct
 
 ROOT = Path(__file__).resolve().parents[1]
+# XLA's options, as the tests and as users have them. Compiling takes a quarter of the time.
+COMPILER = {
+    "xla_backend_optimization_level": (0, 3),
+    "xla_llvm_disable_expensive_passes": (True, False),
+} | ({"xla_cpu_use_fusion_emitters": (False, True)} if jax.__version_info__[:2] == (0, 10) else {})
 COLOURS = {"r": (230, 20, 20), "g": (20, 230, 20), "b": (20, 20, 230)}
 TINY = {
     "model.widths": "8,16",

@@ -3,9 +3,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
 from helpers import ROOT
 
 from cond_attention.settings.loading import FOLDER, names_in
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path):

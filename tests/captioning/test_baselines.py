@@ -153,6 +153,7 @@ def test_att_fcn_takes_no_attribute_from_the_captions_even_in_training():
     assert one["detector"] != other["detector"]
 
 
+@pytest.mark.slow
 def test_hard_attentions_gradient_is_that_of_the_expected_loss():
     """With one word there are four places to sample, so the expectation is a short sum."""
     sizes = SIZES | {"attention_width": 3}

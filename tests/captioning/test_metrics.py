@@ -53,6 +53,7 @@ def test_the_tokeniser_agrees_with_stanford_s_on_awkward_text():
     assert [tokenize(caption) for caption in AWKWARD] == stanford(AWKWARD)
 
 
+@pytest.mark.slow
 @needs_java
 def test_the_tokeniser_agrees_with_stanford_s_on_real_references():
     stored = json.loads((shared("metrics") / "references.json").read_bytes())
@@ -93,6 +94,7 @@ def test_the_metrics_equal_pycocoevalcap_s_on_random_corpora(seed):
     assert caption_scores(captions, references) == pytest.approx(expected | {"examples": 40})
 
 
+@pytest.mark.slow
 @needs_java
 def test_score_gives_pycocoevalcap_s_figures_for_a_published_model(cli):
     folder = shared("metrics")
@@ -116,6 +118,7 @@ def score(cli, tmp_path):
     meteor_jar.cache_clear()
 
 
+@pytest.mark.slow
 @needs_java
 def test_meteor_in_a_german_locale_with_line_breaks_and_bars(score, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")

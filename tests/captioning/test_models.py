@@ -104,6 +104,7 @@ def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
     assert bool(aux.attention) == bool(phi)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "changes"),
     [*((name, {}) for name in CAPTIONERS), ("coco_cond", {"model.bidirectional": True})],
@@ -138,6 +139,7 @@ def test_the_backward_head_sees_only_the_real_words_after_its_target():
         np.testing.assert_array_equal(moved, (np.arange(5) < t) & MASK[..., t, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["coco_cond", "coco_text_2gram", "coco_text_sentence"])
 def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name):
     settings = {"model.hidden": 6, "data.max_words": 3, "decode.beam_size": 108}

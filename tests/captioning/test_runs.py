@@ -18,7 +18,7 @@ from cond_attention.storage.trees import part, to_named
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for
 
-pytestmark = pytest.mark.usefixtures("without_meteor")
+pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
 
 
 def staged_config(scenes, **changes):

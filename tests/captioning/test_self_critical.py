@@ -39,6 +39,7 @@ def test_samples_have_the_models_probabilities_and_end_at_the_first_eos():
     assert mask[..., 0].all()
 
 
+@pytest.mark.slow
 def test_the_stage_raises_the_reward_and_resumes_exactly(scenes, tmp_path):
     def train(name, steps):
         stages = {"stages.stage4.share": 9, "stages.stage4.rate": 1, "train.steps": steps}

@@ -133,6 +133,7 @@ def test_a_bad_file_costs_no_other_work(remedy, tmp_path, written):
             prepare(own_images(images))
 
 
+@pytest.mark.slow
 def test_coco_prepares_with_its_damaged_file_and_raw_files_stay_in_scratch(
     tmp_path, monkeypatch, capsys
 ):
@@ -151,6 +152,7 @@ def test_coco_prepares_with_its_damaged_file_and_raw_files_stay_in_scratch(
     assert example["image"] == stand_ins.photos(25)[-1]
 
 
+@pytest.mark.slow
 def test_workers_prepare_and_decode_what_one_process_does(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "PIECE_SIZE", 10)
     alone = prepare(settings("captioner", folder))["train"]
@@ -164,6 +166,7 @@ def test_workers_prepare_and_decode_what_one_process_does(folder, tmp_path, monk
     np.testing.assert_array_equal(np.concatenate(batches), alone.pixels(order))
 
 
+@pytest.mark.slow
 def test_workers_need_no_main_guard_and_end_with_a_killed_parent(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import os, time\n"

@@ -18,6 +18,8 @@ from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import part
 
+pytestmark = pytest.mark.slow
+
 # Annotations, and an operation that XLA has for every backend.
 HARMLESS = re.compile(r"Sharding|SPMD.*|xla\.sdy\..*|mhlo\.topk")
 

@@ -34,6 +34,8 @@ from cond_attention.storage.spec import read_spec
 from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def copy(workdir, tmp_path):

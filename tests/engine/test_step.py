@@ -12,6 +12,7 @@ from cond_attention.engine.optimizer import learning_rates, make_optimizer
 from cond_attention.engine.stages import Stage
 
 
+@pytest.mark.slow
 def test_1_2_and_8_devices_give_the_same_loss_gradients_and_statistics(tmp_path):
     results = []
     for count, way in ((1, "shard_map"), (2, "pmap"), (8, "shard_map")):
@@ -26,11 +27,13 @@ def test_1_2_and_8_devices_give_the_same_loss_gradients_and_statistics(tmp_path)
             np.testing.assert_allclose(result[name], wanted, atol=1e-5, rtol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_randomness_is_a_function_of_the_step():
     first, again, later = (reading_step(step=step)["1/loss"] for step in (3, 3, 4))
     assert first == again != later
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [reading_step, captioning_step])
 def test_bfloat16_step_is_close_to_float32(step):
     full, half = (step(dtype=dtype) for dtype in ("float32", "bfloat16"))

@@ -13,6 +13,7 @@ from experiments.benchmark import ours, report
 from experiments.benchmark.side import worst_difference
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "arguments"),
     [("reading", ("svhn_att2:small", 4)), ("captioning", (2,)), ("beam_search", (2,))],
@@ -31,6 +32,7 @@ def test_a_wrong_small_gradient_is_a_difference():
     assert worst_difference(right | {"gradient/b": np.full(4, 0.2)}, right) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_command_prints_json_alone():
     command = [sys.executable, "-m", "experiments.benchmark", "--json", "--turns=1", "svhn_input"]
     result = json.loads(subprocess.check_output(command, cwd=ROOT))
@@ -38,6 +40,7 @@ def test_the_command_prints_json_alone():
     assert "| svhn_input |" in report.table(result)
 
 
+@pytest.mark.slow
 def test_the_model_cases_need_neither_tfds_nor_grain():
     program = "import sys, experiments.benchmark.ours; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()

@@ -1,8 +1,11 @@
 import json
 
+import pytest
 from helpers import pack, write_svhn
 
 from experiments.colab_runtime import TINY, run_notebook
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_notebook_runs_headless(tmp_path):

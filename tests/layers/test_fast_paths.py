@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import configured, randomised
+from helpers import COMPILER, configured, randomised
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
@@ -25,8 +25,9 @@ from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import part
 
+pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
-AS_FOR_USERS = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
+AS_FOR_USERS = {option: value for option, (_, value) in COMPILER.items()}
 
 
 def assert_same_with_gradients(ours, theirs, *arguments):
@@ -120,26 +121,30 @@ def test_hashed_masks_are_fair_and_independent():
     assert np.abs(correlations - np.eye(len(correlations))).max() < 4.5 * error
 
 
-@pytest.mark.parametrize("padding", [0, 2, 4, 6])  # Of 8: each piece, and none, is skipped.
-def test_the_caption_loss_on_real_words_only(padding):
+def test_the_caption_loss_on_real_words_only():
     changes = {"model.hidden": 6, "train.label_smoothing": 0.1}
     model = Captioner(Spec(configured("demo_captions", changes), list("abcde")))
     variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
     features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 8))
-    words[..., 8 - padding :] = PADDING
-    batch = {"inputs": features, "words": jnp.asarray(words)}
+    # Each piece, and none, is skipped.
+    padded = np.stack([np.where(np.arange(8) < real, words, PADDING) for real in (8, 6, 4, 2)])
 
-    def ours(variables):
+    def ours(variables, words):
+        batch = {"inputs": features, "words": words}
         loss = functools.partial(captioning_loss, model, variables, batch, Keys(None, {}))
         return jax.vmap(loss, axis_size=1, axis_name=AXIS)()[0][0]
 
-    def plain(variables):
+    def plain(variables, words):
         decoder = part(variables, "decoder")
         logits, *_ = model.decoder.apply(decoder, features, words.clip(0), None, False)
         targets = optax.smooth_labels(jax.nn.one_hot(words, 5), 0.1)
         return optax.softmax_cross_entropy(logits, targets).mean(where=words >= 0)
 
-    assert_same_with_gradients(ours, plain, variables)
+    both = (jax.jit(jax.value_and_grad(f), compiler_options=AS_FOR_USERS) for f in (ours, plain))
+    results = ([ravel_pytree(f(variables, words))[0] for words in padded] for f in both)
+    for a, b in zip(*results, strict=True):
+        assert a[0] == pytest.approx(b[0], rel=1e-5)
+        np.testing.assert_allclose(a[1:], b[1:], atol=1e-6 * np.abs(b[1:]).max())
 
 
 WORDS = st.sampled_from(

@@ -124,6 +124,7 @@ def test_dram_learns_nothing_after_its_first_mistake_or_the_end():
     np.testing.assert_array_equal(8 * weights, [[1, 1, 0, 0], [1, 1, 0, 0]])
 
 
+@pytest.mark.slow
 def test_only_reinforce_moves_drams_glimpses():
     model = dram.DRAM(4, 2, widths=(2,) * 3, pools=(2,) * 3, hidden=4, dense=4, glimpses=2, patch=4)
     params = randomised(jax.eval_shape(lambda: model.init(KEY, IMAGES, False)))["params"]

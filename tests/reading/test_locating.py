@@ -51,8 +51,10 @@ def test_a_digit_is_hit_only_by_its_own_point():
 def test_a_reframed_box_still_holds_the_text():
     pixels, box = np.zeros((40, 80, 3), np.uint8), np.array([0.5, 0.25, 0.25, 0.5], np.float32)
     pixels[10:30, 40:60] = 255
-    frame = jax.vmap(lambda key: random_framing(pixels, box, key, False))
-    for view, moved in zip(*frame(jax.random.split(jax.random.key(0), 30)), strict=True):
+    frame = jax.jit(jax.vmap(lambda key: random_framing(pixels, box, key, False)))
+    for view, moved in zip(
+        *jax.device_get(frame(jax.random.split(jax.random.key(0), 30))), strict=True
+    ):
         rows, columns = np.nonzero(view[..., 0] > (view.max() + view.min()) / 2)
         found = [columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1]
         np.testing.assert_allclose(moved * np.array([80, 40, 80, 40]), found, atol=1.5)
@@ -91,9 +93,11 @@ def two_pass(folder, name, steps):
     data = {"data.path": folder, "data.trim": 1, "data.alphabet": "rgb", "data.max_length": 2}
     locator = {"locator.name": name, "locator.height": 16, "locator.width": 32}
     train = {"train.steps": steps, "train.calibrate": True, "optimizer.learning_rate": 0.01}
+    train |= {"train.eval_every": steps, "train.checkpoint_every": steps}
     return configured("svhn_two_pass:small", TINY | data | locator | train)
 
 
+@pytest.mark.slow
 def test_no_true_box_reaches_an_attention_locator(tmp_path):
     for shift in (0, 5):
         config = two_pass(write_photos(tmp_path / f"data{shift}", shift), "attention", 100)
@@ -104,12 +108,15 @@ def test_no_true_box_reaches_an_attention_locator(tmp_path):
     assert 0 < scores["box_iou"] != cond_attention.load(tmp_path / "0").evaluate()["box_iou"]
 
 
+@pytest.mark.slow
 def test_a_supervised_locator_gives_boxes_in_the_users_upright_pixels(cli, tmp_path):
     folder = write_photos(tmp_path / "data")
-    model = cond_attention.train(two_pass(folder, "supervised", 480), tmp_path / "run")
+    config = two_pass(folder, "supervised", 400)
+    config.update(locator={"share": 0.75, "height": 24, "width": 48}, train={"batch_size": 8})
+    model = cond_attention.train(config, tmp_path / "run")
     scores = model.evaluate()
     assert scores["sequence_accuracy"] > 0.9
-    assert scores["box_iou"] > 0.6 > 0.3 > scores["centre_box_iou"]
+    assert scores["box_iou"] > 0.6 > 0.3 > scores["centre_box_iou"]  # It reaches about 0.74.
     assert model.config.model.temperature != 1
 
     exif = Image.Exif()
@@ -157,6 +164,7 @@ def test_the_bundled_reader_is_small_and_is_what_its_config_trains():
     assert {key for key in wanted if ours[key] != wanted[key]} == {"model.temperature"}
 
 
+@pytest.mark.slow
 def test_the_bundled_reader_reaches_its_target_on_the_svhn_subset():
     scores = cond_attention.load("house-numbers").evaluate(shared("svhn"))
     assert scores["sequence_accuracy"] > 0.85

@@ -24,6 +24,7 @@ with hosts.together():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frozen", [0, 1])
 def test_a_host_outwaits_slow_work_and_gives_up_on_a_frozen_host(frozen):
     with socket.create_server(("127.0.0.1", 0)) as free:

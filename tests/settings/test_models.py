@@ -31,12 +31,15 @@ from cond_attention.tasks import task_for
 CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
 OTHER = {"attend": ("conv1_1",), "transfer": "relu"}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
-SMALLER |= {"hidden": 4, "attributes": 12, "dimensions": 2}
+SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2}
 KEY = jax.random.key(0)
 
 
 def training_program(module, variables, inputs):
-    """Its outputs, extra losses and statistics, less the operations that they do not depend on."""
+    """Its outputs, extra losses and statistics, less the operations that they do not depend on.
+
+    None if the variables do not fit.
+    """
 
     def run(bound):
         found = bound(*inputs, True)
@@ -48,8 +51,8 @@ def training_program(module, variables, inputs):
     apply = functools.partial(module.apply, rngs=KEY, mutable=DenyList("params"), method=run)
     try:
         traced = jax.make_jaxpr(apply)(variables)
-    except (ScopeParamNotFoundError, ScopeParamShapeError):
-        return "It needs other parameters."
+    except (ScopeParamNotFoundError, ScopeParamShapeError, ValueError):
+        return None
     used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[0]
     return re.sub(r"0x\w+", "", f"{used} {traced.consts}")
 
@@ -69,15 +72,19 @@ def test_each_field_has_an_effect(name):
     config.model.update({key: value for key, value in SMALLER.items() if key in fields})
     module = build_model(config, num_classes=16, length=2)
     words = np.ones((2, 1, 1), int)
-    inputs = (noise(2 * 8, 8).reshape(2, 8, 8, 3) / 255,)
+    inputs = (noise(2 * 8, 8).reshape(2, 8, 8, 3) / np.float32(255),)
     inputs += (words, words > 0) if isinstance(module, Decoder) else ()
-    variables = jax.eval_shape(lambda: module.init(KEY, *inputs, True))
-    usual = training_program(module, variables, inputs)
+
+    def shapes(module):
+        return jax.eval_shape(lambda: module.init(KEY, *inputs, isinstance(module, Decoder)))
+
+    usual = training_program(module, variables := shapes(module), inputs)
+    assert usual
     assert training_program(module.clone(), variables, inputs) == usual
     for key in fields:
         other = module.clone(**{key: other_value(key, config.model[key])})
-        if training_program(other, variables, inputs) == usual:  # A variable that is no parameter.
-            assert jax.eval_shape(lambda x=other: x.init(KEY, *inputs, True)) != variables, key
+        if training_program(other, variables, inputs) in (usual, None):
+            assert shapes(other) != variables, key
 
 
 def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():

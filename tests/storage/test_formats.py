@@ -27,6 +27,7 @@ def test_the_current_format_has_stored_models():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FOLDERS, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_model_has_its_names_and_gives_its_answer(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.name]
@@ -36,6 +37,7 @@ def test_a_stored_model_has_its_names_and_gives_its_answer(path):
     np.testing.assert_allclose(prediction.confidence, expected["confidence"], rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [STORED / "v1" / "reader_workdir"])
 @pytest.mark.filterwarnings("error:model")
 def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
@@ -46,6 +48,7 @@ def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("error:model")
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["reader_workdir", "captioner_workdir", "registered_workdir"])
 def test_the_command_that_began_a_run_continues_it_as_its_release_did(name, tmp_path, cli):
     expected = json.loads((STORED / "v1-ec4177a" / "expected.json").read_text())[name]
@@ -65,6 +68,7 @@ def array_names(config_name):
     return sorted(named_leaves(jax.eval_shape(model.initial_variables, jax.random.key(0))))
 
 
+@pytest.mark.slow
 def test_every_other_built_in_model_keeps_its_array_names():
     pinned = json.loads((STORED / "v1" / "names.json").read_text())
     assert {name: " ".join(array_names(name)) for name in pinned} == pinned

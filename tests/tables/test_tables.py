@@ -48,6 +48,7 @@ def test_the_list_has_every_table_and_row(cli):
         assert row["config"].startswith(("svhn_", "coco_"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", names_in(TABLES))
 def test_the_rows_of_a_small_table_see_the_same_examples(name):
     def protocol(row):
@@ -145,6 +146,7 @@ def test_a_verdict_needs_both_the_images_and_the_seeds(gains, noise, verdict):
         )
 
 
+@pytest.mark.slow
 def test_a_table_survives_an_interruption_and_then_trains_nothing(
     cli, folder, tmp_path, monkeypatch
 ):

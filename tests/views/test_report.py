@@ -9,7 +9,7 @@ from helpers import TINY_CAPTIONS, configured
 
 import cond_attention
 
-pytestmark = pytest.mark.usefixtures("without_meteor")
+pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
 CHROMIUM = shutil.which("chromium")
 HOSTILE = "<img src=x onerror=alert(1)>'</figure><script>alert(2)</script> $title &amp;"
 FILE = "<svg onload=alert(3)>\"'&.png"

@@ -47,7 +47,7 @@ class Glance(nn.Module):
 class ConditionalReader(ReaderModel):
     """The defaults are the paper's att2."""
 
-    attend: LayerNames = ("conv4_3", "conv5_3")  # The layers to attend to, as conv<block>_<layer>.
+    attend: LayerNames = ("conv4_3", "conv5_3")  # The layers to attend to, by block and layer.
     widths: Counts = (64, 128, 256, 512, 512, 512, 512)  # Channels of each block of the CNN.
     depths: Counts = (2, 2, 3, 3, 3, 1, 1)  # Convolutions in each block.
     pools: Counts = (1, 1, 2, 2, 2, 2, 2)  # Max pooling after each block; 1 is none.
