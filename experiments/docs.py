@@ -46,7 +46,7 @@ def model_keys(task: str) -> str:
 
 @functools.cache
 def _results(name: str) -> dict[str, Seeds]:
-    results = {}
+    results: dict[str, Seeds] = {}
     for row in get_table(name).rows:
         config = row_config(row, "small", {})
         runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])

@@ -19,7 +19,7 @@ MADE_UP = ("vgg16", "resnet34", "resnet152", "resnet200d")
 
 
 def made_up(name: str, shape: Sequence[int]) -> np.ndarray:
-    """An array under its PyTorch name, with dots as underscores, that keeps activations in range."""
+    """By its PyTorch name, with underscores for dots. It keeps the activations in range."""
     rng = np.random.RandomState(zlib.crc32(name.encode()))
     values = np.resize(rng.uniform(-1, 1, 100_003).astype(np.float32), shape)
     if len(shape) > 1:

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from helpers import ROOT
 
 from cond_attention.runtime import hosts
@@ -40,12 +41,13 @@ def test_jax_s_key_value_store_is_where_one_file_expects_it():
 
 
 def test_orbax_marks_a_checkpoint_as_one_file_expects(tmp_path):
-    """The marker's name is not public. If this fails, repair `_COMPLETE` in storage/checkpoints.py."""
+    """Its name is not public. If this fails, repair `_COMPLETE` in storage/checkpoints.py."""
     assert files_with("commit_success") == {"storage/checkpoints.py"}
     checkpoints._checkpointer().save(tmp_path / "7", {"x": np.ones(1)})
     assert (tmp_path / "7" / checkpoints._COMPLETE).exists()
 
 
+@pytest.mark.slow
 def test_the_generated_tables_in_the_docs_are_current():
     """If this fails, run `python -m experiments.docs`."""
     for path, text in docs.pages().items():

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.metrics.ngrams import bleu
 from cond_attention.captioning.metrics.scores import caption_scores, corpus_of, meteor_jar
-from cond_attention.captioning.models.decoder import Features, as_aux
+from cond_attention.captioning.models.decoder import Features, as_aux, widened
 from cond_attention.captioning.vocabulary import SPECIAL, sentence
 from cond_attention.data.records import Labels, Truth, digest
 from cond_attention.decoding.beam_search import beam_search
@@ -107,7 +107,7 @@ class Captioner(Predictor):
 
     def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
         run = functools.partial(self.decoder.apply, variables)
-        memory, state = run(features, False, method="start")
+        memory, state = run(widened(features), False, method="start")
 
         def step(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
             embedding = run(words, method="embed")

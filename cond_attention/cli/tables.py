@@ -8,9 +8,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
 from cond_attention.settings.loading import names_in
 from cond_attention.storage.files import absolute
-from cond_attention.tables.command import Request, make_table
 from cond_attention.tables.definitions import TABLES, get_table
-from cond_attention.tables.estimate import dry_run
 
 
 def run(args: Namespace) -> int:
@@ -24,6 +22,10 @@ def run(args: Namespace) -> int:
         raise InputError(f"Name a table, or a file: {', '.join(names_in(TABLES))}.")
     if args.json or args.seeds < 1:
         raise InputError("--json goes with --list, and --seeds must be above 0.")
+
+    from cond_attention.tables.command import Request, make_table  # Spares --list tfds.
+    from cond_attention.tables.estimate import dry_run
+
     overrides = args.overrides | ({"data.path": args.data} if args.data else {})
     table, rows = get_table(args.name).select(args.rows)
     workdir, command = absolute(args.workdir), shlex.join(["cond-attention", *args.argv])

@@ -68,6 +68,13 @@ class ModelConfig(Config):
     def __getitem__(self, key: str) -> Any:
         return self._remembered[key] if self._is_hidden(key) else super().__getitem__(key)
 
+    def __delitem__(self, key: str) -> None:
+        if not self._is_hidden(key):
+            super().__delitem__(key)
+        self._given.discard(key)
+        self._assigned.discard(key)
+        self.refresh()
+
     def refresh(self) -> None:
         if not (model := self._model()):
             return
@@ -77,7 +84,7 @@ class ModelConfig(Config):
                 shown[key] = self._remembered[key]
             elif field.default is field.default_factory is dataclasses.MISSING:
                 shown[key] = self._remembered.get(key)
-            elif _is_plain(field.default):  # Such as an activation function is no key.
+            elif _is_plain(field.default):  # An activation function, say, is no key.
                 default: Any = field.default
                 default = float(default) if field.type is float and default is not None else default
                 self._remembered.setdefault(key, shown.setdefault(key, default))

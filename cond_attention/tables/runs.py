@@ -78,9 +78,9 @@ class Runs:
         return all(self._outcomes.find(trial, self.data) for trial in self._trials)
 
     def _tested(self, config: Config) -> Outcome:
-        found = [
-            x for x in self._outcomes.find(config, self.data) if x["data"]["test"] == self.data.test
-        ]
+        found = (
+            x for x in self._outcomes.find(config, self.data) if Data(**x["data"]) == self.data
+        )
         return min(found, key=lambda outcome: "unchecked" in outcome, default={})
 
     def _chosen(self, seed: int) -> Config:
@@ -108,10 +108,8 @@ class Runs:
         start, folder, rate = time.monotonic(), self._folder(config), config[_RATE]
         earlier = self._outcomes.find(config, self.data) if self._is_kept(config) else []
         title = f"Seed {config.seed}" if final else "Trial"
-        say(
-            f"{title}: "
-            + ("scoring again" if earlier else f"{config.train.steps} steps at {rate:g}")
-        )
+        work = "scoring again" if earlier else f"{config.train.steps} steps at {rate:g}"
+        say(f"{title}: {work}")
         task, last, tested = self._fit(config), read_log(folder)[-1], {}
         validation = {k.partition("/")[2]: v for k, v in last.items() if "validation/" in k}
         if final:

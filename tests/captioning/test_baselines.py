@@ -19,6 +19,7 @@ from cond_attention.captioning.models.nic import NIC
 from cond_attention.captioning.models.sca_cnn import SCACNN
 from cond_attention.captioning.models.soft_attention import SoftAttention
 
+pytestmark = pytest.mark.slow
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 FEATURES = RNG.normal(size=(2, 2, 2, 6)).astype(np.float32)
 WORDS, MASK = RNG.integers(1, 9, (2, 1, 3)), np.ones((2, 1, 3), bool)
@@ -153,7 +154,6 @@ def test_att_fcn_takes_no_attribute_from_the_captions_even_in_training():
     assert one["detector"] != other["detector"]
 
 
-@pytest.mark.slow
 def test_hard_attentions_gradient_is_that_of_the_expected_loss():
     """With one word there are four places to sample, so the expectation is a short sum."""
     sizes = SIZES | {"attention_width": 3}

@@ -194,6 +194,7 @@ def test_rows_of_one_file_are_one_image_s_captions(tmp_path):
     assert listed(tmp_path)["train"] == {"a": ("x,\ny", "z")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes"), [("coco", [269, 31, 38]), ("flickr8k", [6000, 1000, 1000])]
 )

@@ -128,6 +128,7 @@ def test_the_paper_s_augmentation_is_every_plain_crop():
     np.testing.assert_allclose(centre_view(pixels, 1), crops[4], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_whole", [True, False])
 @pytest.mark.parametrize("corner", [(2, 2), (2, -5), (-5, 2), (-5, -5)])
 def test_keep_whole_never_loses_a_corner(corner, keep_whole):

@@ -80,6 +80,7 @@ def test_made_up_weights_give_timm_s_features(name, tmp_path):
     (tmp_path / "model.safetensors").unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "output", "shape"),
     [
@@ -98,6 +99,7 @@ def test_output_shapes(name, output, shape):
     assert jax.eval_shape(model.features, variables, IMAGE)[0].shape == (1, *shape)
 
 
+@pytest.mark.slow
 def test_weights_that_are_absent_or_do_not_fit_are_refused(tmp_path):
     _, shapes = encoder("resnet18")
     with pytest.raises(InputError, match="does not exist"):

@@ -19,6 +19,7 @@ from cond_attention.reading.models.soft import SoftReader
 from cond_attention.reading.models.st_cnn import SpatialTransformerCNN, Transformer, bilinear
 from cond_attention.tasks import task_for
 
+pytestmark = pytest.mark.slow
 RNG, KEY = np.random.default_rng(0), jax.random.key(0)
 IMAGES = RNG.normal(size=(3, 12, 12, 3)).astype(np.float32)
 
@@ -124,7 +125,6 @@ def test_dram_learns_nothing_after_its_first_mistake_or_the_end():
     np.testing.assert_array_equal(8 * weights, [[1, 1, 0, 0], [1, 1, 0, 0]])
 
 
-@pytest.mark.slow
 def test_only_reinforce_moves_drams_glimpses():
     model = dram.DRAM(4, 2, widths=(2,) * 3, pools=(2,) * 3, hidden=4, dense=4, glimpses=2, patch=4)
     params = randomised(jax.eval_shape(lambda: model.init(KEY, IMAGES, False)))["params"]

@@ -141,6 +141,7 @@ def test_a_supervised_locator_needs_boxes(folder, tmp_path):
         cond_attention.train(two_pass(folder, "supervised", 4), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_bundled_reader_finds_and_reads_numbers_anywhere_in_a_picture(cli, tmp_path):
     truths = []
     for index, text in enumerate(["7", "42", "905", "1386"]):

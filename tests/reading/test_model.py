@@ -33,6 +33,7 @@ def run_encoder_too(model, variables, images):
     return logits, maps, state["intermediates"]["encoder"]["__call__"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["svhn_att1", "svhn_att2", "svhn_weak_att1", "svhn_weak_att2"])
 def test_paper_configs_have_the_shapes_of_table_1(name):
     model = Reader(Spec(cond_attention.get_config(name), list("0123456789"))).module
@@ -84,6 +85,7 @@ def test_attention_and_recurrence_follow_the_equations(scaled, shared):
         query = h
 
 
+@pytest.mark.slow
 def test_bfloat16_compute_keeps_weights_softmax_and_logits_in_float32():
     full = ConditionalReader(5, 4, positions=True, **SMALL)
     half = full.clone(dtype=jnp.bfloat16)

@@ -203,6 +203,10 @@ def test_a_config_is_still_an_ordinary_config_dict():
     assert (values.config.model.kernel, values.config.train.steps) == (3, 7)
     plain = ConfigDict(json.loads(config.to_json()))
     assert task_for(plain).config == config
+    with config.unlocked():
+        config.model.update(kernel=7, sweep=1.0)
+        del config.model.kernel, config.model.sweep
+    assert (config.model.kernel, config.model.unused()) == (5, [])
     for model in (plain.model, {"name": "dram"}):
         config.model = model
         task_for(config).check()

@@ -114,6 +114,7 @@ def test_a_workdir_on_a_mount_needs_no_lock_or_folder_rename(
     assert_same_end(run, workdir)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["bucket", "mount"])
 def test_a_lease_stops_a_second_job_but_not_a_later_one(where, bucket, tmp_path, monkeypatch):
     run = bucket / "run" if where == "bucket" else tmp_path

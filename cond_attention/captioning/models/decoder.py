@@ -44,6 +44,11 @@ class Unrolled(NamedTuple):
     mask: Mask
 
 
+def widened(features: Features) -> Features:
+    """A cache holds them in float16, in which no model computes."""
+    return features.astype(jnp.float32) if features.dtype == jnp.float16 else features
+
+
 def as_aux(aux: Aux | dict[str, Any]) -> Aux:
     """A user's captioner returns a dict, as docs/your-model.md describes."""
     return aux if isinstance(aux, Aux) else Aux(aux.get("attention", {}), aux)
@@ -87,7 +92,7 @@ class Decoder(nn.Module):
         return unrolled._replace(outputs=self.readout(unrolled.outputs, train))
 
     def unroll(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
-        memory, state = self.start(features, train)
+        memory, state = self.start(widened(features), train)
         previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
 
         def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
