@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import jaxprs_in_params
 
 
 def flops(function: Callable[..., Any], *arguments: Any) -> float:
@@ -24,5 +23,6 @@ def _count(jaxpr: Any) -> float:
             else:
                 inner = math.prod(right) // right[params["dimension_numbers"].rhs_spec[0]]
             total += 2 * outputs * inner
-        total += params.get("length", 1) * sum(map(_count, jaxprs_in_params(params)))
+        inside = (value for value in jax.tree.leaves(params) if hasattr(value, "eqns"))
+        total += params.get("length", 1) * sum(map(_count, inside))
     return total

@@ -1,6 +1,7 @@
 """The tokeniser and the metrics against pycocoevalcap, and the `score` command."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import shared
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from cond_attention.captioning.metrics import meteor
+from cond_attention.captioning.metrics import meteor, tokenizer
 from cond_attention.captioning.metrics.scores import caption_scores, meteor_jar
 from cond_attention.captioning.metrics.tokenizer import tokenize
 
@@ -176,3 +179,40 @@ def test_bad_results_are_named(score, ids, message):
     status, out, err = score([{"image_id": key, "caption": "a dog"} for key in ids])
     assert (status, out) == (2, "")
     assert message in err
+
+
+WORDS = st.sampled_from(
+    [
+        "a",
+        "I",
+        "dog",
+        "St",
+        "st",
+        "No",
+        "no",
+        "fig",
+        "Miss",
+        "miss",
+        "cannot",
+        "etc",
+        "ph",
+        "d",
+        "www",
+        "com",
+        "5",
+        "it",
+        "n",
+        "é",
+    ]
+)
+MARKS = st.sampled_from([" ", " ", " ", ". ", ", ", ".", ",", " . ", "'s ", "-", "..", "@", "/"])
+
+
+@pytest.mark.slow
+@settings(derandomize=True, max_examples=1000, deadline=None, database=None)
+@given(st.lists(st.tuples(WORDS, MARKS).map("".join), max_size=6).map("".join))
+def test_the_tokeniser_s_plain_runs(caption):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tokenizer, "_PLAIN", re.compile("(?!)"))
+        by_the_rules = tokenizer.tokenize(caption)
+    assert tokenizer.tokenize(caption) == by_the_rules

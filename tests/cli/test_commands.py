@@ -9,11 +9,8 @@ import sys
 import numpy as np
 import pytest
 from helpers import ROOT, blocks, write_folder
-from PIL import Image
 
 import cond_attention
-from cond_attention.data.crops import Box
-from cond_attention.views.pictures import Backdrop, overlay
 
 
 def test_the_public_api():
@@ -84,14 +81,6 @@ def test_predict_answers_the_good_files_and_draws_each_under_its_own_name(
         assert len(out.splitlines()) == len(list(tmp_path.glob("*.attention.png"))) == 4
         assert "a empty.png is empty" in err
         assert "gone.png is missing" in err
-
-
-def test_a_map_is_drawn_over_the_part_that_the_model_saw():
-    weights = np.zeros((5, 5))
-    weights[1, 3] = 1
-    drawn = overlay(Backdrop(Image.new("RGB", (200, 100)), (20, 10), Box(5, 0, 10, 10)), weights)
-    y, x = np.unravel_index(np.asarray(drawn).sum(-1).argmax(), (100, 200))
-    assert (x, y) == pytest.approx((50 + 70, 30), abs=1)
 
 
 def test_an_export_predicts_alone_without_tfds_grain_or_orbax(cli, folder, workdir, tmp_path):

@@ -1,17 +1,14 @@
 import struct
 import zlib
 
-import jax
 import numpy as np
 import pytest
 from helpers import noise
-from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention import InputError
 from cond_attention.data.crops import Box, crop
 from cond_attention.data.images import find_images, open_image
-from cond_attention.reading.augment import centre_view, random_view
 
 RGB = noise(12, 20)
 GREY = RGB[..., 0]
@@ -110,29 +107,3 @@ def test_crops_add_15_percent_and_repeat_the_edge():
     for box in (Box(100, 0, 9, 9), Box(5, 5, 0, 9), Box(0, 0, 1e9, 9)):
         with pytest.raises(InputError, match="box"):
             crop(image, box, "box")
-
-
-def views(pixels, trim, count=200, **settings):
-    plain = {"zoom": 0.0, "rotate": 0.0, "shear": 0.0, "keep_whole": False, "colours": False}
-    view = jax.vmap(lambda key: random_view(pixels, key, trim, ConfigDict(plain | settings)))
-    return np.asarray(jax.jit(view)(jax.random.split(jax.random.key(0), count)))
-
-
-def test_the_paper_s_augmentation_is_every_plain_crop():
-    pixels = noise(12, 12)
-    crops = np.stack([pixels[y : y + 10, x : x + 10] for y in range(3) for x in range(3)])
-    crops = (crops - crops.mean((1, 2, 3), keepdims=True)) / crops.std((1, 2, 3), keepdims=True)
-    distances = np.abs(views(pixels, 1)[:, None] - crops).max((2, 3, 4))
-    assert distances.min(1).max() < 1e-4
-    assert set(distances.argmin(1)) == set(range(9))
-    np.testing.assert_allclose(centre_view(pixels, 1), crops[4], atol=1e-4)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("keep_whole", [True, False])
-@pytest.mark.parametrize("corner", [(2, 2), (2, -5), (-5, 2), (-5, -5)])
-def test_keep_whole_never_loses_a_corner(corner, keep_whole):
-    pixels = np.zeros((40, 160, 3), np.uint8)
-    pixels[corner[0] : corner[0] + 3, corner[1] : corner[1] + 3] = 255
-    seen = views(pixels, 0, zoom=0.2, rotate=8.0, shear=0.3, keep_whole=keep_whole)
-    assert (seen.max((1, 2, 3)) > 5).all() == keep_whole

@@ -1,7 +1,6 @@
 """Each shortcut gives what the plain way gives."""
 
 import functools
-import re
 
 import flax.linen as nn
 import jax
@@ -10,13 +9,10 @@ import numpy as np
 import optax
 import pytest
 from helpers import COMPILER, configured, randomised
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from jax.flatten_util import ravel_pytree
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import PADDING, captioning_loss
-from cond_attention.captioning.metrics import tokenizer
 from cond_attention.engine.dropout_keys import HASHED
 from cond_attention.engine.step import Keys
 from cond_attention.layers import cnn, convolution
@@ -145,39 +141,3 @@ def test_the_caption_loss_on_real_words_only():
     for a, b in zip(*results, strict=True):
         assert a[0] == pytest.approx(b[0], rel=1e-5)
         np.testing.assert_allclose(a[1:], b[1:], atol=1e-6 * np.abs(b[1:]).max())
-
-
-WORDS = st.sampled_from(
-    [
-        "a",
-        "I",
-        "dog",
-        "St",
-        "st",
-        "No",
-        "no",
-        "fig",
-        "Miss",
-        "miss",
-        "cannot",
-        "etc",
-        "ph",
-        "d",
-        "www",
-        "com",
-        "5",
-        "it",
-        "n",
-        "é",
-    ]
-)
-MARKS = st.sampled_from([" ", " ", " ", ". ", ", ", ".", ",", " . ", "'s ", "-", "..", "@", "/"])
-
-
-@settings(derandomize=True, max_examples=1000, deadline=None, database=None)
-@given(st.lists(st.tuples(WORDS, MARKS).map("".join), max_size=6).map("".join))
-def test_the_tokeniser_s_plain_runs(caption):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tokenizer, "_PLAIN", re.compile("(?!)"))
-        by_the_rules = tokenizer.tokenize(caption)
-    assert tokenizer.tokenize(caption) == by_the_rules

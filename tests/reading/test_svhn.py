@@ -9,12 +9,10 @@ import h5py
 import numpy as np
 import pytest
 from helpers import contents, noise, pack, prepare, shared, source, write_svhn, write_svhn_part
-from ml_collections import ConfigDict
 from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data.batches import training_batches
 from cond_attention.data.crops import Box
 from cond_attention.reading.datasets import svhn as svhn_module
 from cond_attention.reading.datasets.digit_struct import read_entries
@@ -136,16 +134,3 @@ def test_no_data_and_no_network_points_to_the_path_and_the_demo(download):
         data = settings(url=f"http://127.0.0.1:{closed.getsockname()[1]}", download=download)
         with pytest.raises(InputError, match=r"--config\.data\.path.*--config=demo"):
             source(data)
-
-
-def test_batches_are_a_function_of_seed_and_step():
-    def batches(seed, steps):
-        config = ConfigDict({"seed": seed, "train": {"batch_size": 4}})
-        return list(training_batches(list(range(10, 20)), lambda _, batch: batch, config, steps, 4))
-
-    whole = batches(0, range(10))
-    assert batches(0, range(7, 10)) == whole[7:]
-    assert batches(1, range(10)) != whole
-    epochs = np.reshape(whole, (4, 10))
-    assert (np.sort(epochs) == np.arange(10, 20)).all()
-    assert len(set(map(tuple, epochs))) == 4

@@ -26,7 +26,8 @@ class HybridCaptioner(ConditionalCaptioner):
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         memory, state = super().start(features, train)
-        if memory[0].shape[-1] != self.hidden:
+        local, _ = memory
+        if local.shape[-1] != self.hidden:
             raise InputError("The mask needs a map of model.hidden channels; set model.project.")
         return memory, (state, no_history(len(features), self.ngram, self.hidden))
 

@@ -31,7 +31,8 @@ class SCACNN(LSTMBaseline):
         return (layer, keys), zero_state(len(layer), self.hidden)
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
-        (layer, keys), (batch, height, width, channels) = memory, memory[0].shape
+        layer, keys = memory
+        batch, height, width, channels = layer.shape
         local = layer.reshape(batch, -1, channels)
         by_channel, by_place = jnp.split(self.queries(state.h)[:, :, None], 2, axis=-1)
         scores = self.channel_score(jnp.tanh(keys[:, None] + by_channel))[..., 0]
