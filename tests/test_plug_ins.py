@@ -88,3 +88,16 @@ def test_a_bad_import_is_named(guide, name, message):
     Path("bad.py").write_text("\nraise ValueError('no')")
     status, _, err = guide(f"predict house-numbers a.png --import={name}")
     assert (status, message in err, err.count("\n")) == (2, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "flag"),
+    [
+        ("my_captioner.py", '"places": maps', '"places": maps[..., 0]', "model.name=gru"),
+        ("my_encoder.py", "return x", "return x[:, 0]", "encoder.name=residual"),
+    ],
+)
+def test_a_wrong_shape_is_named_before_any_work(guide, file, right, wrong, flag):
+    Path(file).write_text(Path(file).read_text().replace(right, wrong))
+    status, out, err = guide(f"train --config=demo_captions --import={file} --config.{flag}")
+    assert (status, "height, width" in err, "Images" in out) == (2, True, False)

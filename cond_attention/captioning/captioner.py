@@ -67,6 +67,8 @@ class Captioner(Predictor):
         images = (views / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
         mutable = [kind for kind in own if train and kind != "params"]
         found, changed = encoder.apply(own, images, train, rngs=rngs, mutable=mutable)
+        if found.ndim not in (2, 4):
+            raise InputError(f"{settings.name} must return (batch, height, width, channels).")
         pool = settings.output == "vector" and found.ndim == 4
         return found.mean(axis=(1, 2)) if pool else found, changed
 

@@ -139,5 +139,5 @@ def test_the_caption_loss_on_real_words_only():
     both = (jax.jit(jax.value_and_grad(f), compiler_options=AS_FOR_USERS) for f in (ours, plain))
     results = ([ravel_pytree(f(variables, words))[0] for words in padded] for f in both)
     for a, b in zip(*results, strict=True):
-        assert a[0] == pytest.approx(b[0], rel=1e-5)
+        np.testing.assert_allclose(a[0], b[0], rtol=1e-5)
         np.testing.assert_allclose(a[1:], b[1:], atol=1e-6 * np.abs(b[1:]).max())

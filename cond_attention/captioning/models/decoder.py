@@ -101,6 +101,9 @@ class Decoder(nn.Module):
 
         state = for_each_caption(state, words.shape[1])
         _, (outputs, aux) = over_time(body)(self, state, self.embed(previous))
+        for name, maps in aux.attention.items():  # Found now, not when the run is drawn.
+            if maps.ndim != (4 if name == "channels" else 5):
+                raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
         return Unrolled(outputs, aux.attention, aux.extras, memory, words, mask)
 
 
