@@ -97,7 +97,6 @@ def write_coco(folder: Path, share: float) -> None:
     """With the one file that is cut short, and five captions an image in words by Zipf's law."""
     rng, files, images = np.random.default_rng(0), photos(32), []
     words = ["".join(letters) for letters in rng.choice(list("aeiouhlnrst"), (28_000, 4))]
-    damaged = DAMAGED_AS_PUBLISHED
     splits = [split for split, count in COCO.items() for _ in range(round(count * share))]
     with (
         zipfile.ZipFile(folder / "train2014.zip", "w") as train,
@@ -105,9 +104,10 @@ def write_coco(folder: Path, share: float) -> None:
     ):
         for index, split in enumerate(progress("Writing COCO", splits)):
             part, archive = ("train2014", train) if split == "train" else ("val2014", val)
-            number = int(damaged[-16:-4]) + index
+            number = int(DAMAGED_AS_PUBLISHED[-16:-4]) + index
             name, content = f"COCO_{part}_{number:012}.jpg", files[index % len(files)]
-            archive.writestr(f"{part}/{name}", content[:20_000] if name == damaged else content)
+            damaged = name == DAMAGED_AS_PUBLISHED
+            archive.writestr(f"{part}/{name}", content[:20_000] if damaged else content)
             sentences = []
             for key in range(5 * index, 5 * index + 5):
                 ranks = len(words) ** rng.random(7 + rng.geometric(1 / 3.5)) ** 2

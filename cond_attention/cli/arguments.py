@@ -26,12 +26,28 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
-        texts: Any = {"help": summary, "description": summary, "epilog": epilog}
-        sub = commands.add_parser(name, allow_abbrev=False, **texts)
-        own: Any = {"action": "append", "dest": "imports", "metavar": "FILE_OR_MODULE"}
-        sub.add_argument("--import", default=[], help="first run your registrations in it", **own)
-        if name not in ("train", "score", "tables"):
-            sub.add_argument("model", metavar="MODEL", help=_MODEL)
+        sub = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        sub.add_argument(
+            "--import",
+            action="append",
+            dest="imports",
+            default=[],
+            metavar="FILE_OR_MODULE",
+            help="first run your registrations in it",
+        )
+        return sub
+
+    def model_command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = command(name, summary)
+        sub.add_argument("model", metavar="MODEL", help=_MODEL)
+        return sub
+
+    def split_command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = model_command(name, summary)
+        sub.add_argument("--data", metavar="PATH", help="default: the model's own data set")
+        sub.add_argument("--split", default="test", help="train, validation or test (default)")
         return sub
 
     train = command(
@@ -39,13 +55,15 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         "Prepare the data, train or resume, score the best checkpoint and draw its attention.",
         "--config.KEY=VALUE sets any config key, such as --config.data.path=FOLDER.",
     )
-    config: Any = {"metavar": "NAME_OR_FILE[:small|:fast]", "help": "such as demo or reader"}
-    train.add_argument("--config", required=True, **config)
+    train.add_argument(
+        "--config",
+        required=True,
+        metavar="NAME_OR_FILE[:small|:fast]",
+        help="such as demo or reader",
+    )
     train.add_argument("--workdir", metavar="DIR", help="default: runs/NAME")
 
-    evaluate = command("eval", "Score a model on a whole split.")
-    evaluate.add_argument("--data", metavar="PATH", help="default: the model's own data set")
-    evaluate.add_argument("--split", default="test", help="train, validation or test (default)")
+    evaluate = split_command("eval", "Score a model on a whole split.")
     evaluate.add_argument("--results", metavar="FILE", help="write every prediction here, as JSON")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -56,7 +74,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         cluster.add_argument("--process-id", type=int, metavar="I", help="from 0")
         cluster.add_argument("--detect-cluster", action="store_true", help="ask Slurm or a TPU pod")
 
-    predict = command("predict", "Read or caption images.")
+    predict = model_command("predict", "Read or caption images.")
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
     predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
     predict.add_argument("--json", action="store_true", help="print one JSON object an image")
@@ -70,15 +88,19 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     score.add_argument("references", metavar="REFERENCES.json", help="COCO's annotation format")
     score.add_argument("--json", action="store_true", help="print one JSON object")
 
-    neighbours = command("neighbours", "Print the words with the nearest text-conditional masks.")
+    neighbours = model_command(
+        "neighbours", "Print the words with the nearest text-conditional masks."
+    )
     neighbours.add_argument("words", metavar="WORD", nargs="+")
 
-    export = command("export", "Write a model's weights, config and vocabulary to a new folder.")
+    export = model_command(
+        "export", "Write a model's weights, config and vocabulary to a new folder."
+    )
     export.add_argument("out_dir", metavar="OUT_DIR")
 
-    report = command("report", "Write one HTML file with a model's curves, scores and attention.")
-    report.add_argument("--data", metavar="PATH", help="default: the model's own data set")
-    report.add_argument("--split", default="test", help="train, validation or test (default)")
+    report = split_command(
+        "report", "Write one HTML file with a model's curves, scores and attention."
+    )
     report.add_argument("--out", metavar="FILE", help="default: report.html in a workdir, or here")
 
     tables = command(

@@ -67,10 +67,10 @@ def run(args: Namespace) -> int:
 def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:
     """The files that the arguments name, less pictures drawn earlier, and any empty folders."""
     files, problems = [], []
+    drawn = set(skip.glob("*.attention.png")) if skip else set()
     for path in (Path(argument).expanduser() for argument in arguments):
         found = [path]
         if path.is_dir():
-            drawn = set(skip.glob("*.attention.png")) if skip else set()
             found = [file for file in find_images(path) if absolute(file) not in drawn]
         if not found:
             problems.append(f"{path} holds no images; give another folder.")

@@ -32,4 +32,5 @@ def run(args: Namespace) -> int:
     request = Request(table, rows, args.scale, args.seeds, overrides, workdir, command)
     if args.dry_run:
         say(dry_run(request))
-    return 0 if args.dry_run else make_table(request)
+        return 0
+    return make_table(request)

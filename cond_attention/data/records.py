@@ -95,13 +95,13 @@ def split_name(split: str) -> str:
 
 def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
     """`count` training images, and a twelfth as many each for validation and test."""
+    code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
 
     def records(split: str, indices: range) -> Iterator[Record]:
         for index in indices:
             yield draw(f"{split}/{index}", np.random.default_rng([SPLITS.index(split), index]))
 
     def piece(split: str, some: range) -> Piece:
-        code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
         fingerprint = digest([(code, split, some)])
         return Piece(len(some), functools.partial(records, split, some), fingerprint)
 

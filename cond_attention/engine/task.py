@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import PyTree
 
@@ -23,9 +23,6 @@ from cond_attention.settings.rules import Rule
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
-
-if TYPE_CHECKING:
-    pass
 
 Batch = dict[str, Any]
 

@@ -80,7 +80,7 @@ class ModelConfig(Config):
             return
         shown = {key: self._fields[key] for key in TASK_KEYS & self._fields.keys()}
         for key, field in model.fields.items():
-            if key in (self._assigned if model.built_in else self._given):
+            if key in self._chosen():
                 shown[key] = self._remembered[key]
             elif field.default is field.default_factory is dataclasses.MISSING:
                 shown[key] = self._remembered.get(key)
@@ -103,9 +103,7 @@ class ModelConfig(Config):
 
     def defaulted(self) -> list[str]:
         """The keys that have the model's own default."""
-        model = self._model()
-        chosen = self._assigned if model and model.built_in else self._given
-        return sorted(self._fields.keys() - chosen - TASK_KEYS)
+        return sorted(self._fields.keys() - self._chosen() - TASK_KEYS)
 
     def keep_defaults(self, stored: ConfigDict, defaulted: Collection[str] | None) -> list[str]:
         """Takes the stored run's values where both left the choice to the model. Returns the keys.
@@ -121,6 +119,11 @@ class ModelConfig(Config):
 
     def _model(self) -> Registered | None:
         return MODELS.get(self._fields.get("name"))
+
+    def _chosen(self) -> set[str]:
+        """The keys whose values win over the model's defaults."""
+        model = self._model()
+        return self._assigned if model and model.built_in else self._given
 
     def _is_hidden(self, key: str) -> bool:
         """The model lacks it, but it may be read and assigned. `check_model` then names it."""

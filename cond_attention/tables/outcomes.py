@@ -50,9 +50,13 @@ def _settings(config: ConfigDict) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if key not in UNIMPORTANT}
 
 
+def _key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:
+    return _settings(config), revision(config), data.training
+
+
 def run_name(config: ConfigDict, data: Data) -> str:
-    key = _settings(config), revision(config), data.training
-    return f"{config.model.name}_seed{config.seed}_{digest([json.dumps(key, sort_keys=True)])}"
+    key = json.dumps(_key(config, data), sort_keys=True)
+    return f"{config.model.name}_seed{config.seed}_{digest([key])}"
 
 
 class Outcomes:
@@ -63,14 +67,11 @@ class Outcomes:
 
     def find(self, config: ConfigDict, data: Data) -> list[Outcome]:
         """Those of this run, whatever they were tested on; the newest of a file first."""
-        wanted, found = (_settings(config), revision(config), data.training), []
+        wanted, found = _key(config, data), []
+        modules = [model.module for model in MODELS.values()]
         for path in sorted(self._path.parent.glob("[!.]*.jsonl")):
-            lines = _read(
-                path,
-                path.stat().st_size,
-                path.stat().st_mtime_ns,
-                *(model.module for model in MODELS.values()),
-            )
+            stat = path.stat()
+            lines = _read(path, stat.st_size, stat.st_mtime_ns, *modules)
             found += [outcome for key, outcome in reversed(lines) if key == wanted]
         return found
 

@@ -39,6 +39,7 @@ class Runs:
     ) -> None:
         self._workdir, self._row, self.config, self.data = workdir, row, config, data
         self._outcomes, self._trials = Outcomes(workdir, table), trials(config) if search else []
+        self._metric = task_for(config).tables.trial_metric
 
     def migrate(self, task: Task) -> None:
         take_over = functools.partial(migrate, self._workdir, self._outcomes, self._row, task=task)
@@ -85,8 +86,7 @@ class Runs:
 
     def _chosen(self, seed: int) -> Config:
         def validated(trial: Config) -> float:
-            metric = task_for(trial).tables.trial_metric
-            return self._outcomes.find(trial, self.data)[0]["validation"][metric]
+            return self._outcomes.find(trial, self.data)[0]["validation"][self._metric]
 
         best = max(self._trials, key=validated, default=self.config)
         return changed(self.config, {"seed": self.config.seed + seed, _RATE: best[_RATE]})
