@@ -2,8 +2,11 @@
 
 import contextlib
 import itertools
+import os
+from collections.abc import Iterator
 
 from ml_collections import ConfigDict
+from PIL import Image
 
 from cond_attention.engine.evaluation import score
 from cond_attention.engine.run import check_run, fit
@@ -13,19 +16,22 @@ from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import say, table
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, PathLike, location, write_json
-from cond_attention.storage.workdir import Workdir
-from cond_attention.tasks import task_for
+from cond_attention.storage.workdir import PICTURES, SCORES_FILE, Workdir
+from cond_attention.tasks import get_config, task_for
 from cond_attention.views.model import Model, load
 from cond_attention.views.prediction import predictions
 
 _PICTURES = 12
 
 
-def train(config: ConfigDict, workdir: PathLike) -> Model:
+def train(config: ConfigDict | PathLike, workdir: PathLike) -> Model:
     """Trains, or resumes the run in `workdir`, and returns the best model on validation data.
 
+    `config` may also be what `get_config` takes.
     After `jax.distributed.initialize`, every process calls this with the same config.
     """
+    if isinstance(config, str | os.PathLike):
+        config = get_config(config)
     say(devices.describe())
     with hosts.together():
         check_run(task := task_for(config))
@@ -35,17 +41,18 @@ def train(config: ConfigDict, workdir: PathLike) -> Model:
             scores = score(model.predictor, task.prepared[split]).scores
             say(f"Best checkpoint, {split}: {table(scores)}")
             if hosts.is_leader():
-                write_json(run.path / "scores.json", {"split": split} | scores)
-                _draw(model, task, run.path / "attention")
+                write_json(run.path / SCORES_FILE, {"split": split} | scores)
+                _draw(model, task, run.path / PICTURES)
             return model
 
 
 def _draw(model: Model, task: Task, folder: Location) -> None:
-    pictures = []
-    for record in itertools.islice(task.raw[task.last_split].records(), _PICTURES):
-        with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
-            pictures.append(record.picture(task.form.crop))
-    drawn = [x for x in predictions(model.predictor, pictures) if x.attention]
+    def pictures() -> Iterator[Image.Image]:
+        for record in itertools.islice(task.raw[task.last_split].records(), _PICTURES):
+            with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
+                yield record.picture(task.form.crop)
+
+    drawn = [x for x in predictions(model.predictor, pictures()) if x.attention]
     with buckets.scratch(folder) as local:
         for index, prediction in enumerate(drawn):
             prediction.draw(local / f"{index:02}.png")

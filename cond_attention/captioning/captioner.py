@@ -148,9 +148,7 @@ class Captioner(Predictor):
 
     def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
         pairs = zip(examples.ids, answers, strict=True)
-        return [
-            {"image_id": key, "caption": answer.text} for key, answer in pairs
-        ]  # COCO's format.
+        return [{"image_id": key, "caption": answer.text} for key, answer in pairs]
 
     def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
         scored, captions, references = _referenced(answers, labels)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.captioning.captioner import Captioner
 from cond_attention.encoders.registry import is_built_in, weights_source
 from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.engine.warm_start import warm_start
@@ -14,13 +15,9 @@ from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.loading import base_config
 from cond_attention.storage.models import find_model, read_model
 from cond_attention.storage.spec import Spec, read_spec
-from cond_attention.storage.trees import joined, part, to_named, updated
+from cond_attention.storage.trees import joined, part, updated
 
 _STATISTICS = ("encoder.mean", "encoder.std")
-# Arrays with one entry for each word, and the axis that those lie along.
-_WORD_AXES = {"embedding/embedding": 0, "text_mask": 0} | {
-    f"{head}classifier/{leaf}": -1 for head in ("", "backward_") for leaf in ("kernel", "bias")
-}
 
 
 def settle_preprocessing(config: Config, stored: Spec | None) -> None:
@@ -62,15 +59,7 @@ def starting_weights(random: PyTree, spec: Spec) -> PyTree:
         # A deeper ResNet has every layer of a shallower one, so names and shapes cannot tell.
         stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
         random = _with_encoder(random, spec.config.encoder)
-    fresh, old_ids = to_named(random), {word: i for i, word in enumerate(theirs.vocabulary)}
-    shared = {new: old_ids[word] for new, word in enumerate(spec.vocabulary) if word in old_ids}
-    for leaf, axis in _WORD_AXES.items():
-        if (name := f"params/decoder/{leaf}") in fresh and name in stored:
-            old, new = (x[name].swapaxes(0, axis).copy() for x in (stored, fresh))
-            if old.shape[1:] == new.shape[1:]:
-                new[list(shared)] = old[list(shared.values())]
-                stored[name] = new.swapaxes(0, axis)
-    return warm_start(random, spec, theirs, stored)
+    return warm_start(Captioner(spec), random, theirs, stored)
 
 
 def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:

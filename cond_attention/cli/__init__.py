@@ -8,10 +8,11 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from cond_attention.cli.arguments import parse
 from cond_attention.errors import InputError
-from cond_attention.runtime.process import tune_for_jax
+from cond_attention.runtime.process import heal_compiled, tune_for_jax
 from cond_attention.settings.user_code import import_user_code
 
 
@@ -21,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print("Warning:", message, file=sys.stderr)
+            warnings.showwarning = _show_warning
             warnings.filterwarnings("default", module="cond_attention")
             _start(args)
             return importlib.import_module(f"{__name__}.{args.command}").run(args) or 0
@@ -33,6 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    if not heal_compiled(str(message)):
+        print("Warning:", message, file=sys.stderr)
 
 
 def _start(args: Namespace) -> None:

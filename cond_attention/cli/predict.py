@@ -1,6 +1,7 @@
 """`cond-attention predict`."""
 
 import json
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +13,9 @@ from cond_attention.data.images import find_images, open_image
 from cond_attention.data.records import stretches
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import note, say
-from cond_attention.storage.files import absolute, location, write_json
+from cond_attention.runtime.console import note, one_line, say
+from cond_attention.storage.files import absolute
+from cond_attention.storage.outputs import ResultsFile
 from cond_attention.views.model import Model, load
 from cond_attention.views.prediction import as_coco, as_json
 
@@ -29,6 +31,8 @@ def load_with_beam(name: str, beam_size: int | None) -> Model:
 
 
 def run(args: Namespace) -> int:
+    coco = ResultsFile(args.coco) if args.coco else None
+    show = note if coco and coco.is_stdout else say
     model = load_with_beam(args.model, args.beam_size)
     out = absolute(args.attention) if args.attention else None
     files, problems = _image_files(args.images, skip=out)
@@ -47,16 +51,17 @@ def run(args: Namespace) -> int:
         answered.clear()
         predictions = model.predict(readable(batch))
         for file, prediction in zip(answered, predictions, strict=True):
-            plain = f"{file}\t{prediction.text}\t{prediction.confidence:.3g}"
-            say(json.dumps(as_json(prediction, str(file))) if args.json else plain)
+            cells = str(file), prediction.text, f"{prediction.confidence:.3g}"
+            plain = "\t".join(map(one_line, cells))
+            show(json.dumps(as_json(prediction, str(file))) if args.json else plain)
             results[file] = as_coco(prediction, ids[str(file)])
             if out and not prediction.attention:
                 note("This model has no attention, so there is nothing to draw.")
                 out = None
             if out:
                 prediction.draw(out / pictures[file])
-    if args.coco:
-        write_json(location(args.coco), list(results.values()), indent=1)
+    if coco:
+        coco.write_results(list(results.values()))
     if out and results:
         note(f"Attention pictures: {out}")
     for problem in problems:
@@ -83,10 +88,11 @@ def _picture_names(files: list[Path]) -> dict[Path, str]:
     names: dict[Path, str] = {}
     taken: set[str] = set()
     for file in dict.fromkeys(files):
-        stem, number = file.stem, 1
+        short = os.fsencode(file.stem)[:230].decode(errors="ignore")  # A name has 255 bytes.
+        stem, number = short, 1
         while stem.casefold() in taken:
             number += 1
-            stem = f"{file.stem}-{number}"
+            stem = f"{short}-{number}"
         taken.add(stem.casefold())
         names[file] = f"{stem}.attention.png"
     return names

@@ -7,4 +7,6 @@ from cond_attention.views.report import write_report
 
 
 def run(args: Namespace) -> None:
-    say(f"Report: {write_report(args.model, args.data, args.split, args.out)}")
+    output = write_report(args.model, args.data, args.split, args.out)
+    if not output.is_stdout:
+        say(f"Report: {output.path}")

@@ -16,7 +16,7 @@ from cond_attention.data.folders import downloads_dir
 from cond_attention.data.records import digest
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
-from cond_attention.storage.files import check_space
+from cond_attention.storage.files import check_space, writing
 from cond_attention.storage.locks import file_lock
 
 Members = Iterator[tuple[str, int, IO[bytes]]]  # Each file's name, size and content.
@@ -33,7 +33,8 @@ def unpacked(archive: Path) -> Path:
     with file_lock(Path(f"{folder}.lock")):
         if not folder.exists():
             try:
-                _unpack(archive, partial)
+                with writing(partial):
+                    _unpack(archive, partial)
             except _DAMAGE as error:
                 shutil.rmtree(partial)
                 raise InputError(

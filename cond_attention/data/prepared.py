@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Generator, Mapping, Sequence
+import shutil
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -64,9 +65,9 @@ class Prepared:
         )
         return on_all_cores(functools.partial(read_pixels, self._form, shape), jobs)
 
-    def pictures(self, indices: Sequence[int]) -> list[Image.Image]:
-        """At their own size. A one-pass reader's data has none."""
-        return [open_image(read_stored(self._form, place)) for place in self._places(indices)]
+    def pictures(self, indices: Sequence[int]) -> Iterator[Image.Image]:
+        """At their own size, so one at a time. A one-pass reader's data has none."""
+        return (open_image(read_stored(self._form, place)) for place in self._places(indices))
 
     def _places(self, indices: Sequence[int]) -> list[Place]:
         shards = np.searchsorted(self._starts, indices, side="right") - 1
@@ -95,9 +96,12 @@ def prepare(splits: Mapping[str, Split], form: Form, data: ConfigDict) -> dict[s
 def _build(key: str, split: Split, form: Form, data: ConfigDict) -> None:
     """tfds writes into a temporary folder and renames it, so half-written data is never found."""
     local, shared = _folders(key)
-    if (shared / _COMPLETE).exists():  # It may have been prepared with data.skip_bad.
-        return _opened(key, form, data).check_usable()
+    if (shared / _COMPLETE).exists() and (is_url(shared) or _is_whole(key, form)):
+        return _opened(key, form, data).check_usable()  # It may have been made with data.skip_bad.
     with file_lock(local.parents[1] / ".lock"):
+        if local.exists() and not _is_whole(key, form):
+            note(f"{local} is damaged, and is prepared again.")
+            shutil.rmtree(local)
         builder = CondAttention(key, form, data.skip_bad)
         try:
             if not builder.is_prepared():  # By a job that had the lock before this one.
@@ -109,6 +113,17 @@ def _build(key: str, split: Split, form: Form, data: ConfigDict) -> None:
             ) from error
         buckets.upload(local, shared, last=_COMPLETE)
     builder.check_usable()
+
+
+def _is_whole(key: str, form: Form) -> bool:
+    """By its files' sizes. Damage inside one shows when it is read."""
+    try:
+        builder = CondAttention(key, form, skip_bad=True)
+        split = builder.info.splits[builder.split_name]
+        listed = len(builder.info.metadata["names"]) == split.num_examples
+        return listed and sum(map(os.path.getsize, split.filepaths)) == split.num_bytes
+    except Exception:  # tfds has no one exception for a damaged file.
+        return False
 
 
 def _opened(key: str, form: Form, data: ConfigDict) -> CondAttention:

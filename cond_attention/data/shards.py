@@ -1,5 +1,6 @@
 """One ArrayRecord file of prepared images: what a worker writes, and reads. It imports no JAX."""
 
+import contextlib
 import functools
 import hashlib
 import io
@@ -94,8 +95,14 @@ def read_stored(form: Form, place: Place) -> Any:
     reader = ArrayRecordReader(path, options, file_reader_buffer_size=2**15)
     try:
         [example] = reader.read([position])
+    except (RuntimeError, IndexError) as error:  # Each record has a checksum.
+        raise InputError(
+            f"{path} is damaged; remove the folder {Path(path).parent}, and any copy of it in a "
+            "bucket, and run again to prepare it anew."
+        ) from error
     finally:
-        reader.close()
+        with contextlib.suppress(RuntimeError):  # The same error again.
+            reader.close()
     return features(form).deserialize_example_np(example)["image"]
 
 

@@ -112,8 +112,9 @@ class Task(abc.ABC):
     def targets(self, step: int, indices: list[int]) -> Batch: ...
 
     def first_variables(self, random: PyTree) -> PyTree:
-        source = self.config.init_from
-        return warm_start(random, self.spec, *read_model(source)) if source else random
+        if not (source := self.config.init_from):
+            return random
+        return warm_start(self.predictor(self.spec), random, *read_model(source))
 
     def inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
         return model.inputs(self.prepared[split])

@@ -17,7 +17,7 @@ from cond_attention.reading.finder import Finder
 from cond_attention.reading.loss import finding_loss, reading_loss
 from cond_attention.reading.places import iou
 from cond_attention.reading.task import Reading
-from cond_attention.reading.two_pass import TwoPassReader
+from cond_attention.reading.two_pass import TwoPassReader, handfuls
 from cond_attention.runtime import devices
 from cond_attention.settings.config import Config
 from cond_attention.storage.trees import joined, part
@@ -100,8 +100,9 @@ class Locating(Reading):
             return examples.pictures
 
         def make(indices: list[int]) -> Generator[np.ndarray, None, None]:
-            for pictures in map(examples.pictures, stretches(indices, 16)):
-                yield model.crops(pictures, model.locate(pictures, 16))
+            for some in stretches(indices, 16):
+                for pictures, large in handfuls(examples.pictures(some)):
+                    yield model.crops(pictures, model.locate(pictures, 0 if large else 16))
 
         weights = weights_digest(part(model.variables, "locator"))
         settings = examples.shape, first.model.to_dict(), first.locator.to_dict()

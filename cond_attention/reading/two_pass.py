@@ -1,6 +1,6 @@
 """Locate, then read: a first pass finds the text, and a reader takes its crop from the photo."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -22,6 +22,19 @@ if TYPE_CHECKING:
     from cond_attention.data.prepared import Prepared
 
 Pictures = Sequence[Image.Image]
+_PIXELS_AT_ONCE = 12_000_000  # One phone photo.
+
+
+def handfuls(pictures: Iterable[Image.Image]) -> Iterator[tuple[Pictures, bool]]:
+    """As many photos at a time as are cheap to hold, and whether their size set that limit."""
+    held: list[Image.Image] = []
+    for picture in pictures:
+        held.append(picture)
+        if sum(x.width * x.height for x in held) >= _PIXELS_AT_ONCE:
+            yield held, True
+            held.clear()
+    if held:
+        yield held, False
 
 
 class Place(NamedTuple):
@@ -85,7 +98,13 @@ class TwoPassReader(Reader):
         cuts = map(cut, pictures, (place.window for place in places))
         return np.stack(list(map(super().intake, cuts)))
 
-    def run(self, inputs: Pictures, pad_to: int = 0) -> list[Decoded]:
+    def run(self, inputs: Iterable[Image.Image], pad_to: int = 0) -> list[Decoded]:
+        found: list[Decoded] = []
+        for pictures, large in handfuls(inputs):
+            found += self._read_twice(pictures, 0 if large or found else pad_to)
+        return found
+
+    def _read_twice(self, inputs: Pictures, pad_to: int) -> list[Decoded]:
         """Reads each picture's crop and then a closer one, and keeps the surer reading."""
 
         def read(places: Sequence[Place]) -> list[Decoded]:

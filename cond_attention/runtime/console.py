@@ -1,6 +1,7 @@
 """Messages and progress bars that do not break into each other."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -33,6 +34,11 @@ def note(message: str) -> None:
     """Remarks on the work, on standard error, which leaves standard output to `--json`."""
     if not _muted:
         tqdm.write(message, file=sys.stderr)
+
+
+def one_line(text: str) -> str:
+    """With tabs, line breaks and other control characters as Python escapes them."""
+    return re.sub("[\0-\x1f\x7f-\x9f\u2028\u2029]", lambda found: repr(found[0])[1:-1], text)
 
 
 def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm[Any]":

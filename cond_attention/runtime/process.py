@@ -1,11 +1,14 @@
 """Settings for the whole process, which the commands make and the library never does."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
+import glob
 import importlib.util
 import os
 import platform
+import re
 from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
@@ -26,6 +29,24 @@ def keep_freed_memory() -> None:
 def cache_home() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(home).expanduser().resolve() / "cond-attention"
+
+
+def heal_compiled(warning: str) -> bool:
+    """Whether this is JAX's warning of a program that it could not read or write in its cache.
+
+    JAX never replaces what a kill or a full disk cut short, so it is removed, to be made anew.
+    """
+    found = re.match(r"Error \w+ persistent compilation cache entry for '(.+?)'", warning)
+    if not found:
+        return False
+
+    import jax
+
+    folder = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+    for file in folder.glob(f"{glob.escape(found[1])}-*-cache"):
+        with contextlib.suppress(OSError):
+            file.unlink()
+    return True
 
 
 def tune_for_jax() -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -132,6 +133,8 @@ class ModelConfig(Config):
 
 
 def _frozen(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 

@@ -27,7 +27,7 @@ def size(file: Location) -> int:
 
 def remove(folder: Location) -> None:
     if is_url(folder):
-        for file in _files(folder):
+        for file in files(folder):
             file.unlink()
     else:
         shutil.rmtree(folder, ignore_errors=True)
@@ -51,8 +51,8 @@ def download(source: Location, target: Path) -> Path:
     """Makes the copy equal to a file or folder. It fetches only files of another size or time."""
     if not is_url(source):
         return target
-    wanted = {target.joinpath(*file.parts[len(source.parts) :]): file for file in _files(source)}
-    for stale in set(_files(target)) - wanted.keys():
+    wanted = {target.joinpath(*file.parts[len(source.parts) :]): file for file in files(source)}
+    for stale in set(files(target)) - wanted.keys():
         stale.unlink()
     for copy, file in wanted.items():
         theirs = epath.Path(file).stat()
@@ -66,13 +66,13 @@ def download(source: Location, target: Path) -> Path:
 def upload(source: Path, target: Location, last: str = "") -> None:
     """The file named `last` goes after all others, so that it can vouch for them."""
     if is_url(target):
-        for file in sorted(_files(source), key=lambda file: file.name == last):
+        for file in sorted(files(source), key=lambda file: file.name == last):
             _copy(file, target.joinpath(*file.parts[len(source.parts) :]))
 
 
-def _files(path: Location) -> list[Location]:
+def files(path: Location) -> list[Location]:
     if path.is_dir():
-        return [file for child in children(path) for file in _files(child)]
+        return [file for child in children(path) for file in files(child)]
     return [path] if path.exists() else []
 
 

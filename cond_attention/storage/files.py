@@ -1,6 +1,7 @@
 """Paths as users type them, and files that are whole or absent."""
 
 import contextlib
+import errno
 import json
 import os
 import secrets
@@ -68,15 +69,29 @@ def write_atomically(path: Location, content: str | bytes) -> None:
 @contextlib.contextmanager
 def whole_or_absent(path: Path) -> Iterator[Path]:
     """Yields a file to write, which then takes the place of `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")  # Each writer's own.
+    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")  # A writer's own.
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(partial, path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's own message for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            f"Could not write {path}: {os.strerror(error.errno)}; free some space and run again."
+        ) from error
 
 
 def remove_partials(folder: Path, older_than: float = 0) -> None:

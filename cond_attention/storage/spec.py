@@ -1,5 +1,6 @@
 """What a model needs besides its weights. Workdirs and exports store it in the same two files."""
 
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -39,11 +40,18 @@ def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> 
 
 
 def write_spec(folder: Location, spec: Spec) -> None:
-    """The config goes last, because its presence is what makes a folder a model."""
+    """The config goes first, because it shows that the folder's other files are ours."""
     stored = {"format_version": FORMAT_VERSION} | spec._asdict() | {"config": spec.config.to_dict()}
     del stored["vocabulary"]
-    write_json(folder / VOCABULARY_FILE, spec.vocabulary)
     write_json(folder / CONFIG_FILE, stored, indent=2)
+    write_json(folder / VOCABULARY_FILE, spec.vocabulary)
+
+
+def has_spec(folder: Location) -> bool:
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads((folder / CONFIG_FILE).read_bytes())
+        return "format_version" in stored and "task" in stored["config"]
+    return False
 
 
 def read_spec(folder: Location) -> Spec:

@@ -9,13 +9,24 @@ from jaxtyping import PyTree
 from cond_attention.errors import InputError
 from cond_attention.runtime import hosts
 from cond_attention.settings.config import flatten
+from cond_attention.storage import buckets
 from cond_attention.storage.checkpoints import Checkpoint, Checkpoints
 from cond_attention.storage.exports import WEIGHTS_FILE
 from cond_attention.storage.files import Location
 from cond_attention.storage.locks import lease
+from cond_attention.storage.metric_log import ROWS_FILE
 from cond_attention.storage.sharing import check_shared
-from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec, write_spec
+from cond_attention.storage.spec import (
+    CONFIG_FILE,
+    VOCABULARY_FILE,
+    Spec,
+    has_spec,
+    read_spec,
+    write_spec,
+)
 
+SCORES_FILE, PICTURES = "scores.json", "attention"
+_NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, PICTURES)
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
     *("init_from", "dtype", "parallelism", "encoder.weights", "locator.boxes", "model.temperature"),
@@ -43,9 +54,19 @@ class Workdir:
             )
         with contextlib.ExitStack() as stack:
             if hosts.is_leader():
+                self._refuse_foreign_files()
                 self._check_lease = stack.enter_context(lease(self.path))
             check_shared(self.path, "--workdir")
             yield
+
+    def _refuse_foreign_files(self) -> None:
+        """Files under other names are left alone, so a log or a script may lie here."""
+        taken = [name for name in _NAMES if buckets.files(self.path / name)]
+        if taken and not has_spec(self.path):
+            raise InputError(
+                f"{self.path} has {', '.join(taken)}, which training would replace, and no whole "
+                f"{CONFIG_FILE} from cond-attention; choose another --workdir."
+            )
 
     def save(self, folder: Checkpoints, step: int, tree: PyTree, info: dict[str, Any]) -> None:
         def write() -> None:
@@ -56,9 +77,7 @@ class Workdir:
 
     def stored_spec(self) -> Spec | None:
         """The run that is here. One that never reached a checkpoint has nothing to protect."""
-        started = bool(self.latest.steps() or self.best.steps())
-        stored = read_spec(self.path) if started or (self.path / CONFIG_FILE).exists() else None
-        return stored if started else None
+        return read_spec(self.path) if self.latest.steps() or self.best.steps() else None
 
     def claim(self, spec: Spec) -> None:
         """Records the run, unless the folder holds a different one."""

@@ -30,13 +30,14 @@ class Request(NamedTuple):
 def make_table(request: Request) -> int:
     """Returns the exit status. A row that fails is named, and the others are still run."""
     table, rows, _, seeds, _, workdir, command = request
+    _refuse_foreign_files(stem := workdir / table.name)
     runs, task = _open_runs(request)
-    stem, setting = workdir / table.name, _setting(request, task)
+    setting = _setting(request, task)
     if table.product != "scores":
         cells = PRODUCTS[table.product](stem, table, lambda row: runs[row.config].model(command))
         text = f"# {table.title}\n\n{setting} {table.note}\n\n{markdown(*cells)}"
-        write_atomically(stem.with_suffix(".csv"), as_csv(cells))
         write_atomically(stem.with_suffix(".md"), text)
+        write_atomically(stem.with_suffix(".csv"), as_csv(cells))
         say(f"\n{text}\nWritten to {stem}.md and .csv")
         return 0
 
@@ -61,6 +62,17 @@ def make_table(request: Request) -> int:
             note(f"Error: {row.name}: {error}")
     say(f"\n{write()}\nWritten to {stem}.md, .csv and .png")
     return 2 * ("failed" in reasons.values())
+
+
+def _refuse_foreign_files(stem: Path) -> None:
+    """The page is written first, and vouches for the files beside it."""
+    page, *others = (stem.with_suffix(suffix) for suffix in (".md", ".csv", ".png"))
+    taken = [file.name for file in (page, *others) if file.exists()]
+    if taken and not (page.exists() and b"\n\nOurs: " in page.read_bytes()):
+        raise InputError(
+            f"{stem.parent} has {', '.join(taken)}, which is no earlier table and would be "
+            "replaced; move it, or choose another --workdir."
+        )
 
 
 def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:

@@ -65,9 +65,9 @@ def write_scores(
         header = ["does", "beat", "by", "each seed", "over images", "over seeds", "answer"]
         text += markdown(header, *compared)
     columns = "row config metric ours low high published seeds rate minutes status"
+    write_atomically(stem.with_suffix(".md"), text)
     write_atomically(stem.with_suffix(".csv"), as_csv([columns.split(), *stored]))
     write_atomically(stem.with_suffix(".png"), _chart(table, setting, results))
-    write_atomically(stem.with_suffix(".md"), text)
     return text
 
 

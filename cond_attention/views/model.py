@@ -1,11 +1,9 @@
 """What `load` and `train` return."""
 
-import os
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
 import jax
-from PIL import Image
 
 from cond_attention.data.folders import downloads_dir, shared_data_dir
 from cond_attention.data.images import ImageLike
@@ -20,7 +18,8 @@ from cond_attention.settings.config import changed
 from cond_attention.storage.files import PathLike, location
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
-from cond_attention.storage.trees import named_leaves, nest
+from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import Named, named_leaves, nest, to_named
 from cond_attention.tasks import task_for
 from cond_attention.views.prediction import Prediction, predictions
 
@@ -31,12 +30,17 @@ class Model:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.config, self._advice = predictor, predictor.config, predictor.advice
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
+        return _built, (self.predictor.spec, to_named(self.predictor.variables), "the pickle")
+
     def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
         """One prediction for each path, PIL image or array, in order."""
         if self._advice:
             note(self._advice)
             self._advice = ""
-        one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+        one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
+        one = one or not isinstance(images, Iterable)
         return predictions(self.predictor, cast(Iterable[ImageLike], [images] if one else images))
 
     def evaluate(self, data: PathLike | None = None, split: str = "test") -> Scores:
@@ -76,13 +80,16 @@ class Model:
 
 def load(model: PathLike) -> Model:
     """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
-    spec, weights = read_model(model)
+    return _built(*read_model(model), model)
+
+
+def _built(spec: Spec, weights: Named, origin: PathLike) -> Model:
     predictor = task_for(spec.config).predictor(spec)
     wanted = named_leaves(jax.eval_shape(predictor.initial_variables, jax.random.key(0)))
     for name, array in wanted.items():
         if name not in weights or weights[name].shape != array.shape:
             raise InputError(
-                f"The weights in {model} do not fit its config and vocabulary, at {name}; restore "
+                f"The weights in {origin} do not fit its config and vocabulary, at {name}; restore "
                 "the files that were stored together, or the code of a model of your own."
             )
     predictor.variables = devices.replicate(nest(weights), local=True)

@@ -1,7 +1,9 @@
 """Draws attention maps over a picture."""
 
+import io
+import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -9,6 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from cond_attention.data.crops import Box, Size
 from cond_attention.data.fonts import font
+from cond_attention.errors import InputError
+from cond_attention.storage.files import PathLike
 
 Attention = Mapping[str, Float[np.ndarray, "tokens ..."]]
 Masks = Float[np.ndarray, "tokens channels"]
@@ -41,6 +45,15 @@ def panel(image: Image.Image) -> Image.Image:
     height = min(max(220 / aspect, 66), 220, 660 / aspect)
     size = (max(round(height * aspect), 8), max(round(height), 8))
     return image.resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(picture: Image.Image, path: PathLike, **options: Any) -> bytes:
+    """In the format that the name ends with."""
+    form = Image.registered_extensions().get(os.path.splitext(path)[1].lower())
+    if form not in Image.SAVE:
+        raise InputError(f"{path} names no picture format; end it with .png or .jpg.")
+    picture.save(file := io.BytesIO(), form, **options)
+    return file.getvalue()
 
 
 def draw_attention(

@@ -2,8 +2,10 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Float
@@ -13,8 +15,8 @@ from cond_attention.data.crops import Size
 from cond_attention.data.images import ImageLike, open_image
 from cond_attention.engine.predictor import Decoded, Predictor
 from cond_attention.errors import InputError
-from cond_attention.storage.files import PathLike, absolute
-from cond_attention.views.pictures import Backdrop, draw_attention, panel
+from cond_attention.storage.files import PathLike, absolute, write_atomically
+from cond_attention.views.pictures import Backdrop, draw_attention, encoded, panel
 
 
 class Token(NamedTuple):
@@ -43,6 +45,7 @@ class Prediction:
     box: tuple[float, float, float, float] | None
     points: list[tuple[float, float]] | None
     _backdrop: Backdrop = dataclasses.field(repr=False)
+    _file: Path | None = dataclasses.field(default=None, repr=False)
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
@@ -52,26 +55,32 @@ class Prediction:
         labels = [f"{token.text}  {token.probability:.2f}" for token in self.tokens]
         picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
         if path is not None:
-            absolute(path).parent.mkdir(parents=True, exist_ok=True)
-            picture.save(absolute(path))
+            if self._file and absolute(path) == self._file:
+                raise InputError(f"{path} is the image that was read; name another file.")
+            write_atomically(absolute(path), encoded(picture, path))
         return picture
 
 
 def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
     """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
 
-    def prediction(decoded: Decoded, picture: Image.Image, size: Size) -> Prediction:
+    def prediction(decoded: Decoded, picture: Image.Image, size: Size, file: Any) -> Prediction:
         tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
         maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
         text, confidence, box, points, _ = model.answer(decoded, size)
         backdrop = Backdrop(picture, size, model.seen(decoded, size))
-        return Prediction(text, confidence, tokens, maps, box, points, backdrop)
+        return Prediction(text, confidence, tokens, maps, box, points, backdrop, file)
+
+    def shrunk(source: ImageLike) -> tuple[Any, Image.Image, Size, Path | None]:
+        image, named = open_image(source), isinstance(source, str | os.PathLike)
+        file = absolute(cast(PathLike, source)) if named else None
+        return model.intake(image), panel(image), image.size, file
 
     found: list[Prediction] = []
-    small = ((model.intake(image), panel(image), image.size) for image in map(open_image, images))
+    small = map(shrunk, images)
     while batch := list(itertools.islice(small, model.kept_at_once)):
-        inputs, pictures, sizes = zip(*batch, strict=True)
-        found += map(prediction, model.run(inputs), pictures, sizes)
+        inputs, *shown = zip(*batch, strict=True)
+        found += map(prediction, model.run(inputs), *shown)
     return found
 
 

@@ -13,9 +13,10 @@ from PIL import Image
 
 from cond_attention.data.records import Record, split_name
 from cond_attention.runtime.console import metric_name, metric_value
-from cond_attention.storage.files import Location, location, write_atomically
-from cond_attention.storage.metric_log import read_log
+from cond_attention.storage.files import location
+from cond_attention.storage.metric_log import ROWS_FILE, read_log
 from cond_attention.storage.models import find_model
+from cond_attention.storage.outputs import Output
 from cond_attention.tasks import task_for
 from cond_attention.views.model import load
 from cond_attention.views.pictures import mask_colours, overlay
@@ -24,8 +25,12 @@ from cond_attention.views.prediction import Prediction, predictions
 _CARDS = 12
 
 
-def write_report(name: str, data: str | None, split: str, out: str | None) -> Location:
+def write_report(name: str, data: str | None, split: str, out: str | None) -> Output:
     model, folder = load(name), find_model(name)
+    template = Path(__file__).with_suffix(".html").read_text("utf-8")
+    opening = template.partition("$title")[0].encode()
+    own = folder if (folder / ROWS_FILE).exists() else location(".")
+    output = Output(out or own / "report.html", "report", lambda old: old.startswith(opening))
     predictor, data_name = model.predictor, Path(data or model.config.data.path).name
     source = f"The {split_name(split)} split of {data_name or 'its own data'}."
     source = (not data and predictor.stand_in_data()) or source
@@ -44,7 +49,7 @@ def write_report(name: str, data: str | None, split: str, out: str | None) -> Lo
             cards[record.name, record.texts] = _card(record, prediction)
 
     rows = (f"<th>{metric_name(k)}</th><td>{metric_value(k, v)}</td>" for k, v in scores.items())
-    page = string.Template(Path(__file__).with_suffix(".html").read_text("utf-8")).substitute(
+    page = string.Template(template).substitute(
         title=html.escape(f"{folder.name}: {model.config.model.name}"),
         data=html.escape(source),
         scores="".join(f"<tr>{row}</tr>" for row in rows),
@@ -54,10 +59,8 @@ def write_report(name: str, data: str | None, split: str, out: str | None) -> Lo
         mistakes="".join(cards[keys[index]] for index in wrong),
         examples="".join(cards[keys[index]] for index in spaced),
     )
-    own = folder if (folder / "metrics.jsonl").exists() else location(".")
-    path = location(out) if out else own / "report.html"
-    write_atomically(path, page.encode(errors="replace"))
-    return path
+    output.write(page.encode(errors="replace"))
+    return output
 
 
 def _pointing(prediction: Prediction) -> str:

@@ -1,6 +1,7 @@
 import struct
 import zlib
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import noise
@@ -8,7 +9,7 @@ from PIL import Image
 
 from cond_attention import InputError
 from cond_attention.data.crops import Box, crop
-from cond_attention.data.images import find_images, open_image
+from cond_attention.data.images import find_images, open_image, upright_size
 
 RGB = noise(12, 20)
 GREY = RGB[..., 0]
@@ -48,15 +49,77 @@ def test_a_palette_s_transparent_colour_is_white(tmp_path):
     assert (np.asarray(open_image(tmp_path / "a.png"))[np.asarray(PALETTE) == 3] == 255).all()
 
 
-@pytest.mark.parametrize("array", [RGB, RGB / 255, RGB.astype(int), RGB * np.uint16(257)])
-def test_arrays_of_any_usual_type(array):
-    np.testing.assert_array_equal(open_image(array), RGB)
+@pytest.mark.parametrize(
+    "array",
+    [
+        *(GREY.astype(kind) for kind in ("u1", "u2", ">u2", "i2", "i4", "u4", "i8", "f2", "f8")),
+        *((GREY / 255).astype(kind) for kind in ("f2", "f4", jnp.bfloat16)),
+        *(np.rint(GREY / 255 * (2**bits - 1)).astype("u2") for bits in (10, 12, 16)),
+        GREY.astype("i4") * 257,
+        GREY / 255 * 1.002 - 0.001,
+        GREY * 1.002 - 0.2,
+        jnp.asarray(GREY, jnp.bfloat16),
+        *(Image.fromarray(GREY).convert(mode) for mode in ("I", "I;16", "F")),
+        Image.fromarray(GREY / np.float32(254.8)),
+        Image.fromarray(GREY * np.uint16(257)),
+    ],
+)
+def test_numbers_of_any_type_are_the_picture_that_was_meant(array):
+    np.testing.assert_allclose(np.asarray(open_image(array), float), GREY_RGB, atol=1)
 
 
-@pytest.mark.parametrize("array", [RGB.transpose(2, 0, 1), RGB - 128.0, RGB * np.nan, RGB[0, 0]])
+@pytest.mark.parametrize("kind", [bool, "u1", "i8", "f4"])
+def test_a_mask_of_ones_is_white(kind):
+    np.testing.assert_array_equal(open_image((RGB > 99).astype(kind)), (RGB > 99) * 255)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        *(RGB.transpose(2, 0, 1), RGB - 128.0, RGB * np.nan, RGB[0, 0], RGB / 127.5 - 1),
+        *(RGB / 60, RGB * 257.0, RGB.astype(int) << 20, RGB.view("i1"), RGB.astype(str)),
+        *(None, {"image": RGB}, [[1, 2], [3]]),
+    ],
+)
 def test_arrays_that_are_no_image_are_refused(array):
     with pytest.raises(InputError, match="array"):
         open_image(array)
+
+
+def test_a_dark_16_bit_file_is_as_a_viewer_shows_it_but_not_in_silence(tmp_path):
+    Image.fromarray(GREY * np.uint16(16)).save(tmp_path / "a.png")
+    with pytest.warns(UserWarning, match="nearly black"):
+        assert np.max(open_image(tmp_path / "a.png")) == 16
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(255, 0), (230, 0), (0, 255), (150, 255)])
+@pytest.mark.parametrize("mode", ["LA", "RGBA", "P"])
+def test_text_on_transparency_can_be_seen_whatever_its_colour(tmp_path, mode, ink, ground):
+    text = GREY > 127
+    image = Image.fromarray(np.uint8(np.dstack([text * ink] * 3 + [text * 255])))
+    (image.quantize(2) if mode == "P" else image.convert(mode)).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(
+        open_image(tmp_path / "a.png"), np.where(text, ink, ground)[..., None].repeat(3, -1)
+    )
+
+
+def test_a_wholly_transparent_image_is_not_blank_in_silence():
+    with pytest.warns(UserWarning, match="transparent"):
+        open_image(np.dstack([RGB, GREY * 0]))
+
+
+@pytest.mark.parametrize("form", ["HEIF", "AVIF"])
+def test_what_phones_save_is_read_upright_or_named(tmp_path, form):
+    ramp = np.uint8(np.dstack([*np.mgrid[:64, :96] * 2, np.full((64, 96), 99)]))
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.rot90(ramp)).save(
+        path := tmp_path / "a", form, exif=exif.tobytes(), quality=95
+    )
+    assert np.abs(np.asarray(open_image(path), float) - ramp).mean() < 3
+    assert (upright_size(str(path), ""), list(find_images(tmp_path))) == ((96, 64), [path])
+    path.write_bytes(path.read_bytes()[:-60])
+    with pytest.raises(InputError, match=r"damaged|not an image"):
+        open_image(path)
 
 
 @pytest.mark.parametrize("form", ["PNG", "TIFF", "WEBP"])
@@ -65,6 +128,7 @@ def test_exif_rotation_is_applied_once(tmp_path, form):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(RGB)).save(tmp_path / "a", form, exif=exif, lossless=True)
     np.testing.assert_array_equal(open_image(open_image(tmp_path / "a")), RGB)
+    assert upright_size(str(tmp_path / "a"), "") == (20, 12)
 
 
 def test_bad_files_are_named(tmp_path):

@@ -112,6 +112,23 @@ def test_an_interrupted_preparation_keeps_its_shards(folder, written, monkeypatc
     assert resumed == contents(prepare(own_images(folder)))
 
 
+@pytest.mark.parametrize("pattern", ["*.array_record*", "metadata.json", "dataset_info.json"])
+@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 100)])
+def test_damaged_prepared_data_is_prepared_again(folder, tmp_path, pattern, damage):
+    first = contents(prepare(own_images(folder)))
+    damage(next(tmp_path.glob(f"prepared/*/test_*/*/{pattern}")))
+    assert contents(prepare(own_images(folder))) == first
+
+
+def test_damage_inside_a_shard_names_the_folder_to_remove(folder, tmp_path):
+    prepared = prepare(own_images(folder))
+    with next(tmp_path.glob("prepared/*/test_*/*/*.array_record*")).open("r+b") as shard:
+        shard.seek(1000)
+        shard.write(bytes(500))
+    with pytest.raises(InputError, match=r"remove the folder .*test_"):
+        contents(prepared)
+
+
 @pytest.mark.parametrize("remedy", ["skip", "repair"])
 def test_a_bad_file_costs_no_other_work(remedy, tmp_path, written):
     images = write_folder(tmp_path / "images", 60)
@@ -187,7 +204,7 @@ def test_workers_need_no_main_guard_and_end_with_a_killed_parent(tmp_path):
 def test_no_shard_stays_open(folder, monkeypatch):
     monkeypatch.setattr(records, "PIECE_SIZE", 2)
     examples, before = prepare(settings("captioner", folder))["train"], psutil.Process().num_fds()
-    assert len(examples.pictures(range(len(examples)))) > 80
+    assert len(list(examples.pictures(range(len(examples))))) > 80
     assert psutil.Process().num_fds() <= before
 
 

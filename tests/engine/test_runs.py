@@ -187,11 +187,9 @@ def test_a_folder_with_someone_else_s_config_is_left_alone(folder, tmp_path):
 
 
 def test_init_from_loads_what_fits_and_lists_the_rest(folder, workdir, tmp_path, capsys):
-    changes = {"data.alphabet": "rgbx", "train.steps": 1, "optimizer.learning_rate": 1e-9}
+    changes = {"model.attend": "conv2_1", "train.steps": 1, "optimizer.learning_rate": 1e-9}
     model = cond_attention.train(tiny_config(folder, init_from=workdir, **changes), tmp_path)
-    assert (
-        "Not loaded: params/classifier/bias, params/classifier/kernel\n" in capsys.readouterr().out
-    )
+    assert "Not loaded: params/classifier/kernel, params/step/lstm" in capsys.readouterr().out
     old, new = (
         m.predictor.variables["params"]["encoder"]["fc"]
         for m in (cond_attention.load(workdir), model)

@@ -1,6 +1,7 @@
 """Boxes and points from attention, two-pass readers, calibration, and the bundled reader."""
 
 import json
+import weakref
 
 import jax
 import numpy as np
@@ -169,3 +170,24 @@ def test_the_bundled_reader_is_small_and_is_what_its_config_trains():
 def test_the_bundled_reader_reaches_its_target_on_the_svhn_subset():
     scores = cond_attention.load("house-numbers").evaluate(shared("svhn"))
     assert scores["sequence_accuracy"] > 0.85
+
+
+def test_large_photos_are_held_one_at_a_time_and_read_alike(monkeypatch):
+    model, alive, most = cond_attention.load("house-numbers").predictor, weakref.WeakSet(), []
+    photo = Image.open(ROOT / "docs" / "number.png").convert("RGB")
+
+    class Photo(Image.Image):
+        __hash__ = object.__hash__
+
+    def photos():
+        for _ in range(6):
+            (copy := photo.copy()).__class__ = Photo
+            alive.add(copy)
+            most.append(len(alive))
+            yield copy
+
+    monkeypatch.setattr(
+        "cond_attention.reading.two_pass._PIXELS_AT_ONCE", photo.width * photo.height
+    )
+    assert [model.answer(x).text for x in model.run(photos(), pad_to=6)] == ["2741"] * 6
+    assert max(most) <= 2
