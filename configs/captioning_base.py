@@ -4,7 +4,7 @@
 `:fast` has the paper's sizes and encoder, and `:small`'s recipe, in which the encoder is frozen.
 
 A stored model that lacks a key takes the plain value here, so a new key must default to the
-behaviour from before it existed.
+behaviour from before it existed, or be `SETTLED` in storage/spec.py.
 """
 
 from ml_collections import ConfigDict
@@ -20,6 +20,9 @@ def get_config(preset: str = "") -> ConfigDict:
         "download": False,
         "rendered": 0,
         "skip_bad": False,
+        "encoding": "",
+        "columns": "",
+        "split_by": "auto",
         "validation_share": 0.05,
         "test_share": 0.05,
         "height": 224,
@@ -27,6 +30,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "trim": 0,
         "min_count": 6,
         "max_words": 20,
+        "tokens": "auto",
     }
     config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
     config.encoder.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))  # ImageNet's.

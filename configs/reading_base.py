@@ -5,7 +5,7 @@ The values are He et al. 2019's att2 (section 4.1), and their code's where the p
 `:small`'s recipe, for an accelerator.
 
 A stored model that lacks a key takes the plain value here, so a new key must default to the
-behaviour from before it existed.
+behaviour from before it existed, or be `SETTLED` in storage/spec.py.
 """
 
 from ml_collections import ConfigDict
@@ -21,6 +21,9 @@ def get_config(preset: str = "") -> ConfigDict:
         "rendered": 0,
         "extra_rendered": 0,
         "skip_bad": False,
+        "encoding": "",
+        "columns": "",
+        "split_by": "auto",
         "validation_share": 0.1,
         "test_share": 0.1,
         "crop": "box",
@@ -29,6 +32,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "trim": 5,
         "alphabet": "0123456789",
         "max_length": 5,
+        "direction": "auto",
     }
     config.augment = {
         "zoom": 0.0,

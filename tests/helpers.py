@@ -126,7 +126,7 @@ def pack(folder, target):
 
 
 def source(config):
-    return task_for(config).source()
+    return task_for(config).source().open
 
 
 def prepared_task(config):

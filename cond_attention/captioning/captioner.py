@@ -11,9 +11,15 @@ import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.metrics.ngrams import bleu
-from cond_attention.captioning.metrics.scores import caption_scores, corpus_of, meteor_jar
+from cond_attention.captioning.metrics.scores import (
+    announce_unit,
+    caption_scores,
+    corpus_of,
+    meteor_jar,
+)
+from cond_attention.captioning.metrics.scripts import unspaced
 from cond_attention.captioning.models.decoder import Features, as_aux, widened
-from cond_attention.captioning.vocabulary import SPECIAL, sentence
+from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, sentence
 from cond_attention.data.records import Labels, Truth, digest
 from cond_attention.decoding.beam_search import beam_search
 from cond_attention.decoding.words import EOS, Step
@@ -119,12 +125,16 @@ class Captioner(Predictor):
         return step, state
 
     def _best_caption(self, variables: PyTree, features: Array, **settings: Any) -> Decoded:
-        limit = self.config.data.max_words
+        limit = most_tokens(self.config.data)
         found = beam_search(*self.started(variables, features), max_words=limit, **settings)
         return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
 
     def join(self, tokens: Iterable[str]) -> str:
-        return sentence(tokens)
+        return (
+            unspaced(sentence(tokens))
+            if self.config.data.tokens == "characters"
+            else sentence(tokens)
+        )
 
     def announce_scores(self) -> None:
         meteor_jar()
@@ -137,6 +147,8 @@ class Captioner(Predictor):
             note(f"{len(answers) - len(scored)} images have no references, and are not scored.")
         if not scored:
             return {"examples": len(answers)}
+        if not quick:
+            announce_unit(captions, references)
         return caption_scores(captions, references, None if quick else meteor_jar())
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:

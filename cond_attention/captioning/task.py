@@ -1,7 +1,8 @@
 """The captioning task: its stages, its vocabulary and its batches."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,10 @@ from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import PADDING, captioning_loss
+from cond_attention.captioning.metrics.scripts import unit_of
 from cond_attention.captioning.self_critical import self_critical
 from cond_attention.captioning.starting import settle_preprocessing, starting_weights
-from cond_attention.captioning.vocabulary import SPECIAL, build_vocabulary, words_of
+from cond_attention.captioning.vocabulary import SPECIAL, build_vocabulary, most_tokens, words_of
 from cond_attention.data.records import Source, stretches
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.encoders.registry import weights_source
@@ -38,6 +40,7 @@ class Captioning(Task):
     loss = staticmethod(captioning_loss)
     best_by = "CIDEr"
     rules: Mapping[str, Rule] = {
+        "data.tokens": one_of("auto", "words", "characters", "english"),
         "encoder.output": one_of("map", "vector"),
         "encoder.mean": Rule("three numbers", lambda x: len(x) == 3),
         "encoder.std": Rule("three numbers above 0", lambda x: len(x) == 3 and min(x) > 0),
@@ -77,10 +80,10 @@ class Captioning(Task):
 
         return [stage(name, given) for name, given in self.config.stages.items() if given.share]
 
-    def source(self, trained_on: Sequence[str] = ()) -> Source:
+    def source(self, model: Spec | None = None) -> Source:
         from cond_attention.captioning.datasets.sources import open_data
 
-        return open_data(self.config.data, trained_on)
+        return open_data(self.config.data, model)
 
     def begin(self, stored: Spec | None) -> None:
         settle_preprocessing(self.config, stored)
@@ -88,8 +91,13 @@ class Captioning(Task):
         jax.eval_shape(model.initial_variables, jax.random.key(0))
 
     def read_labels(self) -> list[str]:
-        data, limit = self.config.data, self.config.data.max_words
-        images = [list(filter(None, map(words_of, x))) for x in self.prepared["train"].texts]
+        data, texts = self.config.data, self.prepared["train"].texts
+        if data.tokens == "auto":
+            data.tokens = unit_of(itertools.chain(*texts))
+        limit, unit = most_tokens(data), "characters" if data.tokens == "characters" else "words"
+        if unit == "characters":
+            note("The captions have no spaces between their words, and are learnt by characters.")
+        images = [list(filter(None, (words_of(x, data.tokens) for x in own))) for own in texts]
         captions = [caption for image in images for caption in image]
         vocabulary = build_vocabulary(captions, data.min_count)
         if len(vocabulary) == len(SPECIAL):
@@ -112,7 +120,7 @@ class Captioning(Task):
         if skipped := len(images) - len(self.usable):
             note(f"Skipping {skipped} training images that have no caption.")
         cut = sum(len(caption) > limit for caption in captions)
-        say(f"Captions: {len(captions)} train, {cut} cut to {limit} words; vocabulary {len(ids)}")
+        say(f"Captions: {len(captions)} train, {cut} cut to {limit} {unit}; vocabulary {len(ids)}")
         return vocabulary
 
     def targets(self, step: int, indices: list[int]) -> Batch:
@@ -146,7 +154,7 @@ class Captioning(Task):
     def cost(self, model: Captioner, variables: PyTree) -> tuple[float, int]:
         config, view, stages = self.config, model.blank_view(), self.stages()
         row, _ = jax.eval_shape(model.features, variables, view)
-        words = jnp.ones((1, config.train.captions_per_image, config.data.max_words + 1), int)
+        words = jnp.ones((1, config.train.captions_per_image, most_tokens(config.data) + 1), int)
         forward = functools.partial(model.decoder.apply, words=words, mask=words > 0, train=False)
         total = flops(forward, part(variables, "decoder"), row)
         tuned = np.average([x.rate_of("encoder") > 0 for x in stages], 0, [x.share for x in stages])

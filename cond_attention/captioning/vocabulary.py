@@ -5,7 +5,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from cond_attention.captioning.metrics.tokenizer import tokenize
+from ml_collections import ConfigDict
+
+from cond_attention.captioning.metrics.scripts import tokens_of
 
 # Classes EOS and UNK. They are in upper case, so no word of a caption can be one of them.
 SPECIAL = ("<EOS>", "<UNK>")
@@ -13,12 +15,17 @@ _BRACKET = re.compile(r"-[lr][rsc]b-")
 _CLITIC = re.compile(r" (n't|'(?:[smd]|re|ve|ll))(?= |$)")
 
 
-def words_of(caption: str) -> list[str]:
+def most_tokens(data: ConfigDict) -> int:
+    """Where the tokens are characters, three of them count as a word."""
+    return data.max_words * (3 if data.tokens == "characters" else 1)
+
+
+def words_of(caption: str, unit: str = "words") -> list[str]:
     """The scorer's tokens, so that a model learns to write what is scored.
 
     COCO has six million, so equal ones share their memory.
     """
-    return [sys.intern(word) for word in tokenize(caption) if not _BRACKET.fullmatch(word)]
+    return [sys.intern(word) for word in tokens_of(caption, unit) if not _BRACKET.fullmatch(word)]
 
 
 def sentence(words: Iterable[str]) -> str:

@@ -10,6 +10,9 @@ from cond_attention import __version__
 from cond_attention.errors import InputError
 
 _MODEL = "a workdir (its best checkpoint), an exported folder, or house-numbers"
+_DATA_KEYS = (
+    "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,16 +42,22 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         )
         return sub
 
-    def model_command(name: str, summary: str) -> argparse.ArgumentParser:
-        sub = command(name, summary)
+    def model_command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
+        sub = command(name, summary, epilog)
         sub.add_argument("model", metavar="MODEL", help=_MODEL)
         return sub
 
     def split_command(name: str, summary: str) -> argparse.ArgumentParser:
-        sub = model_command(name, summary)
+        sub = model_command(name, summary, _DATA_KEYS)
         sub.add_argument("--data", metavar="PATH", help="default: the model's own data set")
         sub.add_argument("--split", default="test", help="train, validation or test (default)")
         return sub
+
+    data = command("data", "Say what is recognised in a data set, and what is odd.", _DATA_KEYS)
+    data.add_argument("path", metavar="PATH", help="a folder, or a table of labels")
+    data.add_argument("--config", metavar="NAME_OR_FILE", help="default: reader or captioner")
+    data.add_argument("--sheet", metavar="FILE", help="draw some images and labels as .png or .jpg")
+    data.add_argument("--json", action="store_true", help="print one JSON object")
 
     train = command(
         "train",
@@ -124,7 +133,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     """`overrides` has each `--config.KEY=VALUE` or `--config.KEY VALUE`. A bare key means True."""
     parser, commands = _parser()
     keys = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith("--config."))
-    for name, key in itertools.product(("train", "tables"), keys):
+    for name, key in itertools.product(("train", "tables", "data", "eval", "report"), keys):
         commands[name].add_argument(key, dest=key, nargs="?", const="True", help=argparse.SUPPRESS)
     args = parser.parse_args(argv, Namespace(argv=argv))
     args.overrides = {key.removeprefix("--config."): vars(args)[key] for key in keys}

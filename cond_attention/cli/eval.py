@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from cond_attention.cli.predict import load_with_beam
+from cond_attention.cli.loading import configured
 from cond_attention.runtime import hosts
 from cond_attention.runtime.console import note, say, table
 from cond_attention.storage.outputs import ResultsFile
@@ -11,7 +11,7 @@ from cond_attention.storage.outputs import ResultsFile
 
 def run(args: Namespace) -> None:
     results = ResultsFile(args.results) if args.results else None
-    model = load_with_beam(args.model, args.beam_size)
+    model = configured(args)
     scores, answers, examples = model.evaluation(args.data, args.split)
     if hosts.is_leader():
         show = note if results and results.is_stdout else say

@@ -9,31 +9,20 @@ from pathlib import Path
 from PIL import Image
 
 from cond_attention.captioning.datasets.coco_files import ids_from_names
+from cond_attention.cli.loading import configured
 from cond_attention.data.images import find_images, open_image
 from cond_attention.data.records import stretches
 from cond_attention.errors import InputError
-from cond_attention.runtime import devices
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
 from cond_attention.storage.outputs import ResultsFile
-from cond_attention.views.model import Model, load
 from cond_attention.views.prediction import as_coco, as_json
-
-
-def load_with_beam(name: str, beam_size: int | None) -> Model:
-    model = load(name)
-    if beam_size is not None:
-        if "decode" not in model.config or beam_size < 1:
-            raise InputError("--beam-size needs a captioner, and a number above 0.")
-        model.config.decode.beam_size = beam_size
-    note(devices.describe())
-    return model
 
 
 def run(args: Namespace) -> int:
     coco = ResultsFile(args.coco) if args.coco else None
     show = note if coco and coco.is_stdout else say
-    model = load_with_beam(args.model, args.beam_size)
+    model = configured(args)
     out = absolute(args.attention) if args.attention else None
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []

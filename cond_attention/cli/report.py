@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 
+from cond_attention.cli.loading import configured
 from cond_attention.runtime.console import say
+from cond_attention.storage.models import find_model
 from cond_attention.views.report import write_report
 
 
 def run(args: Namespace) -> None:
-    output = write_report(args.model, args.data, args.split, args.out)
+    output = write_report(configured(args), find_model(args.model), args.data, args.split, args.out)
     if not output.is_stdout:
         say(f"Report: {output.path}")

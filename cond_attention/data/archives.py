@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -24,7 +24,7 @@ _CHUNK = 2**16
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 
-def unpacked(archive: Path) -> Path:
+def unpacked(archive: Path, unpack: Callable[[Path, Path], None] | None = None) -> Path:
     """A folder with an archive's files, each under its base name, so that none can land outside."""
     status = archive.stat()
     stamp = digest([(os.fspath(archive), status.st_size, status.st_mtime_ns)])
@@ -34,7 +34,7 @@ def unpacked(archive: Path) -> Path:
         if not folder.exists():
             try:
                 with writing(partial):
-                    _unpack(archive, partial)
+                    (unpack or _unpack)(archive, partial)
             except _DAMAGE as error:
                 shutil.rmtree(partial)
                 raise InputError(

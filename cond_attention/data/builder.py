@@ -40,7 +40,7 @@ class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
     The records hold the images. Names and labels are in the metadata, to be read without them.
     """
 
-    VERSION = tfds.core.Version("2.0.0")
+    VERSION = tfds.core.Version("2.1.0")
 
     def __init__(self, key: str, form: Form, skip_bad: bool) -> None:
         self.split_name, self.form, self._skip_bad = key.partition("_")[0], form, skip_bad
@@ -59,7 +59,10 @@ class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
         for remains in home.glob("*incomplete*"):
             shutil.rmtree(remains)
         jobs = [
-            (piece, unfinished / f"{digest([(self.form, index, piece.fingerprint)])}.shard")
+            (
+                piece,
+                unfinished / f"{digest([(self.form, COLUMNS, index, piece.fingerprint)])}.shard",
+            )
             for index, piece in enumerate(split.pieces)
         ]
         remove_partials(unfinished)

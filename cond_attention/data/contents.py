@@ -22,20 +22,27 @@ _TICK = 2.0  # Seconds. On the coarsest file systems, a second edit this soon ge
 
 
 class Content(NamedTuple):
-    fingerprint: str
-    bytes: int
+    files: list[tuple[str, int]]  # The `content_hash` and size of each.
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.files])
+
+    @property
+    def bytes(self) -> int:
+        return sum(size for _, size in self.files)
 
 
 class _Look(NamedTuple):
     stamp: str
-    bytes: int
+    sizes: list[int]
     settled: bool
 
 
 def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
     """Of each group of files, in order. A file that cannot be read counts as such."""
-    memory = cache_home() / "contents" / f"{digest(groups)}.json"
-    known: dict[str, str] = {}
+    memory = cache_home() / "contents" / f"files_{digest(groups)}.json"
+    known: dict[str, list[str]] = {}
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(memory.read_bytes())
     looks = [_look(group) for group in groups]
@@ -44,13 +51,13 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
         hashes = on_all_cores(_hash, list(new.values()))
         total = sum(map(len, new.values()))
         with progress(title, total=total, unit="file", delay=0 if total > 2000 else 2) as bar:
-            for (stamp, group), fingerprint in zip(new.items(), hashes, strict=True):
-                known[stamp] = fingerprint
+            for (stamp, group), found in zip(new.items(), hashes, strict=True):
+                known[stamp] = found
                 bar.update(len(group))
         kept = {look.stamp: known[look.stamp] for look in looks if look.settled}
         with contextlib.suppress(OSError):  # A read-only home only costs time.
             write_atomically(memory, json.dumps(kept))
-    return [Content(known[look.stamp], look.bytes) for look in looks]
+    return [Content(list(zip(known[look.stamp], look.sizes, strict=True))) for look in looks]
 
 
 def _look(paths: Sequence[str]) -> _Look:
@@ -61,16 +68,16 @@ def _look(paths: Sequence[str]) -> _Look:
             found[path] = os.stat(path)
     stamps = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found.items()]
     settled = all(abs(now - status.st_ctime) > _TICK for status in found.values())
-    size = sum(found[path].st_size for path in paths if path in found)
-    return _Look(digest([(paths, stamps)]), size, settled)
+    sizes = [found[path].st_size if path in found else 0 for path in paths]
+    return _Look(digest([(paths, stamps)]), sizes, settled)
 
 
-def _hash(paths: Sequence[str]) -> str:
+def _hash(paths: Sequence[str]) -> list[str]:
     hashes = []
     for path in paths:
         try:
             with open(path, "rb", 0) as file:
-                hashes.append(hashlib.file_digest(file, "sha256").digest())
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
         except (OSError, ValueError) as error:
-            hashes.append(type(error).__name__.encode())
-    return digest([hashes])
+            hashes.append(type(error).__name__)
+    return hashes

@@ -6,9 +6,12 @@ from pathlib import Path
 from PIL import ImageFont
 
 
-@functools.cache
-def font(name: str, size: int) -> ImageFont.FreeTypeFont:
+def font_file(name: str) -> Path:
     import matplotlib  # Slow to import, and only drawing needs it.
 
-    path = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / f"{name}.ttf"
-    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
+    return Path(matplotlib.get_data_path()) / "fonts" / "ttf" / f"{name}.ttf"
+
+
+@functools.cache
+def font(name: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file(name), size, layout_engine=ImageFont.Layout.BASIC)

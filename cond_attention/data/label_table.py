@@ -1,112 +1,145 @@
-"""Parses a labels.csv as people and spreadsheets save it."""
+"""The rows of a label table: .csv, .tsv, .txt, .jsonl or .xlsx, with a header or without."""
 
-import csv
-import io
+import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
+from cond_attention.data.columns import ROLES, Columns
 from cond_attention.data.crops import Box
+from cond_attention.data.delimited import Lines, is_image_name, read_lines
 from cond_attention.data.records import SPLITS
+from cond_attention.data.sheets import Converted, json_lines, workbook_lines
+from cond_attention.data.text_files import UTF_8, read_text
 from cond_attention.errors import InputError, suggest
+from cond_attention.runtime.console import note
 
-_SPLIT_NAMES = {name: name for name in SPLITS} | {
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "dev": "validation",
-    "": "",
-}
-_COLUMNS = ("file", "text", "split", *Box._fields)
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
+_SPLIT_NAMES = {name: name for name in SPLITS} | {"training": "train"}
+_SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
+_SPLIT_NAMES |= dict.fromkeys(("testing", "evaluation"), "test")
 # A decimal comma is fine, except in 1,234, which may also be a thousand and more.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
 
 
 class Row(NamedTuple):
     file: str
     text: str
-    split: str  # Empty where the table gives none.
-    box: Box | None
+    split: str = ""  # Empty where the table gives none.
+    box: Box | None = None
+    source: Path = Path()  # The file that has the label.
+    line: int = 1
+    encoding: str = UTF_8
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line}"
 
 
-def read_text(path: Path) -> str:
-    encodings = ["utf-8", "windows-1252"]  # A byte-order mark comes before both.
-    return UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup or ""
+def label(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text).replace("\u00a0", " ")).strip()
 
 
-def read_table(path: Path) -> list[Row]:
-    header, lines = find_header(path, read_text(path), ("file", "text"))
-    _check_header(path, header)
+def words_in(name: str) -> list[str]:
+    return re.findall("[a-z]+", name.lower())
+
+
+def split_in(name: str) -> str:
+    """The split that a file, folder or sheet is named for, as rec_gt_train is; or none."""
+    splits = {_SPLIT_NAMES[word] for word in words_in(name) if word in _SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else ""
+
+
+def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> list[Row]:  # noqa: B008
+    if path.suffix.lower() == ".xlsx":
+        sheets, encoding = workbook_lines(path, columns.is_header), UTF_8
+    else:
+        text, encoding = read_text(path, encoding)
+        text = text.rstrip("\0\x1a")  # Padding, and the end mark of DOS's `copy`.
+        if "\0" in text[:200].partition("\n")[0]:
+            raise InputError(
+                f"{path} is no text, or is UTF-16 with no byte-order mark; save it as UTF-8, or "
+                "give --config.data.encoding=utf-16-le."
+            )
+        if path.suffix.lower() == ".jsonl":
+            sheets = {"": json_lines(path, text, columns.text_names)}
+        else:
+            sheets = {"": read_lines(path, text, columns.is_header)}
+    if len(sheets) > 1 and not all(map(split_in, sheets)):
+        raise InputError(
+            f"{path} has labels in the sheets {', '.join(sheets)}; keep one, or name them train, "
+            "validation and test."
+        )
+    return [
+        row._replace(split=row.split or split_in(name) * (len(sheets) > 1), encoding=encoding)
+        for name, lines in sheets.items()
+        for row in _rows(path, lines, columns)
+    ]
+
+
+def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
+    first = lines[0][1] if lines else []
+    if _is_bare_list(path, first, columns):
+        places, header = {"file": 0, "text": 1}, ["file", "text"]
+    else:
+        places, header = columns.places(path, first), [cell.casefold() for cell in first]
+    named = {}
+    for index, (line, cells) in enumerate(lines):
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: more cells than the {len(header)} expected; quote a text "
+                "that holds the delimiter, or give every column a name in a header."
+            )
+        if any(cells) and [cell.casefold() for cell in cells] != header:
+            found = {role: cells[place] for role, place in places.items() if place < len(cells)}
+            named[index, line] = dict.fromkeys(ROLES, "") | found
+    if not named:
+        raise InputError(f"{path} has no rows under its header; add one for each image.")
+    whole = not any("." in _THOUSANDS.sub("", x[k], 1) for x in named.values() for k in Box._fields)
     rows = []
-    for line, cells in lines:
+    for (_, line), row in named.items():
         try:
-            if any(cells) and [cell.casefold() for cell in cells] != header:
-                rows.append(_parse_row(header, cells))
+            rows.append(_parse_row(row, whole)._replace(source=path, line=line))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
-    if not rows:
-        raise InputError(f"{path} has no rows under its header; add one for each image.")
+    pairs = zip(rows, named.values(), strict=True)
+    if converted := [row for row, cells in pairs if isinstance(cells["text"], Converted)]:
+        note(
+            f"{converted[0].place}: {converted[0].text!r} is a number or date in the sheet, and "
+            f"may not be what was typed ({len(converted)} in all). 007 needs a column that is "
+            "formatted as text."
+        )
     return rows
 
 
-def find_header(
-    path: Path, text: str, needed: Sequence[str]
-) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header is the first line that names those columns, and it shows the delimiter."""
-    lines = list(io.StringIO(text, newline=""))
-    for start, line in enumerate(lines[:50]):
-        for delimiter in ",;\t|":
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            header = [cell.strip().casefold() for cell in cells]
-            if set(needed) <= set(header):
-                return header, _cells(path, lines, start + 1, delimiter)
-    raise InputError(
-        f"{path} needs a header line with the columns {' and '.join(map(repr, needed))}."
-    )
+def _is_bare_list(path: Path, first: list[str], columns: Columns) -> bool:
+    if not first or columns.is_header(first) or (columns.named and not columns.optional):
+        return False
+    return is_image_name(first[0]) or os.path.isfile(path.parent / first[0].replace("\\", "/"))
 
 
-def _check_header(path: Path, header: list[str]) -> None:
-    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-        raise InputError(f"{path} has two columns named {twice[0]!r}; rename or remove one.")
-    missing = [name for name in Box._fields if name not in header]
-    if missing and ("left" in header or "top" in header):
-        raise InputError(f"{path} has box columns but no {missing[0]!r}; give all four or none.")
-
-
-def _cells(
-    path: Path, lines: list[str], start: int, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
-    tidy = (line.rstrip(" \r\n") + "\n" for line in lines[start:])
-    reader = csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {line}: check the quotation marks ({error}).") from error
-
-
-def _parse_row(header: list[str], cells: list[str]) -> Row:
-    if any(cells[len(header) :]):
-        raise InputError("more cells than the header has; quote a text that holds the delimiter.")
-    row = dict.fromkeys(_COLUMNS, "") | dict(zip(header, cells, strict=False))
+def _parse_row(row: dict[str, str], whole_boxes: bool) -> Row:
     if not row["file"]:
         raise InputError("the 'file' cell is empty; fill it in or remove the row.")
     split = row["split"].casefold()
-    if split not in _SPLIT_NAMES:
+    if split and split not in _SPLIT_NAMES:
         raise InputError(f"there is no split {row['split']!r}; {suggest(split, SPLITS)}")
-    numbers = [row[name] for name in Box._fields] if "left" in header else []
-    box = None
-    if any(numbers):
-        if not all(_NUMBER.fullmatch(number) for number in numbers):
-            raise InputError(f"the box {numbers} needs four plain numbers, such as 12 or 12.5.")
-        box = Box(*(float(number.replace(",", ".")) for number in numbers))
-    text = unicodedata.normalize("NFC", row["text"].replace("\u00a0", " ").strip("\0"))
-    return Row(row["file"].replace("\\", "/"), text, _SPLIT_NAMES[split], box)
+    box = _parse_box([row[side] for side in Box._fields], whole_boxes)
+    text = label(row["text"].strip("\0"))
+    return Row(row["file"].replace("\\", "/"), text, _SPLIT_NAMES.get(split, ""), box)
+
+
+def _parse_box(numbers: list[str], whole: bool) -> Box | None:
+    """Among whole numbers, 1.200 may be a thousand and more."""
+    if not any(numbers):
+        return None
+    unclear = whole and any(map(_THOUSANDS.fullmatch, numbers))
+    if unclear or not all(map(_NUMBER.fullmatch, numbers)):
+        raise InputError(f"the box {numbers} needs four plain numbers, such as 1200 or 12.5.")
+    box = Box(*(float(number.replace(",", ".")) for number in numbers))
+    if 0 < max(box) <= 1 and min(box[2:]) < 1:
+        raise InputError(f"the box {numbers} is in shares of the picture; give it in pixels.")
+    return box

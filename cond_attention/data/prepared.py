@@ -16,6 +16,7 @@ from cond_attention.data.folders import data_dir, shared_data_dir
 from cond_attention.data.images import open_image
 from cond_attention.data.records import Form, Split, Truth, digest, stretches
 from cond_attention.data.shards import Place, read_pixels, read_stored
+from cond_attention.data.summary import Example
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.runtime.workers import on_all_cores
@@ -42,6 +43,8 @@ class Prepared:
         self.names: list[str] = metadata["names"]
         self.ids: list[int | str] = metadata["ids"]
         self.texts: list[list[str]] = metadata["texts"]
+        self.contents: list[str] = metadata["contents"]
+        self._sizes = metadata["sizes"]
         # Only a reader's whole photos have these.
         self.truths = [Truth(tuple(size), *rest) for size, *rest in metadata["truths"]]
         if problems := metadata["problems"]:
@@ -51,6 +54,9 @@ class Prepared:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def examples(self) -> list[Example]:
+        return list(map(Example, self.names, self.texts, self.contents, self._sizes))
 
     def pixels(self, indices: Sequence[int]) -> UInt8[np.ndarray, "batch height width 3"]:
         return read_pixels(self._form, self.shape, self._places(indices))

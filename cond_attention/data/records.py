@@ -4,6 +4,7 @@ import functools
 import hashlib
 import inspect
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ class Record(NamedTuple):
     id: int | str = ""  # What a COCO results file calls it.
     digits: tuple[Box, ...] = ()  # Each character's box, where the data has them.
     excuse: str = ""  # If its file is damaged, why that is no reason to stop.
+    content: str = ""  # The hash of its file, once that is known.
+    file_bytes: int = 0
 
     @property
     def origin(self) -> str:
@@ -42,6 +45,18 @@ class Record(NamedTuple):
             return crop(image, self.box, crop_mode)
         except InputError as error:
             raise InputError(f"{self.origin} {error}") from None
+
+    def encoded(self) -> bytes:
+        if isinstance(self.image, Image.Image):
+            return self.image.tobytes()
+        return self.image if isinstance(self.image, bytes) else Path(self.image).read_bytes()
+
+    def shown_size(self, size: Size, form: "Form") -> Size:
+        """Of its box if that is cut out, and else of its image. It also checks the label."""
+        if form.labelled and not self.texts[0]:
+            raise InputError(f"{self.origin} has an empty label")
+        cropped = self.box if form.crop != "none" else None
+        return (round(cropped.width), round(cropped.height)) if cropped else size
 
 
 class Truth(NamedTuple):
@@ -71,6 +86,7 @@ class Form(NamedTuple):
 
 class Split(NamedTuple):
     pieces: list[Piece]
+    drawn: frozenset[str] = frozenset()  # What its rows are `known_as`, if a hash put them here.
 
     @property
     def size(self) -> int:
@@ -84,7 +100,10 @@ class Split(NamedTuple):
         return itertools.chain.from_iterable(piece.records() for piece in self.pieces)
 
 
-Source = Callable[[str], Split]  # From a split's name. Opens only the files which that split needs.
+class Source(NamedTuple):
+    open: Callable[[str], Split]  # From a split's name. It opens only the files which that needs.
+    layout: str
+    encoding: str = ""
 
 
 def split_name(split: str) -> str:
@@ -109,7 +128,7 @@ def generated_source(draw: Callable[[str, np.random.Generator], Record], count: 
         indices = range(count if split == "train" else max(count // 12, 1))
         return Split([piece(split, some) for some in stretches(indices)])
 
-    return open_split
+    return Source(open_split, "images that the package draws")
 
 
 def digest(items: Iterable[object]) -> str:
@@ -120,6 +139,15 @@ def digest(items: Iterable[object]) -> str:
 
 def row_hash(name: str, texts: Sequence[str]) -> str:
     return digest([(Path(name).name, tuple(texts))])
+
+
+def known_as(name: str, texts: Sequence[str]) -> tuple[str, str]:
+    """A row's hash with its file's ending, as early releases sampled it, and without."""
+    return row_hash(name, texts), row_hash(os.path.splitext(name)[0], texts)
+
+
+def content_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def stretches(items: Items, size: int = 0) -> list[Items]:

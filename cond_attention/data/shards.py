@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import io
 import json
 import os
@@ -18,12 +17,22 @@ from PIL import Image
 
 from cond_attention.data.crops import to_pixels
 from cond_attention.data.images import open_image
-from cond_attention.data.records import Form, Piece, Record, Truth
+from cond_attention.data.records import Form, Piece, Record, Truth, content_hash
 from cond_attention.errors import InputError
 from cond_attention.storage.files import whole_or_absent, write_atomically
 
 Place = tuple[str, int]  # A shard's path, and a position in it.
-COLUMNS = ("names", "ids", "texts", "truths", "identities", "problems", "excused")
+COLUMNS = (
+    "names",
+    "ids",
+    "texts",
+    "truths",
+    "identities",
+    "contents",
+    "sizes",
+    "problems",
+    "excused",
+)
 
 
 @functools.cache
@@ -47,17 +56,21 @@ def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
         for record in piece.records():
             try:
                 picture = record.picture(form.crop)
-                image = _stored(form, record, picture)
+                size = record.shown_size(picture.size, form)
             except InputError as error:
                 listing["excused" if record.excuse else "problems"].append(
                     f"{error}{record.excuse}"
                 )
                 continue
-            writer.write(features(form).serialize_example({"image": image}))
+            writer.write(
+                features(form).serialize_example({"image": _stored(form, record, picture)})
+            )
             listing["names"].append(record.name)
             listing["ids"].append(record.id)
             listing["texts"].append(record.texts)
-            listing["identities"].append(_identity(record))
+            listing["identities"].append(_identity(record, content := record.encoded()))
+            listing["contents"].append(content_hash(content))
+            listing["sizes"].append(size)
             if form.labelled and form.crop == "none":
                 listing["truths"].append(Truth(picture.size, record.box, record.digits))
         writer.close()
@@ -65,27 +78,19 @@ def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
 
 
 def _stored(form: Form, record: Record, picture: Image.Image) -> np.ndarray | bytes:
-    if form.labelled and not record.texts[0]:
-        raise InputError(f"{record.origin} has an empty label")
     if form.shape:
         return to_pixels(picture, *form.shape)
     if isinstance(record.image, Image.Image):
         picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
         return encoded.getvalue()
-    return _content(record)
+    return record.encoded()
 
 
-def _content(record: Record) -> bytes:
-    if isinstance(record.image, Image.Image):
-        return record.image.tobytes()
-    return record.image if isinstance(record.image, bytes) else Path(record.image).read_bytes()
-
-
-def _identity(record: Record) -> str:
+def _identity(record: Record, content: bytes) -> str:
     """The tables' outcomes store a hash of these, so they are the same in every release."""
     box = record.box and [float(side) for side in record.box]
     row = json.dumps([Path(record.name).name, record.texts, box])
-    return hashlib.sha256(row.encode() + _content(record)).hexdigest()[:16]
+    return content_hash(row.encode() + content)
 
 
 def read_stored(form: Form, place: Place) -> Any:

@@ -5,14 +5,25 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from cond_attention.data.columns import Columns
 from cond_attention.data.downloads import download
 from cond_attention.data.folders import downloads_dir
-from cond_attention.data.records import Source, digest, row_hash
-from cond_attention.data.splits import Listing, assign_splits, listed_source
+from cond_attention.data.labelled_folder import Options
+from cond_attention.data.records import Record, Source, digest, known_as
+from cond_attention.data.splits import Found, assign_splits, listed_source, with_contents
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
 from cond_attention.storage.files import location
+from cond_attention.storage.spec import Spec
+
+
+class NoDataError(InputError):
+    def __init__(self, path: Path, what: str, sets: str) -> None:
+        super().__init__(
+            f"{path} holds no {what}; give a folder with a labels.csv, gt.txt, metadata.csv or "
+            f"another layout in docs/labels.md, or {sets}."
+        )
 
 
 def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> Path:
@@ -34,14 +45,33 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
     return folder
 
 
-def divided(listing: Listing, data: ConfigDict, trained_on: Sequence[str]) -> Source:
-    """`trained_on` is a sample of a model's training rows, given when it is to be scored.
+def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options:
+    return Options(Columns(data.columns, bool(model)), data.encoding, data.skip_bad, gather)
 
-    Data that has few of them and names no splits is all test data: none need be held out.
+
+def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
+    """`model` is one that is to be scored on other data than its own.
+
+    Data that has few of its training rows and names no splits is all test data: none need be held
+    out.
     """
-    if trained_on and not any(split for split, _ in listing):
-        known = set(trained_on).intersection(row_hash(r.name, r.texts) for _, r in listing)
-        if len(known) < len(trained_on) / 4:
-            note(f"{data.path} names no splits and is not the training data: all of it is test.")
-            return listed_source(listing, None)
-    return listed_source(listing, assign_splits(listing, data.validation_share, data.test_share))
+    given, records = (list(column) for column in zip(*found.listing, strict=True))
+    by_content = data.split_by != "path"
+    if (model and not any(given)) or (by_content and not ("validation" in given and all(given))):
+        records = with_contents(records, "Checking the images")
+        found = found._replace(listing=list(zip(given, records, strict=True)))
+    if model and not any(given) and not _is_training_data(records, model):
+        note(
+            f"{data.path} names no splits and is not known as the training data: all of it is test."
+        )
+        return listed_source(found, None)
+    splits = assign_splits(found.listing, data.validation_share, data.test_share, by_content)
+    return listed_source(found, splits, repeats=not by_content)
+
+
+def _is_training_data(records: list[Record], model: Spec) -> bool:
+    rows = {form for record in records for form in known_as(record.name, record.texts)}
+    samples = (model.sample, rows), (model.images, {record.content for record in records})
+    return any(
+        len(ours.intersection(sample)) >= len(sample) / 4 for sample, ours in samples if sample
+    )

@@ -3,20 +3,38 @@
 import functools
 import os
 import unicodedata
+from typing import NamedTuple
 
-from cond_attention.data.contents import Content, contents
-from cond_attention.data.records import Piece, Record, Source, Split, digest, stretches
+from cond_attention.data.contents import contents
+from cond_attention.data.records import Piece, Record, Source, Split, digest, known_as, stretches
 from cond_attention.errors import InputError
 
 Listing = list[tuple[str, Record]]  # Each record with its split, or with "" where none is given.
+
+
+class Found(NamedTuple):
+    layout: str
+    listing: Listing
+    encoding: str = "utf-8"
 
 
 def file_key(name: str) -> str:
     return unicodedata.normalize("NFC", os.path.normpath(name))
 
 
-def assign_splits(listing: Listing, validation_share: float, test_share: float) -> dict[str, str]:
-    """The split of each file. Where none is given, a hash of the file's name decides.
+def with_contents(records: list[Record], title: str) -> list[Record]:
+    """Each with its file's hash and size."""
+    if all(record.content for record in records):
+        return records
+    found = contents(stretches([record.origin for record in records]), title)
+    files = (file for group in found for file in group.files)
+    return [x._replace(content=c, file_bytes=n) for x, (c, n) in zip(records, files, strict=True)]
+
+
+def assign_splits(
+    listing: Listing, validation_share: float, test_share: float, by_content: bool = False
+) -> dict[str, str]:
+    """The split of each file. Where none is given, a hash of its content or of its path decides.
 
     So a file keeps its split when others are added, removed or sorted.
     """
@@ -24,36 +42,48 @@ def assign_splits(listing: Listing, validation_share: float, test_share: float) 
     for split, record in listing:
         if split and given.setdefault(file_key(record.name), split) != split:
             raise InputError(f"{record.origin} is listed in two splits; keep it in one.")
-    keys = (file_key(record.name) for _, record in listing)
-    ranks = {key: int(digest([key]), 16) / 16**16 for key in keys}
+    files = {file_key(record.name): record.content for _, record in listing}
+    ranks = {k: int(digest([files[k] if by_content else k]), 16) / 16**16 for k in files}
     splits = dict.fromkeys(ranks, "train") | given
     for split, share, flip in (("test", test_share, 1), ("validation", validation_share, 0)):
         if split in given.values() or not share:
             continue
         # Validation is needed, so it may take files that are marked as training.
-        free = [k for k in ranks if splits[k] == "train" and (k not in given or split != "test")]
+        training = [key for key in ranks if splits[key] == "train"]
+        free = [key for key in training if key not in given or split != "test"]
         order = {key: abs(flip - ranks[key]) for key in free}
         chosen = [key for key in free if order[key] < share]
-        for key in chosen or sorted(free, key=order.__getitem__)[:1]:  # Never empty, even if tiny.
-            splits[key] = split
+        spare = len(training) - (split == "test" and "validation" not in given.values())
+        if not 0 < len(chosen) < spare:  # No split is empty, even of a tiny table.
+            chosen = sorted(free, key=order.__getitem__)[:1]
+        splits |= dict.fromkeys(chosen, split)
     return splits
 
 
-def listed_source(listing: Listing, splits: dict[str, str] | None) -> Source:
-    """With no splits, every record is test data."""
+def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = False) -> Source:
+    """With no splits, every record is test data. `repeats` keeps those of rows outside the test."""
+    by_split: dict[str, Listing] = {}
+    for given, record in found.listing:
+        split = splits[file_key(record.name)] if splits else "test"
+        by_split.setdefault(split, []).append((given, record))
 
     def open_split(split: str) -> Split:
-        chosen = [
-            r for _, r in listing if (splits[file_key(r.name)] if splits else "test") == split
-        ]
-        chosen.sort(key=lambda record: (record.name, record.texts))
-        groups = stretches(chosen)
-        files = contents([[r.origin for r in group] for group in groups], f"Checking {split}")
-        return Split(list(map(_piece, groups, files)))
+        listing = by_split.get(split, [])
+        records = sorted((record for _, record in listing), key=lambda x: (x.name, x.texts))
+        if split == "test" or not repeats:
+            records = list({(file_key(x.name), x.texts, x.box): x for x in records}.values())
+        pieces = list(map(_piece, stretches(with_contents(records, f"Checking {split}"))))
+        drawn = [x for x in listing if x[0] != split] if splits and split != "train" else []
+        return Split(pieces, _known(drawn) - _known(by_split.get("train", []) if drawn else []))
 
-    return open_split
+    return Source(open_split, found.layout, found.encoding)
 
 
-def _piece(records: list[Record], files: Content) -> Piece:
-    fingerprint = digest([([r._replace(image="") for r in records], files.fingerprint)])
-    return Piece(len(records), functools.partial(iter, records), fingerprint, files.bytes)
+def _known(listing: Listing) -> frozenset[str]:
+    return frozenset(form for _, x in listing for form in known_as(x.name, x.texts))
+
+
+def _piece(records: list[Record]) -> Piece:
+    fingerprint = digest([[record._replace(image="") for record in records]])
+    size = sum(record.file_bytes for record in records)
+    return Piece(len(records), functools.partial(iter, records), fingerprint, size)

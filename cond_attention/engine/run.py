@@ -22,7 +22,7 @@ from cond_attention.settings.config import Config, flatten
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.models import find_model
-from cond_attention.storage.spec import Spec, read_spec
+from cond_attention.storage.spec import SETTLED, Spec, read_spec
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
@@ -46,8 +46,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     config, train, stored = task.config, task.config.train, run.stored_spec()
     if stored:
         _keep_beginning(config, stored)
-    elif config.init_from:
-        read_spec(find_model(config.init_from))
+    earlier = stored or (read_spec(find_model(config.init_from)) if config.init_from else None)
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
     if stored:  # No mistake should wait for the data to be prepared.
@@ -55,7 +54,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
         run.refuse_changes(flatten(stored.config), settled)
     if train.steps:
         plan(task.stages(), train.steps, starts)
-    task.prepare()
+    task.prepare(earlier)
     if not train.steps:
         steps = math.ceil(train.epochs * len(task.prepared["train"]) / train.batch_size)
         train.steps = max(steps, fewest_steps(task.stages()))
@@ -80,6 +79,9 @@ def _keep_beginning(config: Config, stored: Spec) -> None:
         if new[key] != old[key]:
             note(f"{key} only applies to a new --workdir; this run started from {old[key]!r}.")
             config.update_from_flattened_dict({key: old[key]})
+    config.update_from_flattened_dict(
+        {k: old[k] for k in SETTLED.keys() & old if new.get(k) == "auto"}
+    )
     for key in config.model.keep_defaults(stored.config.model, stored.defaults):
         say(f"This run began with model.{key}={config.model[key]!r}, and keeps it.")
 

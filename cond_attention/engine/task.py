@@ -2,15 +2,17 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxtyping import PyTree
 
 from cond_attention.data.folders import shared_data_dir
 from cond_attention.data.records import SPLITS, Form, Source, Split, digest, row_hash
+from cond_attention.data.summary import describe, summarise
 from cond_attention.engine.evaluation import score
 from cond_attention.engine.inputs import Inputs
+from cond_attention.engine.leaks import name_leak, with_leak, with_samples
 from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss, Objective
@@ -70,8 +72,8 @@ class Task(abc.ABC):
         return [Stage()]
 
     @abc.abstractmethod
-    def source(self, trained_on: Sequence[str] = ()) -> Source:
-        """The raw data. `trained_on` is a sample of the rows of a model that is to be scored."""
+    def source(self, model: Spec | None = None) -> Source:
+        """The raw data. `model` is one that is to be scored on it, if this is not its own data."""
 
     @property
     def form(self) -> Form:
@@ -83,26 +85,41 @@ class Task(abc.ABC):
     def measure(self, train: Split) -> None:  # noqa: B027
         """Fills in the keys under `data` that depend on the images."""
 
-    def prepare(self) -> None:
-        """Sets `prepared` and `spec`; and `raw` on the leader, which alone reads the raw data."""
+    def prepare(self, earlier: Spec | None = None) -> None:
+        """Sets `prepared` and `spec`; and `raw` on the leader, which alone reads the raw data.
+
+        `earlier` is of the weights that the run goes on from.
+        """
         from cond_attention.data.prepared import Prepared, prepare
 
         def on_leader() -> tuple[dict[str, str], dict[str, Any]]:
-            splits = dict(zip(SPLITS, map(self.source(), SPLITS), strict=True))
+            self._source = self.source()
+            splits = dict(zip(SPLITS, map(self._source.open, SPLITS), strict=True))
             self.raw = {name: s for name, s in splits.items() if s.size or name != "test"}
             self.measure(self.raw["train"])
             return prepare(self.raw, self.form, data), data.to_dict()
 
         data = self.config.data
+        data.split_by = "content" if data.split_by == "auto" else data.split_by
         check_shared(shared_data_dir(), "TFDS_DATA_DIR")
         keys, measured = hosts.on_leader(on_leader, "prepare the data")
         data.update(measured)
         self.prepared = {name: Prepared(key, self.form, data) for name, key in keys.items()}
         self.last_split = list(keys)[-1]  # The test split, if there is one.
-        say("Images: " + ", ".join(f"{len(split)} {name}" for name, split in self.prepared.items()))
-        rows = {name: list(map(row_hash, x.names, x.texts)) for name, x in self.prepared.items()}
-        labels, sample = digest(rows["train"] + rows["validation"]), sorted(rows["train"])[:32]
-        self.spec = Spec(self.config, self.read_labels(), labels, sample)
+        if hosts.is_leader():
+            examples = {name: split.examples() for name, split in self.prepared.items()}
+            say(describe(summarise(self._source, examples, self.form)))
+        rows = [
+            list(map(row_hash, x.names, x.texts))
+            for x in map(self.prepared.__getitem__, SPLITS[:2])
+        ]
+        spec = Spec(self.config, self.read_labels(), digest(rows[0] + rows[1]))
+        self.spec = with_samples(spec, self.prepared["train"])
+        if earlier and hosts.is_leader():
+            for name in list(keys)[1:]:
+                self.spec = with_leak(
+                    self.spec, name_leak(earlier, name, self.raw[name], self.prepared[name])
+                )
 
     @abc.abstractmethod
     def read_labels(self) -> list[str]:

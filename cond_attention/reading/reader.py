@@ -16,6 +16,7 @@ from cond_attention.engine.predictor import Answer, Decoded, Predictor
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
 from cond_attention.reading.augment import centre_view
+from cond_attention.reading.direction import seen_order
 from cond_attention.reading.metrics import accuracies, accuracy, coverage, right_counts
 from cond_attention.reading.models.base import Logits, as_output
 from cond_attention.reading.places import box_scores, point_scores
@@ -64,6 +65,18 @@ class Reader(Predictor):
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
         details = Details(logits.astype(float), jnp.full(len(ids), stops))
         return Decoded(ids, log_p, length, dict(attention), details)
+
+    def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
+        found = super().run(inputs, pad_to)
+        return list(map(self._as_typed, found)) if self.config.data.direction == "rtl" else found
+
+    def _as_typed(self, decoded: Decoded) -> Decoded:
+        def reordered(steps: np.ndarray) -> np.ndarray:
+            return np.concatenate([steps[order], steps[len(order) :]])
+
+        order = seen_order(self.join(self.tokens(decoded)))
+        ids, log_p, maps = jax.tree.map(reordered, (decoded.ids, decoded.log_p, decoded.attention))
+        return decoded._replace(ids=ids, log_p=log_p, attention=maps)
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         answer = super().answer(decoded, size)

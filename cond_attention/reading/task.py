@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from jaxtyping import PyTree
@@ -15,11 +15,13 @@ from cond_attention.engine.evaluation import decode_all
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.task import Batch, TableRules, Task, Validation
 from cond_attention.errors import InputError
+from cond_attention.reading.direction import as_seen, direction_of
 from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
 from cond_attention.runtime.console import note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
+from cond_attention.storage.spec import Spec
 
 _AUTOMATIC_AREA = 32 * 192
 _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
@@ -31,6 +33,7 @@ class Reading(Task):
     best_by = "sequence_accuracy"
     rules: Mapping[str, Rule] = {
         "data.crop": one_of("auto", "box", "square", "none"),
+        "data.direction": one_of("auto", "ltr", "rtl"),
         "model.temperature": ABOVE_0,
         "augment.zoom augment.shear": BELOW_1,
         "locator.name": one_of("", "attention", "supervised"),
@@ -44,10 +47,10 @@ class Reading(Task):
         efficiency=0.3,
     )
 
-    def source(self, trained_on: Sequence[str] = ()) -> Source:
+    def source(self, model: Spec | None = None) -> Source:
         from cond_attention.reading.datasets.sources import open_data
 
-        return open_data(self.config.data, trained_on)
+        return open_data(self.config.data, model)
 
     @property
     def form(self) -> Form:
@@ -64,10 +67,18 @@ class Reading(Task):
 
     def read_labels(self) -> list[str]:
         data, self._texts = self.config.data, [text for (text,) in self.prepared["train"].texts]
+        if data.direction == "auto":
+            data.direction = direction_of(self._texts)
+        if data.direction == "rtl":
+            self._texts = list(map(as_seen, self._texts))
+            say(
+                "Right-to-left labels are taken to be in their normal order. If they are typed as "
+                "they are seen from the left, give --config.data.direction=ltr."
+            )
         data.max_length = data.max_length or max(map(len, self._texts))
         alphabet = sorted(set(data.alphabet or "".join(self._texts)))
         self.usable = _usable(self._texts, set(alphabet), data.max_length)
-        labels = f"up to {data.max_length} characters of {''.join(alphabet)!r}"
+        labels = f"up to {data.max_length} characters, of {len(alphabet)} kinds"
         say(f"Input: {data.height}x{data.width} pixels; {labels}")
         if outlook := _outlook(self.config):
             say(outlook)

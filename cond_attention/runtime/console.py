@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 Scores = dict[str, float]
 _muted = False
+_held: list[list[str]] = []
 
 
 @contextlib.contextmanager
@@ -23,6 +24,16 @@ def muted(mute: bool) -> Iterator[None]:
         _muted = before
 
 
+@contextlib.contextmanager
+def held_notes() -> Iterator[list[str]]:
+    """Yields a list that takes the notes in place of standard error."""
+    _held.append([])
+    try:
+        yield _held[-1]
+    finally:
+        _held.pop()
+
+
 def say(message: str) -> None:
     """Reports a result, on standard output."""
     if not _muted:
@@ -32,7 +43,9 @@ def say(message: str) -> None:
 
 def note(message: str) -> None:
     """Remarks on the work, on standard error, which leaves standard output to `--json`."""
-    if not _muted:
+    if _held:
+        _held[-1].append(message)
+    elif not _muted:
         tqdm.write(message, file=sys.stderr)
 
 

@@ -5,6 +5,7 @@ therefore needs no `if __name__ == "__main__"`.
 """
 
 import collections
+import faulthandler
 import os
 import resource
 import signal
@@ -43,15 +44,27 @@ def on_all_cores(
         yield result
 
 
+def apart(function: Callable[[Job], Result], job: Job) -> Result | None:
+    """In a process of its own. None if that crashes."""
+    pool = _pool(1)
+    try:
+        pool.submit(faulthandler.disable).result()  # Or loky prints the crash's traceback.
+        return pool.submit(function, job).result()
+    except BrokenExecutor:
+        return None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _pool(count: int) -> loky.ProcessPoolExecutor:
+    setup = {"initializer": _serve, "initargs": (os.getpid(),), "env": {"OMP_NUM_THREADS": "1"}}
+    return loky.ProcessPoolExecutor(count, **setup)
+
+
 def _in_processes(
     function: Callable[[Job], Result], jobs: Sequence[Job], count: int
 ) -> Generator[Result, None, None]:
-    pool = loky.ProcessPoolExecutor(
-        min(count, len(jobs)),
-        initializer=_serve,
-        initargs=(os.getpid(),),
-        env={"OMP_NUM_THREADS": "1"},
-    )
+    pool = _pool(min(count, len(jobs)))
     running: collections.deque[Future[Result]] = collections.deque()
     try:
         for job in jobs:

@@ -1,5 +1,6 @@
 """Refuses a config with an unknown key or an impossible value, before any work starts."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 
@@ -11,7 +12,16 @@ from cond_attention.settings.loading import base_config
 from cond_attention.settings.models import check_model
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, check_value, one_of
 
+
+def _is_encoding(name: str) -> bool:
+    with contextlib.suppress(LookupError, ValueError):
+        return bool("a".encode(name or "utf-8"))
+    return False
+
+
 _RULES = {
+    "data.encoding": Rule("empty, or a name such as utf-8, gbk or cp1251", _is_encoding),
+    "data.split_by": one_of("auto", "content", "path"),
     "seed": Rule("from 0 to 4294967295", lambda x: x < 2**32),
     "dtype": one_of("auto", "float32", "bfloat16"),
     "parallelism": one_of("shard_map", "pmap"),

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import changed, flatten
 from cond_attention.settings.loading import completed
 from cond_attention.storage.files import Location, write_json
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
+# Keys that a run settles when it begins, with what a model that was stored without them did.
+SETTLED = {"data.split_by": "path", "data.direction": "ltr", "data.tokens": "english"}
 
 
 class Spec(NamedTuple):
@@ -24,6 +26,7 @@ class Spec(NamedTuple):
     sample: Sequence[str] = ()  # Hashes of a few, by which a moved or edited copy is recognised.
     stage_starts: Sequence[int] = (0,)
     defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
+    images: Sequence[str] = ()  # Hashes of training files, by which a leak is noticed.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
@@ -65,9 +68,11 @@ def read_spec(folder: Location) -> Spec:
         check_version(stored["format_version"], path)
         config = completed(stored["config"])
         config.model.pardon_unused()
+        unsettled = (key for key, value in flatten(config).items() if value == "auto")
+        config.update_from_flattened_dict({k: SETTLED[k] for k in unsettled if k in SETTLED})
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
-        return Spec(config, json.loads(path.read_bytes()), *rest)
+        return Spec(config, json.loads(path.read_bytes()), *rest, stored.get("images", ()))
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -86,6 +86,8 @@ def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
     config = completed(read_config(row.config, if_any="small" * (scale == "small")))
     if scale == "small":
         config.update_from_flattened_dict(task_for(config).tables.small)
+    if config.data.split_by == "auto":  # Stored outcomes are found by their split.
+        config.data.split_by = "path"
     override(config, overrides)
     task_for(config).check()
     return config

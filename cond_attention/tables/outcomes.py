@@ -23,10 +23,11 @@ from cond_attention.settings.loading import completed
 from cond_attention.settings.models import MODELS, find_registered
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import file_lock
-from cond_attention.storage.spec import check_version
+from cond_attention.storage.spec import SETTLED, check_version
 
 VERSION = 2
-UNIMPORTANT = ("data.path", "data.download", "parallelism", "train.checkpoint_every")
+UNIMPORTANT = {"data.path", "data.download", "parallelism", "train.checkpoint_every"}
+UNIMPORTANT |= {"data.encoding", "data.columns", "data.split_by"}  # They show in the data's hash.
 Outcome = dict[str, Any]
 
 
@@ -47,7 +48,8 @@ def revision(config: ConfigDict) -> int:
 
 
 def _settings(config: ConfigDict) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if key not in UNIMPORTANT}
+    kept = ((key, value) for key, value in flatten(config).items() if key not in UNIMPORTANT)
+    return {key: value for key, value in kept if not (key in SETTLED and value == "auto")}
 
 
 def _key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:

@@ -1,12 +1,13 @@
 """Zhou et al.'s Table 6: blind rating sheets for people to fill in, and their tally."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cond_attention.data.label_table import find_header, read_text
+from cond_attention.data.delimited import read_lines
+from cond_attention.data.text_files import read_text
 from cond_attention.errors import InputError
 from cond_attention.storage.files import read_json, write_atomically, write_json
 from cond_attention.tables.files import as_csv
@@ -51,17 +52,23 @@ def write_sheets(folder: Path, key: Path, models: Mapping[str, Model]) -> None:
     write_json(key, owners)
 
 
+def _is_header(cells: Sequence[str]) -> bool:
+    return {"item", *_QUALITIES} <= {cell.casefold() for cell in cells}
+
+
 def tally(folder: Path, key: Path) -> dict[tuple[str, str], list[int]]:
     """The ratings so far of each system and quality. A blank cell is not rated yet."""
     owners = read_json(key)
     seen: dict[tuple[str, str], int] = {}
     for sheet in sorted(folder.glob("[!.~]*.[cC][sS][vV]")):
-        header, lines = find_header(sheet, read_text(sheet), ("item", *_QUALITIES))
+        lines = read_lines(sheet, read_text(sheet).content, _is_header)
+        if not (lines and _is_header(header := [cell.casefold() for cell in lines[0][1]])):
+            raise InputError(f"{sheet} needs a header line with item, content and grammar.")
         for line, cells in lines:
             row, place = dict(zip(header, cells, strict=False)), f"{sheet}, line {line}"
             for quality in filter(row.get, _QUALITIES):
                 item, value = row.get("item", "").casefold(), row[quality].replace(",", ".")
-                if item == "item":  # The header again, in sheets that were pasted together.
+                if item == "item":  # The header, which sheets that were pasted together repeat.
                     continue
                 if item not in owners:
                     raise InputError(f"{place}: there is no item {item!r}; restore its name.")

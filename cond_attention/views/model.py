@@ -9,6 +9,7 @@ from cond_attention.data.folders import downloads_dir, shared_data_dir
 from cond_attention.data.images import ImageLike
 from cond_attention.data.records import Split, split_name
 from cond_attention.engine.evaluation import Evaluation, score
+from cond_attention.engine.leaks import name_leak
 from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
@@ -51,9 +52,11 @@ class Model:
         from cond_attention.data.prepared import Prepared, prepare  # Only this needs tfds.
 
         task, split = self._task(path), split_name(split)
+        raw: dict[str, Split] = {}
 
         def on_leader() -> tuple[str, bool]:
-            keys = prepare({split: self.open_split(path, split)}, task.form, task.config.data)
+            raw[split] = self.open_split(path, split)
+            keys = prepare(raw, task.form, task.config.data)
             return keys[split], task.config.data.path == self.config.data.path
 
         with hosts.together():
@@ -61,6 +64,8 @@ class Model:
             check_shared(shared_data_dir(), "TFDS_DATA_DIR")
             key, own = hosts.on_leader(on_leader, "prepare the data")
             examples = Prepared(key, task.form, task.config.data)
+            if raw and split != "train":
+                name_leak(self.predictor.spec, split, raw[split], examples)
             # Other data may be scored only once, so a cache is not worth the disk.
             return score(self.predictor, examples, self.predictor.inputs(examples, cache=own))
 
@@ -71,7 +76,7 @@ class Model:
         if not (data.path or data.rendered or any(downloads_dir().glob("*_*"))):
             raise InputError("The model's own data is not on this machine; give some with --data.")
         own = data.path == self.config.data.path
-        return task.source(() if own else self.predictor.spec.sample)(split_name(split))
+        return task.source(None if own else self.predictor.spec).open(split_name(split))
 
     def _task(self, path: PathLike | None) -> Task:
         path = self.config.data.path if path is None else str(location(path))

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from cond_attention.data.crops import Box, Size
-from cond_attention.data.fonts import font
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike
+from cond_attention.views.lettering import lettering
 
 Attention = Mapping[str, Float[np.ndarray, "tokens ..."]]
 Masks = Float[np.ndarray, "tokens channels"]
+Lettering = Image.Image
 Outline = Sequence[float] | None
 _MAX_WIDTH = 1400
 _GAP, _LINE, _TOP = 8, 24, 32
@@ -57,7 +58,11 @@ def encoded(picture: Image.Image, path: PathLike, **options: Any) -> bytes:
 
 
 def draw_attention(
-    backdrop: Backdrop, box: Outline, attention: Attention, title: str, labels: Sequence[str]
+    backdrop: Backdrop,
+    box: Outline,
+    attention: Attention,
+    title: Lettering,
+    labels: Sequence[Lettering],
 ) -> Image.Image:
     """The maps over places, and under them any masks over channels."""
     maps, sheets = {name: a for name, a in attention.items() if name != "channels"}, []
@@ -73,43 +78,49 @@ def draw_attention(
 
 
 def _draw_maps(
-    backdrop: Backdrop, box: Outline, attention: Attention, title: str, labels: Sequence[str]
+    backdrop: Backdrop,
+    box: Outline,
+    attention: Attention,
+    title: Lettering,
+    labels: Sequence[Lettering],
 ) -> Image.Image:
     """A band for each layer: the plain picture, then one panel a token, wrapped to fit."""
     picture = backdrop.outlined(box)
-    widest = max(_text().getlength(label) for label in [*attention, *labels])
-    width, height = max(picture.width, round(widest)) + _GAP, picture.height + _LINE + _GAP
+    widest = max(label.width for label in [*map(lettering, attention), *labels])
+    width, height = max(picture.width, widest) + _GAP, picture.height + _LINE + _GAP
     columns = min(len(labels) + 1, max(_MAX_WIDTH // width, 1))
     rows = -(-(len(labels) + 1) // columns)
-    sheet, draw = _sheet(title, columns * width, len(attention) * rows * height)
+    sheet = _sheet(title, columns * width, len(attention) * rows * height)
     for band, (layer, maps) in enumerate(attention.items()):
         panels = [picture, *(overlay(backdrop, weights) for weights in maps)]
-        for index, (label, image) in enumerate(zip([layer, *labels], panels, strict=True)):
+        for index, (label, image) in enumerate(
+            zip([lettering(layer), *labels], panels, strict=True)
+        ):
             row, column = divmod(index, columns)
             x, y = _GAP + column * width, _TOP + (band * rows + row) * height
-            draw.text((x, y + 2), label, "black", _text())
+            sheet.paste(label, (x, y + 2))
             sheet.paste(image, (x, y + _LINE))
     return sheet
 
 
 def _draw_strip(
-    picture: Image.Image, masks: Masks, title: str, labels: Sequence[str]
+    picture: Image.Image, masks: Masks, title: Lettering, labels: Sequence[Lettering]
 ) -> Image.Image:
     """A row for each word, with the mask that was on the image's channels when it was chosen."""
     colours, reach = mask_colours(masks)
     strip = Image.fromarray(colours).resize((1024, _LINE * len(labels)), Image.Resampling.NEAREST)
     left = picture.width + 2 * _GAP
-    strip_left = left + round(max(map(_text().getlength, labels))) + _GAP
-    sheet, draw = _sheet(title, strip_left + 1024, max(picture.height, strip.height) + _LINE + _GAP)
+    strip_left = left + max(label.width for label in labels)
+    sheet = _sheet(title, strip_left + 1024, max(picture.height, strip.height) + _LINE + _GAP)
     legend = (
         f"Text-conditional attention is over channels, not places: {masks.shape[1]} channels, "
         f"weighted from {1 - reach:.2f} (blue) through 1 (white) to {1 + reach:.2f} (red)"
     )
-    draw.text((strip_left, _TOP + 2), legend, "black", _text())
+    sheet.paste(lettering(legend), (strip_left, _TOP + 2))
     sheet.paste(picture, (_GAP, _TOP + _LINE))
     sheet.paste(strip, (strip_left, _TOP + _LINE))
     for row, label in enumerate(labels, start=1):
-        draw.text((left, _TOP + row * _LINE + 2), label, "black", _text())
+        sheet.paste(label, (left, _TOP + row * _LINE + 2))
     return sheet
 
 
@@ -125,17 +136,10 @@ def _colours(name: str) -> Callable[..., np.ndarray]:
     return matplotlib.colormaps[name]
 
 
-def _text() -> ImageFont.FreeTypeFont:
-    return font("DejaVuSans", 15)
-
-
-def _sheet(title: str, width: int, height: int) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    heading = font("DejaVuSans-Bold", 18)
-    width = max(width, round(heading.getlength(title)) + _GAP)
-    sheet = Image.new("RGB", (_GAP + width, _TOP + height), "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.text((_GAP, _GAP // 2), title, "black", heading)
-    return sheet, draw
+def _sheet(title: Lettering, width: int, height: int) -> Image.Image:
+    sheet = Image.new("RGB", (_GAP + max(width, title.width), _TOP + height), "white")
+    sheet.paste(title, (_GAP, _GAP // 2))
+    return sheet
 
 
 def overlay(backdrop: Backdrop, weights: Float[np.ndarray, "height width"]) -> Image.Image:

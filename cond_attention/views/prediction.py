@@ -16,6 +16,7 @@ from cond_attention.data.images import ImageLike, open_image
 from cond_attention.engine.predictor import Decoded, Predictor
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute, write_atomically
+from cond_attention.views.lettering import lettering
 from cond_attention.views.pictures import Backdrop, draw_attention, encoded, panel
 
 
@@ -51,8 +52,8 @@ class Prediction:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
         if not self.attention:
             raise InputError("This model has no attention, so there is nothing to draw.")
-        title = f"{self.text}   (confidence {self.confidence:.2g})"
-        labels = [f"{token.text}  {token.probability:.2f}" for token in self.tokens]
+        title = lettering(self.text, f"(confidence {self.confidence:.2g})", size=18, bold=True)
+        labels = [lettering(token.text, f"{token.probability:.2f}") for token in self.tokens]
         picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
         if path is not None:
             if self._file and absolute(path) == self._file:

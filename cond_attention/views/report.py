@@ -13,20 +13,20 @@ from PIL import Image
 
 from cond_attention.data.records import Record, split_name
 from cond_attention.runtime.console import metric_name, metric_value
-from cond_attention.storage.files import location
+from cond_attention.storage.files import Location, location
 from cond_attention.storage.metric_log import ROWS_FILE, read_log
-from cond_attention.storage.models import find_model
 from cond_attention.storage.outputs import Output
 from cond_attention.tasks import task_for
-from cond_attention.views.model import load
+from cond_attention.views.model import Model
 from cond_attention.views.pictures import mask_colours, overlay
 from cond_attention.views.prediction import Prediction, predictions
 
 _CARDS = 12
 
 
-def write_report(name: str, data: str | None, split: str, out: str | None) -> Output:
-    model, folder = load(name), find_model(name)
+def write_report(
+    model: Model, folder: Location, data: str | None, split: str, out: str | None
+) -> Output:
     template = Path(__file__).with_suffix(".html").read_text("utf-8")
     opening = template.partition("$title")[0].encode()
     own = folder if (folder / ROWS_FILE).exists() else location(".")
@@ -82,9 +82,9 @@ def _card(record: Record, prediction: Prediction) -> str:
         tokens.append(text)
     picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
     return (
-        f"<figure>{picture}<figcaption><p>{' '.join(tokens)}</p>"
+        f"<figure>{picture}<figcaption><p dir=auto>{' '.join(tokens)}</p>"
         f"<p>Confidence {prediction.confidence:.3g}</p>"
-        f"<p>Label: {html.escape(' | '.join(record.texts[:2]) or 'none')}</p>"
+        f"<p>Label: <bdi>{html.escape(' | '.join(record.texts[:2]) or 'none')}</bdi></p>"
         f"<p><small>{html.escape(record.name)}</small></p></figcaption></figure>"
     )
 

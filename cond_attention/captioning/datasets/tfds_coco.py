@@ -41,12 +41,17 @@ def find_source(path: Path) -> Source | None:
         layout = builder.info.features.get_serialized_info()
         return Split(
             [
-                Piece(shard.take, functools.partial(_records, layout, shard.filename), *file)
+                Piece(
+                    shard.take,
+                    functools.partial(_records, layout, shard.filename),
+                    file.fingerprint,
+                    file.bytes,
+                )
                 for shard, file in zip(shards, files, strict=True)
             ]
         )
 
-    return open_split
+    return Source(open_split, "TFDS's coco_captions")
 
 
 def _records(layout: Any, shard: str) -> Iterator[Record]:

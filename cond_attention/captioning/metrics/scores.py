@@ -1,6 +1,7 @@
 """All the caption metrics, under pycocoevalcap's names and on its scale."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from cond_attention.captioning.metrics.meteor import MeteorError, find_jar, meteor
 from cond_attention.captioning.metrics.ngrams import Corpus, References, bleu
 from cond_attention.captioning.metrics.rouge import rouge_l
-from cond_attention.captioning.metrics.tokenizer import tokenize
+from cond_attention.captioning.metrics.scripts import is_spaceless, tokens_of, unit_of
 from cond_attention.data.records import Labels
 from cond_attention.runtime.console import Scores, note
 
@@ -23,10 +24,25 @@ def meteor_jar() -> Path | None:
         return None
 
 
+def _unit(captions: Sequence[str], references: Labels) -> str:
+    return unit_of(itertools.chain(*references), captions)
+
+
+def announce_unit(captions: Sequence[str], references: Labels) -> None:
+    if _unit(captions, references) == "characters":
+        note(
+            "These captions have no spaces between their words, and are scored by characters. To "
+            "score by words, segment both captions and references with spaces."
+        )
+    elif is_spaceless(itertools.chain(*references)):
+        note("These captions are segmented with spaces, and are scored by those words.")
+
+
 def corpus_of(captions: Sequence[str], references: Labels) -> tuple[Corpus, list[Any], References]:
     """And the tokens of both."""
-    ours = [tokenize(caption) for caption in captions]
-    theirs = [[tokenize(reference) for reference in refs] for refs in references]
+    unit = _unit(captions, references)
+    ours = [tokens_of(caption, unit) for caption in captions]
+    theirs = [[tokens_of(reference, unit) for reference in refs] for refs in references]
     # A token such as "2 1/2" holds a no-break space, at which COCO's BLEU and CIDEr split it.
     corpus = Corpus(
         [" ".join(words).split() for words in ours],

@@ -23,6 +23,7 @@ _TWO_WORDS = {"cannot", "gonna", "gotta", "wanna", "lemme", "gimme"}  # Cut afte
 _DROPPED = re.compile(r"""[.?!,:;'`"-]|''|``|-{2,4}|\.{3,}""")
 
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x1E00)) if unicodedata.category(c)[0] == "M")
+_MARKS += "\u200c\u200d"  # The joiners are part of a word.
 _LETTER = rf"(?:[^\W\d_\u00b2\u00b3\u00b9]|[{_MARKS}])"
 _ALNUM = rf"(?:\d|{_LETTER})"
 _WORD = rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*"

@@ -1,28 +1,35 @@
 """Recognises what kind of data a reader's config points to."""
 
-from collections.abc import Sequence
-
 from ml_collections import ConfigDict
 
-from cond_attention.data import labelled_folder
+from cond_attention.data.labelled_folder import find_other, find_own
 from cond_attention.data.records import Source, Split, generated_source
-from cond_attention.data.sources import data_folder, divided
+from cond_attention.data.sources import NoDataError, data_folder, divided, table_options
 from cond_attention.reading.datasets import svhn
 from cond_attention.reading.datasets.rendered import house_number
+from cond_attention.storage.spec import Spec
 
 
-def open_data(data: ConfigDict, trained_on: Sequence[str]) -> Source:
-    own, extra = _own(data, trained_on), generated_source(house_number, data.extra_rendered)
-    return lambda split: Split(
-        own(split).pieces + (extra(split).pieces if split == "train" else [])
-    )
+def open_data(data: ConfigDict, model: Spec | None) -> Source:
+    own, extra = _own(data, model), generated_source(house_number, data.extra_rendered)
+
+    def open_split(name: str) -> Split:
+        split = own.open(name)
+        return split._replace(pieces=split.pieces + extra.open(name).pieces * (name == "train"))
+
+    return own._replace(open=open_split)
 
 
-def _own(data: ConfigDict, trained_on: Sequence[str]) -> Source:
+def _own(data: ConfigDict, model: Spec | None) -> Source:
     if not data.path and data.rendered:
         return generated_source(house_number, data.rendered)
     urls = [f"{data.url.rstrip('/')}/{part}.tar.gz" for part in svhn.PARTS]
-    path = data_folder(data, "SVHN", urls, "demo")
-    if listing := labelled_folder.find_listing(path, gather=False):
-        return divided(listing, data, trained_on)
-    return svhn.svhn_source(svhn.find_parts(path), data.validation_share)
+    path, options = data_folder(data, "SVHN", urls, "demo"), table_options(data, model, False)
+    found = find_own(path, options)
+    if not found and (parts := svhn.find_parts(path)):
+        return svhn.svhn_source(parts, data.validation_share)
+    if not (found := found or find_other(path, options)):
+        raise NoDataError(
+            path, "data for a reader", "SVHN's train and test folders or .tar.gz files"
+        )
+    return divided(found, data, model)

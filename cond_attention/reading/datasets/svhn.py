@@ -39,10 +39,7 @@ def find_parts(path: Path) -> dict[str, Path]:
             f"{path} is SVHN format 2 (single digits); format 1 is needed: train.tar.gz and "
             "test.tar.gz, which hold whole photos and digitStruct.mat."
         )
-    raise InputError(
-        f"{path} holds no data for a reader; give a folder with a labels.csv, or with SVHN's "
-        "train and test folders or .tar.gz files."
-    )
+    return {}
 
 
 def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
@@ -77,7 +74,7 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
         wanted = ("test",) if split == "test" else ("train", "extra")
         return Split([piece for part in wanted if part in parts for piece in pieces(split, part)])
 
-    return open_split
+    return Source(open_split, f"SVHN's {', '.join(parts)}")
 
 
 def _records(part: str, folder: Path, indices: list[int]) -> Iterator[Record]:

@@ -1,0 +1,28 @@
+"""The MODEL of a command, with what its arguments change."""
+
+from argparse import Namespace
+
+from cond_attention.errors import InputError
+from cond_attention.runtime import devices
+from cond_attention.runtime.console import note
+from cond_attention.settings.checks import check_config
+from cond_attention.settings.overrides import override
+from cond_attention.tasks import task_for
+from cond_attention.views.model import Model, load
+
+_DATA_KEYS = ("data.encoding", "data.columns", "data.skip_bad")  # They leave the model as it is.
+
+
+def configured(args: Namespace) -> Model:
+    if others := [key for key in args.overrides if key not in _DATA_KEYS]:
+        raise InputError(f"A trained model takes only {', '.join(_DATA_KEYS)}; drop {others[0]}.")
+    model = load(args.model)
+    if args.overrides:
+        override(model.config, args.overrides)
+        check_config(model.config, task_for(model.config).rules)
+    if (beam_size := getattr(args, "beam_size", None)) is not None:
+        if "decode" not in model.config or beam_size < 1:
+            raise InputError("--beam-size needs a captioner, and a number above 0.")
+        model.config.decode.beam_size = beam_size
+    note(devices.describe())
+    return model

@@ -1,0 +1,135 @@
+"""Finds the labels in a folder, as we and other tools lay them out. See docs/labels.md."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cond_attention.data.delimited import is_image_name
+from cond_attention.data.label_table import SUFFIXES, Row, label, split_in, words_in
+from cond_attention.data.lmdb_sets import LMDB_FILE
+from cond_attention.data.text_files import read_text
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
+
+# A table's name is made of these words, and perhaps its split.
+_TABLE_WORDS = {"labels", "label", "gt", "metadata", "captions", "results", "annotations", "rec"}
+_TABLE_WORDS |= {"list", "annotation"}
+_DEPTH = 3
+
+
+class Table(NamedTuple):
+    path: Path
+    split: str = ""  # For the rows that name none.
+
+
+def own_table(path: Path) -> list[Table]:
+    """The file that the user named, or a labels.csv. These go before any other layout."""
+    if path.is_file():
+        return [Table(path)] * (path.suffix.lower() in SUFFIXES or path.name == LMDB_FILE)
+    return [Table(path / name) for name in os.listdir(path) if name.lower() == "labels.csv"][:1]
+
+
+def named_tables(folder: Path, split: str = "", depth: int = _DEPTH) -> list[Table]:
+    """Those that their names give away: in this folder, or else in the folders below it."""
+    if (folder / LMDB_FILE).is_file():
+        return [Table(folder / LMDB_FILE, split)]
+    named = [file for file in _table_files(folder) if _is_table_name(file.stem)]
+    by_split = [file for file in named if split_in(file.stem)]
+    if any(split_in(file.stem) == "train" for file in by_split):
+        chosen = by_split
+    else:
+        chosen = [file for file in named if file not in by_split] or by_split
+    if unused := [file.name for file in named if file not in chosen]:
+        note(f"{folder} also has {', '.join(unused)}, which is not read unless its path is given.")
+    if chosen or not depth:
+        return _one_for_each_split(folder, chosen, split)
+    below = [
+        table
+        for inner in subfolders(folder)
+        for table in named_tables(inner, split_in(inner.name) or split, depth - 1)
+    ]
+    if len({table.path.parent for table in below}) > 1 and not all(table.split for table in below):
+        raise _several(folder, [table.path for table in below])
+    return below
+
+
+def other_tables(folder: Path) -> list[Table]:
+    """Whatever they are called. A .txt may be anything, and so counts only if named for a split."""
+    files = [f for f in _table_files(folder) if f.suffix.lower() != ".txt" or split_in(f.stem)]
+    return _one_for_each_split(folder, files, "")
+
+
+def sidecar_rows(root: Path, encoding: str) -> list[Row]:
+    """A text file beside each image: NAME.gt.txt, NAME.txt or NAME.png.txt."""
+    rows, bare = [], []
+    for folder in folders(root, depth=8):
+        files = {_folded(name): name for name in _file_names(folder)}
+        inside = folder.relative_to(root)
+        split = next(filter(None, map(split_in, reversed(inside.parts))), "")
+        for image in filter(is_image_name, files.values()):
+            if name := next(filter(None, map(files.get, _sidecar_names(image))), None):
+                text, taken = read_text(folder / name, encoding)
+                rows.append(
+                    Row(str(inside / image), label(text), split, None, folder / name, 1, taken)
+                )
+            else:
+                bare.append(folder / image)
+    if rows and bare:
+        note(f"{len(bare)} images have no .txt beside them and are left out, such as {bare[0]}.")
+    return rows
+
+
+def folders(root: Path, depth: int) -> Iterator[Path]:
+    yield root
+    for inner in subfolders(root) if depth else ():
+        yield from folders(inner, depth - 1)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    visible = (
+        entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX"))
+    )
+    return sorted(Path(x) for x in visible if x.is_dir() and os.access(x, os.R_OK))
+
+
+def _file_names(folder: Path) -> list[str]:
+    """Less hidden files, and those by which Excel locks a workbook."""
+    entries = (entry for entry in os.scandir(folder) if entry.is_file())
+    return sorted(entry.name for entry in entries if not entry.name.startswith((".", "~$")))
+
+
+def _folded(name: str) -> str:
+    return label(name).lower()
+
+
+def _sidecar_names(image: str) -> list[str]:
+    stem = _folded(image).rpartition(".")[0]
+    plain = stem.removesuffix(".bin").removesuffix(".nrm")  # As Tesseract's and Kraken's lines.
+    return [f"{stem}.gt.txt", f"{plain}.gt.txt", f"{stem}.txt", f"{_folded(image)}.txt"]
+
+
+def _table_files(folder: Path) -> list[Path]:
+    names = _file_names(folder)
+    tables = [name for name in names if name.lower().endswith(SUFFIXES)]
+    sidecars = {
+        name for x in filter(is_image_name, names if tables else ()) for name in _sidecar_names(x)
+    }
+    return [folder / name for name in tables if _folded(name) not in sidecars]
+
+
+def _is_table_name(stem: str) -> bool:
+    known = all(word in _TABLE_WORDS or split_in(word) for word in words_in(stem))
+    return known and bool(words_in(stem)) and not any(map(str.isdigit, stem))
+
+
+def _one_for_each_split(folder: Path, files: list[Path], split: str) -> list[Table]:
+    splits = [split_in(file.stem) for file in files]
+    if len(files) > 1 and not (all(splits) and len(set(splits)) == len(splits)):
+        raise _several(folder, files)
+    return [Table(file, own or split) for file, own in zip(files, splits, strict=True)]
+
+
+def _several(folder: Path, files: list[Path]) -> InputError:
+    names = ", ".join(str(file.relative_to(folder)) for file in files[:10])
+    return InputError(f"{folder} has several label files ({names}); give the path of one.")

@@ -1,0 +1,60 @@
+"""The cells of an Excel workbook, and of a file of JSON lines."""
+
+import io
+import json
+import re
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from cond_attention.data.delimited import TITLE_LINES, IsHeader, Lines, table_start
+from cond_attention.errors import InputError
+
+
+class Converted(str):
+    """A cell that a spreadsheet holds as a number or a date, and no longer as it was typed."""
+
+
+def workbook_lines(path: Path, is_header: IsHeader) -> dict[str, Lines]:
+    """By the sheet's name: those with a header, or else the first."""
+    import openpyxl  # Slow to import.
+
+    file = io.BytesIO(path.read_bytes())
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles that it does not support.
+            book = openpyxl.load_workbook(file, data_only=True)
+            sheets = {x.title: [list(map(_cell, row)) for row in x.rows] for x in book.worksheets}
+    except Exception as error:  # Its errors have no common class.
+        raise InputError(f"{path} is damaged, locked or no .xlsx file; save it again.") from error
+    headed = {k: rows for k, rows in sheets.items() if any(map(is_header, rows[:TITLE_LINES]))}
+    return {
+        name: list(enumerate(rows, start=1))[table_start(rows[:TITLE_LINES], is_header) :]
+        for name, rows in list(headed.items()) or list(sheets.items())[:1]
+    }
+
+
+def _cell(cell: Any) -> str:
+    if cell.value is None or isinstance(cell.value, str):
+        return (cell.value or "").replace("_x000D_", "").strip()  # How Excel writes a return.
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))  # As the sheet shows it.
+    return Converted(cell.value)
+
+
+def json_lines(path: Path, text: str, plural: Collection[str]) -> Lines:
+    """The keys are the header. A list under a `plural` key gives a row for each item."""
+    objects = []
+    for number, line in enumerate(io.StringIO(text, newline=""), start=1):
+        try:
+            value = json.loads(line.strip() or "{}", parse_int=str, parse_float=str, strict=False)
+            json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character.
+            found = {key.casefold(): cell for key, cell in value.items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise InputError(f"{path}, line {number} is no JSON object; repair it.") from error
+        key = next((key for key in plural if isinstance(found.get(key), list)), None)
+        rows = [found | {key: item} for item in found[key] or [""]] if key else [found]
+        objects += [(number, row) for row in rows]
+    header = list(dict.fromkeys(key for _, row in objects for key in row))
+    cells = ((n, [row.get(key) for key in header]) for n, row in objects)
+    return [(0, header), *((n, [str(x or "").strip() for x in row]) for n, row in cells)]

@@ -1,0 +1,53 @@
+"""Bytes as text, with a word on the encoding wherever that may be wrong."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from bs4.dammit import UnicodeDammit
+
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
+
+UTF_8 = "utf-8"
+
+
+class Text(NamedTuple):
+    content: str
+    encoding: str
+
+
+def read_text(path: Path, encoding: str = "") -> Text:
+    return decoded(path.read_bytes(), encoding, str(path))
+
+
+def decoded(content: bytes, encoding: str, name: str) -> Text:
+    """With no encoding given, a byte-order mark decides; or else UTF-8, or else Windows-1252."""
+    if not encoding:
+        found = UnicodeDammit(content, user_encodings=[UTF_8, "windows-1252"])
+        return Text(found.unicode_markup or "", found.original_encoding or UTF_8)
+    try:
+        return Text(content.decode(encoding).removeprefix("\ufeff"), encoding)
+    except UnicodeError as error:
+        raise InputError(
+            f"{name}, line {_line_of(error, content)} is not {encoding}; correct the file, or "
+            "--config.data.encoding."
+        ) from error
+
+
+def note_encoding(path: Path, encoding: str, place: str, example: str) -> None:
+    """A few bytes fit many code pages, so only someone who knows the text can tell."""
+    if encoding == UTF_8:
+        return
+    why, content = "", path.read_bytes() if path.is_file() else b""
+    try:
+        content.decode()
+    except UnicodeError as error:
+        why = f" (its line {_line_of(error, content)} is not UTF-8)"
+    note(
+        f"{path} is taken as {encoding}{why}, so {place} reads {example!r}. If that is wrong, save "
+        "it as UTF-8, or name its encoding, as in --config.data.encoding=gbk."
+    )
+
+
+def _line_of(error: UnicodeError, content: bytes) -> int:
+    return len((content[: getattr(error, "start", 0)] + b".").splitlines())
