@@ -103,6 +103,16 @@ def noise(height, width, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
+def mutated(content, seed):
+    """With a few stretches replaced, dropped or added, and perhaps cut short."""
+    rng, content = np.random.default_rng(seed), bytearray(content)
+    for _ in range(rng.integers(1, 4)):
+        start = rng.integers(len(content) + 1)
+        pool = list(b'\0\t\n\r",;|[]{}\\\xff\xfe') if rng.random() < 0.5 else range(256)
+        content[start : start + rng.integers(3)] = rng.choice(pool, rng.integers(3)).tolist()
+    return bytes(content[: rng.integers(len(content)) if rng.random() < 0.2 else None])
+
+
 def write_svhn_part(folder, entries):
     """Each entry is a list of (label, left, top, width, height), stored as MATLAB stores it."""
     folder.mkdir(parents=True)

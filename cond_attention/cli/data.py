@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cond_attention.data.images import upright_size
 from cond_attention.data.records import SPLITS, Source, Split
 from cond_attention.data.sources import NoDataError
-from cond_attention.data.summary import describe, summarise, survey
+from cond_attention.data.summary import describe, in_memory, summarise, survey
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import held_notes, say
@@ -51,7 +51,7 @@ def _open(args: Namespace, name: str) -> Opened:
     (task := task_for(config)).check()
     with held_notes() as notes:
         source = task.source()
-        return Opened(name, task, source, {split: source.open(split) for split in SPLITS}, notes)
+        return Opened(name, task, source, in_memory({x: source.open(x) for x in SPLITS}), notes)
 
 
 def _guess(args: Namespace) -> Opened:

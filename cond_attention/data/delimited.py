@@ -75,13 +75,13 @@ def _is_quoted(path: Path, text: str, delimiter: str) -> bool:
     A writer quotes whole cells: all of them, or those that need it. No cell of its holds both a
     line break and the delimiter, as rows between two stray marks would.
     """
+    if text.startswith('"'):  # A header, or a file's name.
+        return True
     inside = rf'(?:[^"{delimiter}]|"")*+|(?:[^"\n]|"")*+'
     cell = re.compile(rf'(?<![^{delimiter}\n]) *"({inside})" *(?![^{delimiter}\n])')
     quoted = cell.findall(text)
     if not quoted or '"' in cell.sub("", text):
         return False
-    if text.startswith('"'):
-        return True
     needed = all(re.search(f'[",;\n{delimiter}]', content) for content in quoted)
     if needed and not any(re.search(f'["\n{delimiter}]', content) for content in quoted):
         note(

@@ -1,5 +1,7 @@
 """What a data set holds, and what is odd about it: for `cond-attention data` and every run."""
 
+import functools
+import itertools
 import statistics
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 from cond_attention.data.crops import Size
 from cond_attention.data.images import upright_size
 from cond_attention.data.label_checks import remark
-from cond_attention.data.records import Form, Piece, Source, Split, content_hash
+from cond_attention.data.records import Form, Piece, Record, Source, Split, content_hash
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import one_line
 from cond_attention.runtime.workers import on_all_cores
@@ -21,6 +23,21 @@ class Example(NamedTuple):
     texts: Sequence[str]
     content: str  # The hash of its file.
     size: Size
+
+
+def in_memory(splits: Mapping[str, Split]) -> dict[str, Split]:
+    """For several passes over labels that are slow to parse, as SVHN's are."""
+    pieces = [piece for split in splits.values() for piece in split.pieces]
+    listed = zip(pieces, on_all_cores(_records, pieces), strict=True)
+    kept = iter(
+        [x._replace(records=functools.partial(iter, own)) if own else x for x, own in listed]
+    )
+    return {name: x._replace(pieces=[next(kept) for _ in x.pieces]) for name, x in splits.items()}
+
+
+def _records(piece: Piece) -> list[Record]:
+    """None, if they hold their images."""
+    return list(itertools.takewhile(lambda x: isinstance(x.image, str), piece.records()))
 
 
 def survey(splits: Mapping[str, Split], form: Form) -> dict[str, list[Example]]:

@@ -29,7 +29,7 @@ class ContactSheet(Output):
         self._name = name
 
     def draw(self, splits: Mapping[str, Split], crop: str, size: Size) -> None:
-        zoom = min(max(200 // size[0], 1), _WIDTH // 2 / size[0])
+        zoom = min(max(320 // size[0], 1), _WIDTH // 2 / size[0])
         shown = round(size[0] * zoom), max(round(size[1] * zoom), 1)
         width = max(shown[0], 260)
         columns, bands = _WIDTH // (width + _GAP) or 1, []

@@ -24,7 +24,7 @@ needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
 AWKWARD = [
     "The dog's ball isn't here, and they're sure it can't or won't be; I cannot say",
     "We're gonna see the dogs' toys, y'all, at five o'clock in the '90s or 1990's",
-    "He said \"hello\" and 'goodbye', then “left” and didn’t ‘wave’",  # noqa: RUF001
+    "He said \"hello\" and 'goodbye', then “left” and didn’t ‘wave’",
     "A cat (black) [small] {round} sits :) <here> on a mat",
     "Mr. Smith and Dr. Jones of St. Louis, U.S.A., meet at 5 p.m. on Main Ave. etc.",
     "No. 7 is vs. no one, e.g. a T.V. in Washington D.C.",

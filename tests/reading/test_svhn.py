@@ -6,16 +6,19 @@ import socket
 import threading
 
 import h5py
+import hypothesis
 import numpy as np
 import pytest
 from helpers import contents, noise, pack, prepare, shared, source, write_svhn, write_svhn_part
+from hypothesis import strategies as st
 from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
 from cond_attention.data.crops import Box
 from cond_attention.reading.datasets import svhn as svhn_module
-from cond_attention.reading.datasets.digit_struct import read_entries
+from cond_attention.reading.datasets.digit_struct import count_entries, read_entries
+from experiments.stand_ins import write_digit_struct
 
 
 def settings(path="", **changes):
@@ -37,6 +40,36 @@ def test_digit_struct_oddities(tmp_path):
         ("2.png", "0", Box(-3, 4, 10, 20), (zero[1:],)),
         ("3.png", "007", Box(-3, 2, 88, 44), (zero[1:], (9, 2, 10, 20), (75, 6, 10, 40))),
     ]
+
+
+DIGIT = st.tuples(st.integers(1, 10), *[st.integers(-9, 900)] * 2, *[st.integers(1, 400)] * 2)
+
+
+@hypothesis.settings(derandomize=True, deadline=None, database=None, max_examples=30)
+@hypothesis.given(st.lists(st.lists(DIGIT, min_size=1, max_size=6), min_size=1, max_size=4))
+def test_any_digit_struct_reads_back_equal(tmp_path_factory, entries):
+    write_digit_struct(path := tmp_path_factory.getbasetemp() / "digitStruct.mat", entries)
+    found = read_entries(path, range(count_entries(path)))
+    for number, ((name, text, box, digits), entry) in enumerate(zip(found, entries, strict=True)):
+        labels, corners, sizes = np.split(np.array(entry), [1, 3], axis=1)
+        assert (name, text) == (f"{number + 1}.png", "".join(str(x)[-1] for [x] in labels))
+        assert digits == tuple(digit[1:] for digit in entry)
+        assert box == (*corners.min(0), *((corners + sizes).max(0) - corners.min(0)))
+
+
+def test_a_mutated_digit_struct_gives_entries_or_a_refusal(tmp_path):
+    entries = [[(7, 1, 2, 3, 4)], [(1, 1, 2, 3, 4), (10, 5, 6, 7, 8)]]
+    write_digit_struct(path := tmp_path / "digitStruct.mat", entries)
+    whole, outcomes = np.fromfile(path, np.uint8), set()
+    for rng in map(np.random.default_rng, range(300)):
+        damaged = whole.copy()
+        damaged[rng.choice(np.flatnonzero(whole), 2)] = rng.integers(0, 256, 2)
+        damaged[: rng.choice([None, None, None, rng.integers(len(whole))])].tofile(path)
+        try:
+            outcomes |= {x[1].isdecimal() for x in read_entries(path, range(count_entries(path)))}
+        except InputError:
+            outcomes.add(InputError)
+    assert outcomes == {True, InputError}
 
 
 def test_files_that_matlab_wrote_agree_with_plain_h5py():

@@ -66,6 +66,8 @@ def _java(*arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
     finally:
         with contextlib.suppress(OSError):
             os.killpg(java.pid, signal.SIGKILL)  # `java` may be a script around the real one.
+        with contextlib.suppress(OSError), java:  # Closes its pipes, and waits.
+            pass
         java.wait()
 
 

@@ -1,40 +1,51 @@
-"""Reads SVHN's digitStruct.mat, a MATLAB 7.3 (HDF5) file, one entry at a time."""
+"""Reads SVHN's digitStruct.mat, a MATLAB 7.3 (HDF5) file, one entry at a time.
+
+It uses h5py's low-level calls, which are several times faster on arrays this small.
+"""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5d, h5r, h5s, h5t
 
 from cond_attention.data.crops import Box
 from cond_attention.errors import InputError
 
+_FIELDS = (b"label", b"left", b"top", b"width", b"height")
+_LONGEST = 4096  # Of a name or a number. A damaged file may claim any size.
+_REFERENCE = h5t.py_create(h5py.ref_dtype)
+
 
 def count_entries(path: Path) -> int:
     with _opened(path) as file:
-        return file["digitStruct/name"].size
+        if (count := len(file["digitStruct/name"])) > path.stat().st_size:
+            raise ValueError(count)
+        return count
 
 
 def read_entries(
-    path: Path, indices: Iterable[int]
+    path: Path, indices: Sequence[int]
 ) -> Iterator[tuple[str, str, Box, tuple[Box, ...]]]:
     """Yields each entry's file name, its digits, the union of their boxes, and those boxes."""
     with _opened(path) as file:
-        names, boxes = file["digitStruct/name"], file["digitStruct/bbox"]
+        root, first, stop = file.id, min(indices, default=0), max(indices, default=0) + 1
+        names, boxes = (file[f"digitStruct/{key}"][first:stop, 0] for key in ("name", "bbox"))
         for index in indices:
-            name = _read(h5py.h5r.dereference(names[index, 0], file.id), np.uint16)
-            group = h5py.h5r.dereference(boxes[index, 0], file.id)
-            label, left, top, width, height = (
-                _field(file, h5py.h5d.open(group, field))
-                for field in (b"label", b"left", b"top", b"width", b"height")
-            )
-            x, y = float(left.min()), float(top.min())
-            box = Box(x, y, float((left + width).max()) - x, float((top + height).max()) - y)
-            text = "".join(str(int(digit) % 10) for digit in label)  # Label 10 is the digit 0.
-            digits = np.column_stack([left, top, width, height]).tolist()
-            yield "".join(map(chr, name)), text, box, tuple(Box(*digit) for digit in digits)
+            name = _numbers(h5r.dereference(names[index - first], root))
+            group = h5r.dereference(boxes[index - first], root)
+            labels, *sides = (_field(root, h5d.open(group, field)) for field in _FIELDS)
+            digits = tuple(Box(*digit) for _, *digit in zip(labels, *sides, strict=True))
+            if not (set(labels) <= set(range(11)) and np.isfinite(sides).all()):
+                raise ValueError(labels)
+            x, y = min(box.left for box in digits), min(box.top for box in digits)
+            right = max(box.left + box.width for box in digits)
+            bottom = max(box.top + box.height for box in digits)
+            text = "".join(str(int(digit) % 10) for digit in labels)  # Label 10 is the digit 0.
+            yield "".join(chr(int(c)) for c in name), text, Box(x, y, right - x, bottom - y), digits
 
 
 @contextlib.contextmanager
@@ -46,22 +57,27 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             cache.max_size = cache.initial_size = cache.min_size = 2**20
             file.id.set_mdc_config(cache)
             yield file
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+    except Exception as error:  # Damage can make an object any kind of thing.
         raise InputError(
             f"{path} is damaged or not SVHN's MATLAB 7.3 file; unpack or download it again."
         ) from error
 
 
-def _field(file: h5py.File, dataset: Any) -> np.ndarray:
+def _field(root: Any, dataset: Any) -> list[float]:
     """One digit is stored as a plain value, and several as references to values."""
-    if dataset.get_type().get_class() != h5py.h5t.REFERENCE:
-        return _read(dataset, np.float64)
-    parts = [h5py.h5r.dereference(ref, file.id) for ref in _read(dataset, h5py.ref_dtype)]
-    return np.concatenate([_read(part, np.float64) for part in parts])
+    if dataset.get_type().get_class() != h5t.REFERENCE:
+        return _numbers(dataset)
+    references = _read(dataset, h5py.ref_dtype, _REFERENCE)
+    return [number for x in references for number in _numbers(h5r.dereference(x, root))]
 
 
-def _read(dataset: Any, dtype: Any) -> np.ndarray:
-    """h5py's low-level read, several times faster than its `Dataset` on arrays this small."""
-    values = np.empty(dataset.shape, dtype)
-    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
-    return values.ravel()
+def _numbers(dataset: Any) -> list[float]:
+    return _read(dataset, np.float64, h5t.NATIVE_DOUBLE)
+
+
+def _read(dataset: Any, dtype: Any, kind: Any) -> list[Any]:
+    if (count := dataset.get_space().get_simple_extent_npoints()) > _LONGEST:
+        raise ValueError(count)
+    values = np.empty(count, dtype)
+    dataset.read(h5s.ALL, h5s.ALL, values, kind)
+    return values.tolist()
