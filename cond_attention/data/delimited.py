@@ -66,7 +66,8 @@ def _delimiter(top: list[str], is_header: IsHeader) -> str:
 
 def _name_and_rest(line: str) -> list[str]:
     found = _FIRST_CELL.match(line)
-    return [found[1], line[found.end() :].strip()] if found else [line.strip()]
+    rest = line[found.end(1) :].removeprefix('"') if found else ""
+    return [found[1] if found else line.strip(), rest.strip()]
 
 
 def _is_quoted(path: Path, text: str, delimiter: str) -> bool:

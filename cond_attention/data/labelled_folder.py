@@ -67,11 +67,11 @@ def _entries(root: Path, table: layouts.Table, options: Options) -> Entries:
         files = [row.file for row in rows if row.split == split]
         home = table.path.parent if unpacked else image_folder(root, table.path, files, split)
         homes[split] = home, os.path.relpath(home, root)
-    entries = []
+    entries, strict = [], any(is_image_name(row.file) for row in rows) and not options.skip_bad
     for row in rows:
         home, inside = homes[row.split]
         image = locate(unpacked or home, row.file)
-        if not (is_image_name(row.file) or os.path.exists(image) or options.skip_bad):
+        if strict and not (is_image_name(row.file) or os.path.exists(image)):  # A total, say.
             raise InputError(f"{row.place}: {row.file[:80]!r} is no image; correct or remove it.")
         name = row.file if home == root else os.path.join(inside, row.file)
         entries.append((row, Record(name, (row.text,), row.box, image, row.file)))

@@ -150,6 +150,11 @@ def content_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def image_hash(content: str, texts: Sequence[str]) -> str:
+    """A file's `content_hash`, a colon, and a short hash of its labels."""
+    return f"{content}:{digest([tuple(texts)])[:4]}"
+
+
 def stretches(items: Items, size: int = 0) -> list[Items]:
     """Cuts the items into lengths of `size`, or of a piece."""
     size = size or PIECE_SIZE

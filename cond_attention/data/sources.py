@@ -9,7 +9,7 @@ from cond_attention.data.columns import Columns
 from cond_attention.data.downloads import download
 from cond_attention.data.folders import downloads_dir
 from cond_attention.data.labelled_folder import Options
-from cond_attention.data.records import Record, Source, digest, known_as
+from cond_attention.data.records import Record, Source, digest, image_hash, known_as
 from cond_attention.data.splits import Found, assign_splits, listed_source, with_contents
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
@@ -71,7 +71,10 @@ def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
 
 def _is_training_data(records: list[Record], model: Spec) -> bool:
     rows = {form for record in records for form in known_as(record.name, record.texts)}
-    samples = (model.sample, rows), (model.images, {record.content for record in records})
+    samples = (
+        (model.sample, rows),
+        (model.images, {image_hash(x.content, x.texts) for x in records}),
+    )
     return any(
         len(ours.intersection(sample)) >= len(sample) / 4 for sample, ours in samples if sample
     )

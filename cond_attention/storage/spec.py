@@ -23,10 +23,10 @@ class Spec(NamedTuple):
     config: ConfigDict  # With every automatic setting resolved.
     vocabulary: list[str]  # The token of each class.
     labels: str = ""  # A hash of all the training and validation rows.
-    sample: Sequence[str] = ()  # Hashes of a few, by which a moved or edited copy is recognised.
+    sample: Sequence[str] = ()  # Hashes of some, by which a moved or edited copy is recognised.
     stage_starts: Sequence[int] = (0,)
     defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
-    images: Sequence[str] = ()  # Hashes of training files, by which a leak is noticed.
+    images: Sequence[str] = ()  # As `sample`, but of the files' content instead of their names.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""

@@ -65,8 +65,9 @@ class Workdir:
         taken = [name for name in _NAMES if buckets.files(self.path / name)]
         if taken and not has_spec(self.path):
             raise InputError(
-                f"{self.path} has {', '.join(taken)}, which training would replace, and no whole "
-                f"{CONFIG_FILE} from cond-attention; choose another --workdir."
+                f"{self.path} has {', '.join(taken)}, which training would replace. Its "
+                f"{CONFIG_FILE} is missing, damaged or not from cond-attention; restore it, or "
+                "choose another --workdir."
             )
 
     def save(self, folder: Checkpoints, step: int, tree: PyTree, info: dict[str, Any]) -> None:

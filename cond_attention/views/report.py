@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from cond_attention.data.records import Record, split_name
+from cond_attention.reading.direction import seen_order
 from cond_attention.runtime.console import metric_name, metric_value
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.metric_log import ROWS_FILE, read_log
@@ -80,9 +81,12 @@ def _card(record: Record, prediction: Prediction) -> str:
             picture = _image(_attention(prediction, index), f"Attention for {token.text}", "map")
             text = f'<button title="Probability {token.probability:.2f}">{text}</button>{picture}'
         tokens.append(text)
+    direction = "auto"
+    if len(tokens) == len(prediction.text):  # A browser would not keep a number's buttons in order.
+        tokens, direction = [tokens[index] for index in seen_order(prediction.text)], "ltr"
     picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
     return (
-        f"<figure>{picture}<figcaption><p dir=auto>{' '.join(tokens)}</p>"
+        f"<figure>{picture}<figcaption><p dir={direction}>{' '.join(tokens)}</p>"
         f"<p>Confidence {prediction.confidence:.3g}</p>"
         f"<p>Label: <bdi>{html.escape(' | '.join(record.texts[:2]) or 'none')}</bdi></p>"
         f"<p><small>{html.escape(record.name)}</small></p></figcaption></figure>"

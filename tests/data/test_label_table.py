@@ -189,8 +189,9 @@ def test_whatever_is_written_reads_back_equal(tmp_path_factory, name, data, enco
     texts = st.text(letters, min_size=1, max_size=8).map(str.strip).filter(bool)
     # A list in which a spreadsheet could have put every quotation mark is taken as one of its.
     texts = texts.filter(lambda x: not (name in UNQUOTED and x[0] == x[-1] == '"'))
-    texts = texts.filter(lambda x: " \n" not in x and not (name == "spaces.txt" and x[0] in ",;|"))
+    texts = texts.filter(lambda x: " \n" not in x)
     rows = [(f"a {i}.png", x) for i, x in enumerate(data.draw(st.lists(texts, min_size=1)))]
+    rows = [("first.png", "1"), *rows]  # It shows the delimiter.
     content = WRITERS[name](rows)
     content = content.encode(encoding) if isinstance(content, str) else content
     assert pairs(parse(tmp_path_factory.getbasetemp(), content, name)) == rows

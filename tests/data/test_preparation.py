@@ -132,22 +132,23 @@ def test_damage_inside_a_shard_names_the_folder_to_remove(folder, tmp_path):
 @pytest.mark.parametrize("remedy", ["skip", "repair"])
 def test_a_bad_file_costs_no_other_work(remedy, tmp_path, written):
     images = write_folder(tmp_path / "images", 60)
-    bad = images / next(source(own_images(images))("train").records()).name
+    by_path = functools.partial(own_images, images, split_by="path")  # So a repair moves no file.
+    bad = images / next(source(by_path())("train").records()).name
     whole = bad.read_bytes()
     bad.write_bytes(whole[:100])
     with pytest.raises(InputError, match="skip_bad"):
-        prepare(own_images(images))
+        prepare(by_path())
     written.clear()
     if remedy == "repair":
         bad.write_bytes(whole)
-    prepared = prepare(own_images(images, skip_bad=remedy == "skip"))
+    prepared = prepare(by_path(skip_bad=remedy == "skip"))
     assert (sum(map(len, prepared.values())), written) == {
         "skip": (59, []),
         "repair": (60, [10]),
     }[remedy]
     if remedy == "skip":
         with pytest.raises(InputError, match="truncated"):
-            prepare(own_images(images))
+            prepare(by_path())
 
 
 @pytest.mark.slow

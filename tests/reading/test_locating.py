@@ -163,7 +163,8 @@ def test_the_bundled_reader_is_small_and_is_what_its_config_trains():
     assert 0 < sum(file.stat().st_size for file in files) <= 5e6
     ours = flatten(cond_attention.load("house-numbers").config)
     wanted = flatten(cond_attention.get_config("house_numbers"))
-    assert {key for key in wanted if ours[key] != wanted[key]} == {"model.temperature"}
+    fitted = {"model.temperature", "data.split_by", "data.direction"}  # A run settles these.
+    assert {key for key in wanted if ours[key] != wanted[key]} == fitted
 
 
 @pytest.mark.slow

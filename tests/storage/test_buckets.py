@@ -11,7 +11,7 @@ import fsspec
 import pytest
 from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
-from helpers import assert_same_end, tiny_config
+from helpers import assert_same_end, prepared_task, tiny_config
 
 import cond_attention
 from cond_attention import InputError
@@ -107,6 +107,7 @@ def test_a_workdir_on_a_mount_needs_no_lock_or_folder_rename(
 
     run = shutil.copytree(workdir, tmp_path / "run")
     shutil.rmtree(run / "checkpoints/latest/200")
+    prepared_task(tiny_config(folder))  # That is on a real disk, and does rename a folder.
     monkeypatch.setattr(fcntl, "flock", no_locks)
     for name in ("rename", "replace"):
         monkeypatch.setattr(os, name, files_only(getattr(os, name)))

@@ -43,7 +43,7 @@ def test_hostile_text_stays_text_and_nothing_is_loaded(reports, name):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed((reports / f"{name}.html").read_text("utf-8"))
-    assert {f"Label: {HOSTILE}", FILE} <= set(texts)
+    assert {HOSTILE, FILE} <= set(texts)
     assert not {tag for tag, _ in tags} & {"script", "svg", "b", "i"}
     links = [value for _, found in tags for key, value in found.items() if key in ("src", "href")]
     assert links and all(link.startswith(("data:image/", "#")) for link in links)
