@@ -53,7 +53,10 @@ def cut(image: Image.Image, window: Box) -> Image.Image:
     left, top, width, height = map(int, window)
     rows = np.arange(top, top + height).clip(0, image.height - 1)
     columns = np.arange(left, left + width).clip(0, image.width - 1)
-    return Image.fromarray(np.asarray(image)[np.ix_(rows, columns)])
+    inside = image.crop((columns[0], rows[0], columns[-1] + 1, rows[-1] + 1))
+    if inside.size == (width, height):
+        return inside
+    return Image.fromarray(np.asarray(inside)[rows - rows[0]].take(columns - columns[0], axis=1))
 
 
 def to_pixels(image: Image.Image, height: int, width: int) -> UInt8[np.ndarray, "height width 3"]:

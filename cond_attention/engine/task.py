@@ -109,17 +109,13 @@ class Task(abc.ABC):
         if hosts.is_leader():
             examples = {name: split.examples() for name, split in self.prepared.items()}
             say(describe(summarise(self._source, examples, self.form)))
-        rows = [
-            list(map(row_hash, x.names, x.texts))
-            for x in map(self.prepared.__getitem__, SPLITS[:2])
-        ]
-        spec = Spec(self.config, self.read_labels(), digest(rows[0] + rows[1]))
-        self.spec = with_samples(spec, self.prepared["train"])
+        trained, validated = (self.prepared[name] for name in SPLITS[:2])
+        rows = map(row_hash, trained.names + validated.names, trained.texts + validated.texts)
+        self.spec = with_samples(Spec(self.config, self.read_labels(), digest(rows)), trained)
         if earlier and hosts.is_leader():
             for name in list(keys)[1:]:
-                self.spec = with_leak(
-                    self.spec, name_leak(earlier, name, self.raw[name], self.prepared[name])
-                )
+                leak = name_leak(earlier, name, self.raw[name], self.prepared[name])
+                self.spec = with_leak(self.spec, leak)
 
     @abc.abstractmethod
     def read_labels(self) -> list[str]:

@@ -4,6 +4,7 @@ It uses h5py's low-level calls, which are several times faster on arrays this sm
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from cond_attention.errors import InputError
 _FIELDS = (b"label", b"left", b"top", b"width", b"height")
 _LONGEST = 4096  # Of a name or a number. A damaged file may claim any size.
 _REFERENCE = h5t.py_create(h5py.ref_dtype)
+_space = functools.cache(h5s.create_simple)
 
 
 def count_entries(path: Path) -> int:
@@ -35,9 +37,10 @@ def read_entries(
         root, first, stop = file.id, min(indices, default=0), max(indices, default=0) + 1
         names, boxes = (file[f"digitStruct/{key}"][first:stop, 0] for key in ("name", "bbox"))
         for index in indices:
-            name = _numbers(h5r.dereference(names[index - first], root))
+            stored = h5r.dereference(names[index - first], root)
+            name = _read(stored, _count(stored))
             group = h5r.dereference(boxes[index - first], root)
-            labels, *sides = (_field(root, h5d.open(group, field)) for field in _FIELDS)
+            labels, *sides = _fields(root, [h5d.open(group, field) for field in _FIELDS])
             digits = tuple(Box(*digit) for _, *digit in zip(labels, *sides, strict=True))
             if not (set(labels) <= set(range(11)) and np.isfinite(sides).all()):
                 raise ValueError(labels)
@@ -63,21 +66,22 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         ) from error
 
 
-def _field(root: Any, dataset: Any) -> list[float]:
-    """One digit is stored as a plain value, and several as references to values."""
-    if dataset.get_type().get_class() != h5t.REFERENCE:
-        return _numbers(dataset)
-    references = _read(dataset, h5py.ref_dtype, _REFERENCE)
-    return [number for x in references for number in _numbers(h5r.dereference(x, root))]
+def _fields(root: Any, fields: list[Any]) -> list[list[float]]:
+    """One digit is stored as plain values, and several as references to values."""
+    count = _count(fields[0])
+    if fields[0].get_type().get_class() != h5t.REFERENCE:
+        return [_read(field, count) for field in fields]
+    references = (_read(field, count, h5py.ref_dtype, _REFERENCE) for field in fields)
+    return [[_read(h5r.dereference(x, root), 1)[0] for x in own] for own in references]
 
 
-def _numbers(dataset: Any) -> list[float]:
-    return _read(dataset, np.float64, h5t.NATIVE_DOUBLE)
-
-
-def _read(dataset: Any, dtype: Any, kind: Any) -> list[Any]:
+def _count(dataset: Any) -> int:
     if (count := dataset.get_space().get_simple_extent_npoints()) > _LONGEST:
         raise ValueError(count)
-    values = np.empty(count, dtype)
-    dataset.read(h5s.ALL, h5s.ALL, values, kind)
+    return count
+
+
+def _read(dataset: Any, count: int, dtype: Any = float, kind: Any = h5t.NATIVE_DOUBLE) -> list[Any]:
+    """It fails if there is another number of values."""
+    dataset.read(_space((count,)), h5s.ALL, values := np.empty(count, dtype), kind)
     return values.tolist()
