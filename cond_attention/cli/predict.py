@@ -24,6 +24,8 @@ def run(args: Namespace) -> int:
     show = note if coco and coco.is_stdout else say
     model = configured(args)
     out = absolute(args.attention) if args.attention else None
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"{args.attention} is a file; --attention needs a folder.")
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []
 

@@ -43,8 +43,8 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
     """Of each group of files, in order. A file that cannot be read counts as such."""
     memory = cache_home() / "contents" / f"files_{digest(groups)}.json"
     known: dict[str, list[str]] = {}
-    with contextlib.suppress(OSError, ValueError):
-        known = json.loads(memory.read_bytes())
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        known = dict(json.loads(memory.read_bytes()))
     looks = [_look(group) for group in groups]
     new = {look.stamp: g for look, g in zip(looks, groups, strict=True) if look.stamp not in known}
     if new:

@@ -18,6 +18,9 @@ _DELIMITERS = ",;\t|"
 _ENDING = rf"\.(?i:{'|'.join(suffix[1:] for suffix in sorted(SUFFIXES))})"
 _FIRST_CELL = re.compile(rf'\s*"?([^\t]+?{_ENDING})"?(?: *([{_DELIMITERS}])| |$)')
 _MARKDOWN = re.compile(r"\s*(```\w*|\|(\s*:?-+:?\s*\|)+)\s*")
+_NUMBERED = re.compile(rf"({_ENDING})#\d+\t")
+_ICDAR = re.compile(rf'([^,"]+{_ENDING}), "((?:[^"\\]|\\.)*)"')  # A backslash escapes.
+_MJ_SYNTH = re.compile(r"(.*\d_([^/]+)_(\d+)\.jpg) \3")  # The number is the word's in a lexicon.
 _EASY_OCR = ["filename", "words"]  # It takes all after the first comma as the label.
 
 
@@ -33,8 +36,10 @@ def table_start(lines: Sequence[Sequence[str]], is_header: IsHeader) -> int:
 
 
 def read_lines(path: Path, text: str, is_header: IsHeader) -> Lines:
-    lines = [line.rstrip(" \r\n") for line in io.StringIO(text, newline="")]
-    lines = ["" if _MARKDOWN.fullmatch(line) else line for line in lines]
+    lines = list(map(_tidied, io.StringIO(text, newline="")))
+    if any(lines) and all(map(_ICDAR.fullmatch, filter(None, lines))):
+        found = enumerate(map(_ICDAR.fullmatch, lines), start=1)
+        return [(n, [x[1], re.sub(r'\\(["\\])', r"\1", x[2]).strip()]) for n, x in found if x]
     delimiter = _delimiter(top := [line[:10_000] for line in lines[:TITLE_LINES]], is_header)
     if delimiter == " ":
         start = next(index for index, line in enumerate(top) if _FIRST_CELL.match(line))
@@ -45,6 +50,12 @@ def read_lines(path: Path, text: str, is_header: IsHeader) -> Lines:
         split = (line.split(delimiter, 1 if easy_ocr else -1) for line in rest)
         return list(enumerate(([cell.strip() for cell in cells] for cells in split), start + 1))
     return list(_quoted_lines(path, rest, start, delimiter))
+
+
+def _tidied(line: str) -> str:
+    """Files that were joined have a byte-order mark each. Flickr's lists number each caption."""
+    line = _NUMBERED.sub(r"\1\t", line.rstrip(" \r\n").lstrip("\ufeff"))
+    return "" if _MARKDOWN.fullmatch(line) else line
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -65,6 +76,8 @@ def _delimiter(top: list[str], is_header: IsHeader) -> str:
 
 
 def _name_and_rest(line: str) -> list[str]:
+    if found := _MJ_SYNTH.fullmatch(line):
+        return [found[1], found[2]]
     found = _FIRST_CELL.match(line)
     rest = line[found.end(1) :].removeprefix('"') if found else ""
     return [found[1] if found else line.strip(), rest.strip()]

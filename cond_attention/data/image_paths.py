@@ -1,26 +1,54 @@
 """Finds the images that a table names."""
 
+import contextlib
+import functools
+import itertools
 import os
-import unicodedata
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from cond_attention.data.delimited import is_image_name
 from cond_attention.data.label_table import split_in
-from cond_attention.data.layouts import folders
+from cond_attention.data.layouts import folded, folders
 from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
 
 
 def locate(folder: Path, file: str) -> str:
-    """macOS spells an accent in a name as two characters, where a table has one."""
+    """Windows ignores case, macOS spells an accent as two characters, and lists omit endings."""
     path = os.path.join(folder, os.path.expanduser(file))
-    if path.isascii() or os.path.exists(path):
+    if os.path.exists(path):
         return path
     found = ""
     for part in Path(path).parts:
-        spellings = (part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part))
-        steps = [os.path.join(found, spelling) for spelling in spellings]
-        found = next(filter(os.path.exists, steps), steps[0])
+        if not os.path.exists(os.path.join(found, part)):
+            with contextlib.suppress(OSError, ValueError, KeyError):  # None, or more than one.
+                [part] = _spellings(found, os.stat(found).st_mtime_ns)[folded(part)]
+        found = os.path.join(found, part)
     return found
+
+
+@functools.lru_cache(maxsize=64)
+def _spellings(folder: str, _changed: int) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name in os.listdir(folder):
+        for spelling in {name, os.path.splitext(name)[0] if is_image_name(name) else name}:
+            found.setdefault(folded(spelling), []).append(name)
+    return found
+
+
+def portable(files: Sequence[str]) -> Sequence[str]:
+    """Less the folder that they share, if they are all whole paths on another machine."""
+    if not all(re.match("([A-Za-z]:)?/", file) and not os.path.exists(file) for file in files):
+        return files
+    folders = zip(*(file.split("/")[:-1] for file in files), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, folders)
+    start = "".join(f"{names[0]}/" for names in shared)
+    if not start or os.path.isdir(start):
+        return files
+    note(f"There is no folder {start}, so its images are looked for beside their table.")
+    return [file.removeprefix(start) for file in files]
 
 
 def image_folder(root: Path, table: Path, files: Sequence[str], split: str) -> Path:

@@ -125,4 +125,6 @@ def _from_array(source: object) -> Image.Image:
         array = array[..., 0]
     if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[-1] <= 4))):
         raise InputError(f"An array of shape {array.shape} is no image; give (height, width, 3).")
-    return Image.fromarray(eight_bits(array, "An image array"))
+    has_alpha = array.ndim == 3 and array.shape[-1] % 2 == 0 and array.dtype != np.uint8
+    parts = np.split(array, [-1], axis=-1) if has_alpha else [array]  # Each has its own white.
+    return Image.fromarray(np.concatenate([eight_bits(x, "An image array") for x in parts], -1))

@@ -15,10 +15,10 @@ from cond_attention.data.text_files import UTF_8, read_text
 from cond_attention.errors import InputError, suggest
 from cond_attention.runtime.console import note
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx")
-_SPLIT_NAMES = {name: name for name in SPLITS} | {"training": "train"}
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".token")
+_SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(("training", "trainset"), "train")
 _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
-_SPLIT_NAMES |= dict.fromkeys(("testing", "evaluation"), "test")
+_SPLIT_NAMES |= dict.fromkeys(("testing", "testset", "evaluation"), "test")
 # A decimal comma is fine, except in 1,234, which may also be a thousand and more.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\.\d{3}")
@@ -55,7 +55,7 @@ def split_in(name: str) -> str:
 
 def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> list[Row]:  # noqa: B008
     if path.suffix.lower() == ".xlsx":
-        sheets, encoding = workbook_lines(path, columns.is_header), UTF_8
+        sheets, encoding = workbook_lines(path, columns.is_header, split_in), UTF_8
     else:
         text, encoding = read_text(path, encoding)
         text = text.rstrip("\0\x1a")  # Padding, and the end mark of DOS's `copy`.
@@ -86,6 +86,7 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
         places, header = {"file": 0, "text": 1}, ["file", "text"]
     else:
         places, header = columns.places(path, first), [cell.casefold() for cell in first]
+    _note_unused(path, lines, places)
     named = {}
     for index, (line, cells) in enumerate(lines):
         if any(cells[len(header) :]):
@@ -113,6 +114,18 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
             "formatted as text."
         )
     return rows
+
+
+def _note_unused(path: Path, lines: Lines, places: dict[str, int]) -> None:
+    for index, name in enumerate(lines[0][1]):
+        values = {cell.casefold() for _, cells in lines[1:] for cell in cells[index : index + 1]}
+        splits = "split" not in places and any(values) and values <= {"", *_SPLIT_NAMES}
+        boxes = "left" not in places and name.casefold() in ("x", "x1", "xmin", "x_min", "bbox")
+        if (splits or boxes) and index not in places.values():
+            note(
+                f"{path}'s column {name!r} is not used. --config.data.columns names the columns "
+                f"for {','.join(ROLES)}, in that order."
+            )
 
 
 def _is_bare_list(path: Path, first: list[str], columns: Columns) -> bool:

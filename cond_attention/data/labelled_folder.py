@@ -2,19 +2,21 @@
 
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from cond_attention.data import layouts
 from cond_attention.data.columns import Columns
 from cond_attention.data.delimited import is_image_name
-from cond_attention.data.image_paths import image_folder, locate
+from cond_attention.data.image_paths import image_folder, locate, portable
 from cond_attention.data.label_checks import check_labels, remark
-from cond_attention.data.label_table import Row, read_table
+from cond_attention.data.label_table import Row, read_table, split_in
 from cond_attention.data.lmdb_sets import LMDB_FILE, read_lmdb
 from cond_attention.data.records import Record
 from cond_attention.data.splits import Found, Listing, file_key
 from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
 
 Entries = list[tuple[Row, Record]]
 
@@ -23,12 +25,15 @@ class Options(NamedTuple):
     columns: Columns
     encoding: str
     skip_bad: bool
+    split_by_folder: bool
     gather: bool  # The rows of one file make one record with several captions.
 
 
 def find_own(path: Path, options: Options) -> Found | None:
     """The table that `path` is, or a labels.csv in it."""
     tables = layouts.own_table(path)
+    if tables and path.is_dir():
+        layouts.note_unread(path, tables)
     return _from_tables(tables[0].path.parent, tables, options) if tables else None
 
 
@@ -38,19 +43,36 @@ def find_other(path: Path, options: Options) -> Found | None:
         return None
     tables = layouts.named_tables(path)
     if not tables and (rows := layouts.sidecar_rows(path, options.encoding)):
+        if options.gather:  # A caption a line.
+            rows = [x._replace(text=line.strip()) for x in rows for line in re.split("\n+", x.text)]
         entries = [(x, Record(x.file, (x.text,), None, str(path / x.file), x.file)) for x in rows]
         return _found("a text file beside each image", entries, options)
-    tables = tables or layouts.other_tables(path)
-    return _from_tables(path, tables, options) if tables else None
+    if not (tables := tables or layouts.other_tables(path)):
+        return None
+    layouts.note_unread(path, tables)
+    return _from_tables(path, tables, options)
 
 
 def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> Found:
     entries: Entries = []
     for table in tables:
         entries += _entries(root, table, options)
+    if options.split_by_folder and not any(row.split for row, _ in entries):
+        entries = _split_by_folder(entries)
     if len(tables) > 1:  # Each may have a 1.jpg.
         entries = [(row, record._replace(id=record.name)) for row, record in entries]
     return _found(", ".join(str(x.path.relative_to(root)) for x in tables), entries, options)
+
+
+def _split_by_folder(entries: Entries) -> Entries:
+    """If every path names a split, as train/1.png and test/1.png do."""
+    splits = [split_in(os.path.dirname(row.file)) for row, _ in entries]
+    if not (all(splits) and {"train"} < set(splits)):
+        return entries
+    note(f"{entries[0][0].source} names no splits, so those of its images' folders are taken.")
+    return [
+        (row._replace(split=x), record) for (row, record), x in zip(entries, splits, strict=True)
+    ]
 
 
 def _entries(root: Path, table: layouts.Table, options: Options) -> Entries:
@@ -59,13 +81,17 @@ def _entries(root: Path, table: layouts.Table, options: Options) -> Entries:
         rows, unpacked = read_lmdb(table.path, options.encoding)
     else:
         rows = read_table(table.path, options.columns, options.encoding)
-    rows = [row._replace(split=row.split or table.split) for row in rows]
+    files = zip(rows, portable([row.file for row in rows]), strict=True)
+    rows = [row._replace(file=file, split=row.split or table.split) for row, file in files]
     if table.split and not any(row.text for row in rows):
         raise InputError(f"{table.path} has no labels; give the path of the table that has them.")
     homes = {}
     for split in {row.split for row in rows}:
-        files = [row.file for row in rows if row.split == split]
-        home = table.path.parent if unpacked else image_folder(root, table.path, files, split)
+        own, hint = (
+            [row.file for row in rows if row.split == split],
+            split or split_in(table.path.stem),
+        )
+        home = table.path.parent if unpacked else image_folder(root, table.path, own, hint)
         homes[split] = home, os.path.relpath(home, root)
     entries, strict = [], any(is_image_name(row.file) for row in rows) and not options.skip_bad
     for row in rows:

@@ -15,7 +15,7 @@ from cond_attention.runtime.console import note
 # A table's name is made of these words, and perhaps its split.
 _TABLE_WORDS = {"labels", "label", "gt", "metadata", "captions", "results", "annotations", "rec"}
 _TABLE_WORDS |= {"list", "annotation"}
-_DEPTH = 3
+_DEPTH = 5
 
 
 class Table(NamedTuple):
@@ -40,8 +40,6 @@ def named_tables(folder: Path, split: str = "", depth: int = _DEPTH) -> list[Tab
         chosen = by_split
     else:
         chosen = [file for file in named if file not in by_split] or by_split
-    if unused := [file.name for file in named if file not in chosen]:
-        note(f"{folder} also has {', '.join(unused)}, which is not read unless its path is given.")
     if chosen or not depth:
         return _one_for_each_split(folder, chosen, split)
     below = [
@@ -60,15 +58,30 @@ def other_tables(folder: Path) -> list[Table]:
     return _one_for_each_split(folder, files, "")
 
 
+def note_unread(root: Path, tables: list[Table]) -> None:
+    """Of files that may hold more labels, such as a split's."""
+    near = {
+        root,
+        *(x.path.parent for x in tables),
+        *(x for x in subfolders(root) if split_in(x.name)),
+    }
+    files = {file for folder in near for file in _table_files(folder)} - {x.path for x in tables}
+    if unread := sorted(file for file in files if split_in(file.stem) or _is_table_name(file.stem)):
+        names = ", ".join(str(file.relative_to(root)) for file in unread[:10])
+        note(f"{root} also has {names}, which is not read unless its path is given.")
+
+
 def sidecar_rows(root: Path, encoding: str) -> list[Row]:
     """A text file beside each image: NAME.gt.txt, NAME.txt or NAME.png.txt."""
     rows, bare = [], []
     for folder in folders(root, depth=8):
-        files = {_folded(name): name for name in _file_names(folder)}
+        names = _file_names(folder)
+        files = {folded(name): name for name in names} | dict(zip(names, names, strict=True))
         inside = folder.relative_to(root)
         split = next(filter(None, map(split_in, reversed(inside.parts))), "")
-        for image in filter(is_image_name, files.values()):
-            if name := next(filter(None, map(files.get, _sidecar_names(image))), None):
+        for image in filter(is_image_name, names):
+            wanted = _sidecar_names(image) + _sidecar_names(folded(image))
+            if name := next(filter(None, map(files.get, wanted)), None):
                 text, taken = read_text(folder / name, encoding)
                 rows.append(
                     Row(str(inside / image), label(text), split, None, folder / name, 1, taken)
@@ -99,23 +112,25 @@ def _file_names(folder: Path) -> list[str]:
     return sorted(entry.name for entry in entries if not entry.name.startswith((".", "~$")))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return label(name).lower()
 
 
 def _sidecar_names(image: str) -> list[str]:
-    stem = _folded(image).rpartition(".")[0]
+    stem = image.rpartition(".")[0]
     plain = stem.removesuffix(".bin").removesuffix(".nrm")  # As Tesseract's and Kraken's lines.
-    return [f"{stem}.gt.txt", f"{plain}.gt.txt", f"{stem}.txt", f"{_folded(image)}.txt"]
+    return [f"{stem}.gt.txt", f"{plain}.gt.txt", f"{stem}.txt", f"{image}.txt"]
 
 
 def _table_files(folder: Path) -> list[Path]:
     names = _file_names(folder)
     tables = [name for name in names if name.lower().endswith(SUFFIXES)]
     sidecars = {
-        name for x in filter(is_image_name, names if tables else ()) for name in _sidecar_names(x)
+        name
+        for x in filter(is_image_name, names if tables else ())
+        for name in _sidecar_names(folded(x))
     }
-    return [folder / name for name in tables if _folded(name) not in sidecars]
+    return [folder / name for name in tables if folded(name) not in sidecars]
 
 
 def _is_table_name(stem: str) -> bool:

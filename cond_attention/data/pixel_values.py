@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from jaxtyping import Shaped, UInt8
-from PIL import Image, ImageStat
+from PIL import Image
 
 from cond_attention.errors import InputError
 
@@ -25,7 +25,7 @@ def eight_bits(values: Shaped[np.ndarray, "*shape"], name: str) -> UInt8[np.ndar
         white = 65535 if high >= 2**13 else 2 ** int(high).bit_length() - 1
     else:
         white = 255
-    unclear = high < _DARK * white and white > 1 and (values % 1).any()
+    unclear = 0 < high < (_DARK * white if white > 1 else 1.01 / 255) and (values % 1).any()
     if unclear or not (-_OVERSHOOT * white <= low and high <= (1 + _OVERSHOOT) * white):
         raise InputError(
             f"{name} has values from {low:.4g} to {high:.4g}, where a picture has 0 to 255, 0 to "
@@ -53,8 +53,10 @@ def flattened(image: Image.Image) -> Image.Image:
     def over(colour: str) -> Image.Image:
         return Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
 
-    if not image.getchannel("A").getbbox():
+    area = image.width * image.height
+    if not (visible := area - image.getchannel("A").histogram()[0]):
         warnings.warn("An image is wholly transparent, and is read as blank.", stacklevel=1)
-        return over("white")
     light = over("white")
-    return over("black") if ImageStat.Stat(light.convert("L")).extrema[0][0] >= _FAINT else light
+    specks = visible / 100 if 2 * visible < area else 0
+    blank = visible and sum(light.convert("L").histogram()[:_FAINT]) <= specks
+    return over("black") if blank else light

@@ -4,7 +4,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +16,30 @@ class Converted(str):
     """A cell that a spreadsheet holds as a number or a date, and no longer as it was typed."""
 
 
-def workbook_lines(path: Path, is_header: IsHeader) -> dict[str, Lines]:
-    """By the sheet's name: those with a header, or else the first."""
+def workbook_lines(
+    path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]
+) -> dict[str, Lines]:
+    """By the sheet's name: those with a header or a wanted name, or else the first."""
     import openpyxl  # Slow to import.
 
     file = io.BytesIO(path.read_bytes())
     try:
         with warnings.catch_warnings(action="ignore"):  # About styles that it does not support.
-            book = openpyxl.load_workbook(file, data_only=True)
-            sheets = {x.title: [list(map(_cell, row)) for row in x.rows] for x in book.worksheets}
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheets = {sheet.title: _filled_lines(sheet) for sheet in book.worksheets}
     except Exception as error:  # Its errors have no common class.
         raise InputError(f"{path} is damaged, locked or no .xlsx file; save it again.") from error
-    headed = {k: rows for k, rows in sheets.items() if any(map(is_header, rows[:TITLE_LINES]))}
-    return {
-        name: list(enumerate(rows, start=1))[table_start(rows[:TITLE_LINES], is_header) :]
-        for name, rows in list(headed.items()) or list(sheets.items())[:1]
+    tops = {name: [cells for _, cells in x[:TITLE_LINES]] for name, x in sheets.items() if x}
+    chosen = [name for name, top in tops.items() if any(map(is_header, top)) or is_wanted(name)]
+    return {x: sheets[x][table_start(tops[x], is_header) :] for x in chosen or list(tops)[:1]} or {
+        "": []
     }
+
+
+def _filled_lines(sheet: Any) -> Lines:
+    sheet.reset_dimensions()  # One formatted cell may make it claim billions.
+    lines = ((number, list(map(_cell, row))) for number, row in enumerate(sheet.rows, 1) if row)
+    return [(number, cells) for number, cells in lines if any(cells)]
 
 
 def _cell(cell: Any) -> str:

@@ -46,7 +46,8 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
 
 
 def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options:
-    return Options(Columns(data.columns, bool(model)), data.encoding, data.skip_bad, gather)
+    columns = Columns(data.columns, optional=bool(model))
+    return Options(columns, data.encoding, data.skip_bad, data.split_by != "path", gather)
 
 
 def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:

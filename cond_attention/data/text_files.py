@@ -34,9 +34,13 @@ def decoded(content: bytes, encoding: str, name: str) -> Text:
         ) from error
 
 
+def is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith("utf")
+
+
 def note_encoding(path: Path, encoding: str, place: str, example: str) -> None:
     """A few bytes fit many code pages, so only someone who knows the text can tell."""
-    if encoding == UTF_8:
+    if is_unicode(encoding):
         return
     why, content = "", path.read_bytes() if path.is_file() else b""
     try:

@@ -5,10 +5,9 @@ import statistics
 import unicodedata
 from collections.abc import Iterable
 
-_KINDS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "WS": " "}  # Any other is ".".
+_KINDS = {"R": "R", "AL": "R", "L": "L", "EN": "N", "AN": "N", "ET": "N", "WS": " "}
 _WORD = r"[LN]++(?:\.[LN]++)*+"  # A number or a Latin word, such as 12:30.
-_LATIN = rf"(?=(?:N\.?)*+L){_WORD}"
-_RUN = re.compile(rf"{_LATIN}(?:[ .]+{_LATIN})*|{_WORD}|.")
+_RUN = re.compile(rf"(?=[N .]*+L){_WORD}(?:[ .]+{_WORD})*|{_WORD}|.")
 
 
 def _kinds(text: str) -> str:

@@ -71,6 +71,8 @@ def _are_results(content: bytes) -> bool:
         entries = json.loads(content)
         ids = [entry["image_id"] for entry in entries if "image_id" in entry]
         keys = set().union(*(entry.keys() for entry in entries))
-        known = any(keys <= ours for ours in _RESULT_KEYS) and bool(ids or "confidence" in keys)
+        known = any(keys <= ours for ours in _RESULT_KEYS) and bool(
+            keys & {"caption", "confidence"}
+        )
         return entries == [] or (known and len(set(ids)) == len(ids))
     return False

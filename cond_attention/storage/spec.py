@@ -72,7 +72,8 @@ def read_spec(folder: Location) -> Spec:
         config.update_from_flattened_dict({k: SETTLED[k] for k in unsettled if k in SETTLED})
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
-        return Spec(config, json.loads(path.read_bytes()), *rest, stored.get("images", ()))
+        vocabulary = [token + "" for token in json.loads(path.read_bytes())]
+        return Spec(config, vocabulary, *rest, stored.get("images", ()))
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

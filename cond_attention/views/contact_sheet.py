@@ -73,7 +73,7 @@ def _card(record: Record, picture: Image.Image, width: int) -> Image.Image:
 
 def _wrapped(text: str, width: int) -> list[str]:
     letters = len(text) * width * 0.9 / lettering(text[:1000]).width
-    return textwrap.wrap(one_line(text), max(int(letters), 4), max_lines=4, placeholder="...")
+    return textwrap.wrap(one_line(text), max(int(letters), 3), max_lines=4, placeholder="...")
 
 
 def _is_sheet(content: bytes) -> bool:

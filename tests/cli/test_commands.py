@@ -101,6 +101,7 @@ def test_an_export_predicts_alone_without_tfds_grain_or_orbax(cli, folder, workd
     [
         ("config.json", '{"format_version": 99}', "upgrade"),
         ("config.json", "{", "damaged"),
+        ("vocabulary.json", "null", "damaged"),
         ("vocabulary.json", "", "vocabulary.json"),
         ("vocabulary.json", '["r"]', "do not fit"),
         ("model.safetensors", "cut", "damaged"),

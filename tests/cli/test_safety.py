@@ -35,13 +35,25 @@ def command(*words, **options):
     "words", ["predict 1.png --coco", "eval --data=. --results", "report --data=. --out"]
 )
 @pytest.mark.parametrize(
-    "name", ["0.png", "labels.csv", "link", "refs.json", "coco.json", "page.html", ".", "0.png/a"]
+    "name",
+    [
+        "0.png",
+        "labels.csv",
+        "link",
+        "refs.json",
+        "coco.json",
+        "boxes.json",
+        "page.html",
+        ".",
+        "0.png/a",
+    ],
 )
 def test_an_output_never_replaces_another_kind_of_file(cli, tmp_path, monkeypatch, words, name):
     monkeypatch.chdir(data := write_folder(tmp_path / "data", 2))
     (data / "link").symlink_to("labels.csv")
     (data / "refs.json").write_text(json.dumps([{"image_id": 1, "caption": c} for c in "ab"]))
     (data / "coco.json").write_text('{"images": [], "annotations": []}')
+    (data / "boxes.json").write_text('[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}]')
     (data / "page.html").write_text("<!doctype html><p>Mine")
     before, (first, *rest) = snapshot(data), words.split()
     status, _, err = cli(first, "house-numbers", *rest, name)

@@ -56,6 +56,8 @@ def test_a_palette_s_transparent_colour_is_white(tmp_path):
         *((GREY / 255).astype(kind) for kind in ("f2", "f4", jnp.bfloat16)),
         *(np.rint(GREY / 255 * (2**bits - 1)).astype("u2") for bits in (10, 12, 16)),
         GREY.astype("i4") * 257,
+        np.dstack([GREY_RGB, np.ones(GREY.shape)]),
+        np.dstack([GREY_RGB / 255, np.full(GREY.shape, 255)]),
         GREY / 255 * 1.002 - 0.001,
         GREY * 1.002 - 0.2,
         jnp.asarray(GREY, jnp.bfloat16),
@@ -77,7 +79,14 @@ def test_a_mask_of_ones_is_white(kind):
     "array",
     [
         *(RGB.transpose(2, 0, 1), RGB - 128.0, RGB * np.nan, RGB[0, 0], RGB / 127.5 - 1),
-        *(RGB / 60, RGB * 257.0, RGB.astype(int) << 20, RGB.view("i1"), RGB.astype(str)),
+        *(
+            RGB / 60,
+            RGB / 255 / 255,
+            RGB * 257.0,
+            RGB.astype(int) << 20,
+            RGB.view("i1"),
+            RGB.astype(str),
+        ),
         *(None, {"image": RGB}, [[1, 2], [3]]),
     ],
 )

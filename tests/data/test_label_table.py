@@ -58,6 +58,7 @@ def delimited(rows, **dialect):
         f"```csv\n{CLEAN}```\n",
         "| file | text |\n|:--|---|\n| sub/a é.png | 007 |\n| b.png | 1,5 |\n| c.png | =Ä<b>$x$ |",
         CLEAN + "\x1a",
+        CLEAN.replace("\nb", "\n\ufefffile,text\nb"),
         CLEAN.replace("file,text", "filename,words").replace('"', ""),
         CLEAN.replace("file,text\n", ""),
         "My labels\n\nsub/a é.png\t007\r\nb.png\t1,5\r\nc.png\t=Ä<b>$x$",
@@ -119,6 +120,10 @@ def test_splits_and_boxes(tmp_path):
 def test_quotation_marks_in_a_list_are_text(tmp_path, header, texts):
     rows, gap = [(f"{i}.png", x) for i, x in enumerate(texts)], "| 0| " if "|" in header else "\t"
     assert pairs(parse(tmp_path, header + "\n".join(map(gap.join, rows)))) == rows
+
+
+def test_mjsynth_s_word_is_in_the_file_s_name(tmp_path):
+    assert parse(tmp_path, "./24/1/115_Lube_45484.jpg 45484")[0].text == "Lube"
 
 
 def test_a_key_names_the_columns(tmp_path):

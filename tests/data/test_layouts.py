@@ -30,6 +30,7 @@ def lay_out(root, image, table, line, header=""):
     for split, number, text in ALL:
         quoted = '"{}"'.format(text.replace('"', '""'))
         names = {"split": split, "n": number, "text": text, "csv": quoted, "json": json.dumps(text)}
+        names["icdar"] = json.dumps(text, ensure_ascii=False)
         image_file, table_file = (root / name.format(**names) for name in (image, table))
         for file in (image_file, table_file):
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,12 +63,21 @@ WITH_SPLITS = {
     ),
     "any name": ("{split}{n}.png", "cars-{split}.tsv", "{split}{n}.png\t{text}", "Image\tLabel"),
     "split column": ("{split}/{n}.png", "mine.csv", "{n}.png,{csv},{split}", "file,text,split"),
+    "splits in the paths": ("{split}/{n}.png", "gt.txt", "{split}/{n}.png\t{text}"),
+    "another machine's paths": (
+        "{split}/{n}.png",
+        "{split}.txt",
+        "C:\\me\\{split}\\{n}.PNG\t{text}",
+    ),
+    "names without endings": ("{split}/{n}.png", "{split}.csv", "{n},{csv}", "image,label"),
     "sidecars": ("{split}/x/{n}.PNG", "{split}/x/{n}.txt", "{text}"),
     "Tesseract": ("{split}/{n}.bin.png", "{split}/{n}.gt.txt", "{text}"),
 }
 WITHOUT_SPLITS = {
     "gt.txt": ("{split}{n}.png", "gt.txt", "{split}{n}.png\t{text}"),
     "sidecars named like lists": ("{split}_{n}.png", "{split}_{n}.png.txt", "{text}"),
+    "ICDAR": ("{split}{n}.png", "gt.txt", "{split}{n}.png, {icdar}"),
+    "Flickr's tokens": ("a/{split}{n}.png", "results_2013.token", "{split}{n}.png#0\t{text}"),
     "Kaggle": ("Images/{split}{n}.png", "captions.txt", "{split}{n}.png,{csv}", "image,caption"),
     "Flickr30k": (
         *("flickr30k_images/flickr30k_images/{split}{n}.png", "flickr30k_images/results.csv"),
@@ -92,6 +102,39 @@ def test_a_layout_opens_as_shipped(tmp_path, layout, saved, config):
     }
 
 
+def test_a_list_that_is_given_alone_finds_its_own_split_s_images(tmp_path):
+    lay_out(tmp_path, "{split}/{n}.png", "{split}.txt", "{n}.png\t{text}")
+    (tmp_path / "train").rename(tmp_path / "images")
+    assert opened(tmp_path / "test.txt").keys() == {png("test", 0), png("test", 1)}
+
+
+def test_sidecars_keep_names_that_differ_in_case_and_give_a_caption_a_line(tmp_path):
+    for number, name in enumerate("aA"):
+        (tmp_path / f"{name}.png").write_bytes(png("test", number))
+        (tmp_path / f"{name}.txt").write_text(f"{name} one\n\n{name} two\n")
+    found = {key: texts for key, (_, *texts) in opened(tmp_path, "captioner").items()}
+    assert found == {png("test", 0): ["a one", "a two"], png("test", 1): ["A one", "A two"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"test_2015.txt": "a.png\t1"}, "also has test_2015.txt"),
+        ({"test/gt.txt": "a.png\t1"}, "also has test/gt.txt"),
+        ({"labels.csv": "file,text,subset\na.png,1,test"}, "'subset' is not used"),
+        ({"labels.csv": "file,text,xmin\na.png,1,5"}, "'xmin' is not used"),
+        ({"labels.csv": "a.png\t1.0\nb.png\t2.0\nc.png\t3.0"}, "Every label is like '1.0'"),
+        *(({"labels.csv": f"a.png\t{x}"}, "spreadsheet") for x in ('="07"', "#WERT!", "?A1", "Ã©")),
+    ],
+)
+def test_what_is_left_out_or_looks_wrong_is_noted(tmp_path, capsys, files, message):
+    for name, content in ({"labels.csv": "a.png,1"} | files).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content, "utf-8")
+    source(configured("reader", {"data.path": tmp_path}))
+    assert message in capsys.readouterr().err
+
+
 def test_a_workbook_in_a_folder(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Filename", "Text", "Split"])
@@ -99,6 +142,7 @@ def test_a_workbook_in_a_folder(tmp_path):
         (tmp_path / f"{split}{number}.png").write_bytes(png(split, number))
         book.active.append([f"{split}{number}.png", text, split])
     book.active["B7"].data_type = "s"
+    book.active["XFD99999"].number_format = "0"
     book.save(tmp_path / "Meters.xlsx")
     assert opened(tmp_path) == opened(tmp_path / "Meters.xlsx") == EXPECTED
 

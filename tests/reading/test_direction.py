@@ -17,7 +17,10 @@ WORDS = ["שלום", "אב", "مرحبا", "12", "3.50", "١٢٣", "12:30", "א�
 
 
 @SEEDED
-@given(st.lists(st.sampled_from(WORDS), max_size=5), st.sampled_from(["אב", "אב New York של"]))
+@given(
+    st.lists(st.sampled_from(WORDS), max_size=5),
+    st.sampled_from(["אב", "אב New York של", "אב 50% של iPhone 15 של"]),
+)
 def test_the_order_is_unicode_s(words, start):
     text = " ".join([start, *words])
     assert as_seen(text) == bidi.get_display(text, base_dir="R")

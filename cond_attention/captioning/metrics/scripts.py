@@ -17,7 +17,10 @@ _PUNCTUATION = regex.compile(
     r"[[\p{Terminal_Punctuation}\u0f0b[\p{P}&&[\u3000-\u30ff\uff00-\uff65]]]--[\0-\u036f\u2000-\u2fff]]",
     regex.V1,
 )
-_LONG_WORD = 5  # Letters. Where such text has been cut into words, they are shorter on average.
+_DIRECTION_MARKS = regex.compile(r"[\p{Bidi_Control}\ufeff]")
+_AFTER_PUNCTUATION = regex.compile(r"(?<=[^\s\p{P}]\p{P}+)\s+")
+_HAN = regex.compile(r"\p{Han}")
+_LONG_WORD = 5  # Letters, of which a Chinese one is two. Words are shorter on average.
 
 
 def tokens_of(caption: str, unit: str) -> list[str]:
@@ -26,7 +29,7 @@ def tokens_of(caption: str, unit: str) -> list[str]:
         return tokenize(caption)
     if unit == "english":  # The joiners stand apart from their words.
         return tokenize(regex.sub("[\u200c\u200d]", r" \g<0> ", caption))
-    caption = _PUNCTUATION.sub(" ", caption)
+    caption = _PUNCTUATION.sub(" ", _DIRECTION_MARKS.sub("", caption))
     return tokenize(_SPACELESS.sub(r" \g<0> ", caption) if unit == "characters" else caption)
 
 
@@ -43,7 +46,7 @@ def unit_of(references: Iterable[str], captions: Iterable[str] = ()) -> str:
     if count and (pieces == count or letters > _LONG_WORD * pieces):
         return "characters"
     _, pieces, letters = _spaceless(captions)
-    return "characters" if count and letters > _LONG_WORD * pieces else "words"
+    return "characters" if count and letters > (_LONG_WORD + 2) * pieces else "words"
 
 
 def is_spaceless(captions: Iterable[str]) -> bool:
@@ -57,7 +60,9 @@ def _spaceless(captions: Iterable[str]) -> tuple[int, int, int]:
     """
     every, count, pieces, letters = list(captions), 0, 0, 0
     for caption in (caption for caption in every if not caption.isascii()):
-        runs = [n for piece in caption.split() if (n := len(_SPACELESS.findall(piece)))]
-        if sum(runs) > len(caption.split()) - len(runs):
-            count, pieces, letters = count + 1, pieces + len(runs), letters + sum(runs)
+        parts = _AFTER_PUNCTUATION.sub("", caption).split()
+        runs = [n for part in parts if (n := len(_SPACELESS.findall(part)))]
+        if sum(runs) > len(parts) - len(runs):
+            letters += sum(runs) + len(_HAN.findall(caption))
+            count, pieces = count + 1, pieces + len(runs)
     return (count, pieces, letters) if 20 * count >= len(every) else (0, 0, 0)
