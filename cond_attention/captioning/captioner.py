@@ -130,11 +130,8 @@ class Captioner(Predictor):
         return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
 
     def join(self, tokens: Iterable[str]) -> str:
-        return (
-            unspaced(sentence(tokens))
-            if self.config.data.tokens == "characters"
-            else sentence(tokens)
-        )
+        text = sentence(tokens)
+        return unspaced(text) if self.config.data.tokens == "characters" else text
 
     def announce_scores(self) -> None:
         meteor_jar()

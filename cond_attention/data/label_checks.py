@@ -32,18 +32,17 @@ def check_labels(rows: Sequence[Row]) -> None:
     ]
     if row := min(foreign, key=lambda row: row.text.isascii(), default=None):
         example = row.file if row.text.isascii() else row.text
-        note_encoding(row.source, row.encoding, f"line {row.line}", example)
+        note_encoding(row.source, row.encoding, row.line, example)
     if len(labelled) > 2 and all(_WRAPPED.fullmatch(row.text) for row in labelled):
         note(
             f"Every label is like {labelled[0].text[:80]!r} ({labelled[0].place}), and is taken "
             "as it stands. If a program added the brackets, quotation marks or .0, remove them."
         )
-    if damaged := [row for row in rows if _DAMAGE.fullmatch(row.text)]:
-        remark(
-            "Labels that a spreadsheet seems to have changed",
-            [f"{row.text!r} ({row.place})" for row in damaged],
-            "Type them again in a column that is formatted as text.",
-        )
+    remark(
+        "Labels that a spreadsheet seems to have changed",
+        [f"{row.text!r} ({row.place})" for row in rows if _DAMAGE.fullmatch(row.text)],
+        "Type them again in a column that is formatted as text.",
+    )
 
 
 def remark(what: str, examples: Sequence[str], advice: str) -> None:

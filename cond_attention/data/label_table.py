@@ -87,8 +87,8 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
     else:
         places, header = columns.places(path, first), [cell.casefold() for cell in first]
     _note_unused(path, lines, places)
-    named = {}
-    for index, (line, cells) in enumerate(lines):
+    named = []
+    for line, cells in lines:
         if any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: more cells than the {len(header)} expected; quote a text "
@@ -96,18 +96,18 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
             )
         if any(cells) and [cell.casefold() for cell in cells] != header:
             found = {role: cells[place] for role, place in places.items() if place < len(cells)}
-            named[index, line] = dict.fromkeys(ROLES, "") | found
+            named.append((line, dict.fromkeys(ROLES, "") | found))
     if not named:
         raise InputError(f"{path} has no rows under its header; add one for each image.")
-    whole = not any("." in _THOUSANDS.sub("", x[k], 1) for x in named.values() for k in Box._fields)
+    whole = not any("." in _THOUSANDS.sub("", x[k], 1) for _, x in named for k in Box._fields)
     rows = []
-    for (_, line), row in named.items():
+    for line, row in named:
         try:
             rows.append(_parse_row(row, whole)._replace(source=path, line=line))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
-    pairs = zip(rows, named.values(), strict=True)
-    if converted := [row for row, cells in pairs if isinstance(cells["text"], Converted)]:
+    pairs = zip(rows, named, strict=True)
+    if converted := [row for row, (_, cells) in pairs if isinstance(cells["text"], Converted)]:
         note(
             f"{converted[0].place}: {converted[0].text!r} is a number or date in the sheet, and "
             f"may not be what was typed ({len(converted)} in all). 007 needs a column that is "
@@ -118,10 +118,12 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
 
 def _note_unused(path: Path, lines: Lines, places: dict[str, int]) -> None:
     for index, name in enumerate(lines[0][1]):
+        if index in places.values():
+            continue
         values = {cell.casefold() for _, cells in lines[1:] for cell in cells[index : index + 1]}
         splits = "split" not in places and any(values) and values <= {"", *_SPLIT_NAMES}
         boxes = "left" not in places and name.casefold() in ("x", "x1", "xmin", "x_min", "bbox")
-        if (splits or boxes) and index not in places.values():
+        if splits or boxes:
             note(
                 f"{path}'s column {name!r} is not used. --config.data.columns names the columns "
                 f"for {','.join(ROLES)}, in that order."

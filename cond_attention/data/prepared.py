@@ -102,10 +102,12 @@ def prepare(splits: Mapping[str, Split], form: Form, data: ConfigDict) -> dict[s
 def _build(key: str, split: Split, form: Form, data: ConfigDict) -> None:
     """tfds writes into a temporary folder and renames it, so half-written data is never found."""
     local, shared = _folders(key)
-    if (shared / _COMPLETE).exists() and (is_url(shared) or _is_whole(key, form)):
-        return _opened(key, form, data).check_usable()  # It may have been made with data.skip_bad.
+    if (shared / _COMPLETE).exists():
+        found = _opened(key, form, data) if is_url(shared) else _if_whole(key, form, data)
+        if found:
+            return found.check_usable()  # It may have been made with data.skip_bad.
     with file_lock(local.parents[1] / ".lock"):
-        if local.exists() and not _is_whole(key, form):
+        if local.exists() and not _if_whole(key, form, data):
             note(f"{local} is damaged, and is prepared again.")
             shutil.rmtree(local)
         builder = CondAttention(key, form, data.skip_bad)
@@ -121,15 +123,16 @@ def _build(key: str, split: Split, form: Form, data: ConfigDict) -> None:
     builder.check_usable()
 
 
-def _is_whole(key: str, form: Form) -> bool:
-    """By its files' sizes. Damage inside one shows when it is read."""
+def _if_whole(key: str, form: Form, data: ConfigDict) -> CondAttention | None:
+    """The local copy, judged by its files' sizes. Damage inside one shows when it is read."""
     try:
-        builder = CondAttention(key, form, skip_bad=True)
+        builder = CondAttention(key, form, data.skip_bad)
         split = builder.info.splits[builder.split_name]
         listed = len(builder.info.metadata["names"]) == split.num_examples
-        return listed and sum(map(os.path.getsize, split.filepaths)) == split.num_bytes
+        sized = sum(map(os.path.getsize, split.filepaths)) == split.num_bytes
     except Exception:  # tfds has no one exception for a damaged file.
-        return False
+        return None
+    return builder if listed and sized else None
 
 
 def _opened(key: str, form: Form, data: ConfigDict) -> CondAttention:

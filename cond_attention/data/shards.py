@@ -62,14 +62,14 @@ def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
                     f"{error}{record.excuse}"
                 )
                 continue
-            writer.write(
-                features(form).serialize_example({"image": _stored(form, record, picture)})
-            )
+            content = record.encoded()
+            stored = _stored(form, record, picture, content)
+            writer.write(features(form).serialize_example({"image": stored}))
             listing["names"].append(record.name)
             listing["ids"].append(record.id)
             listing["texts"].append(record.texts)
-            listing["identities"].append(_identity(record, content := record.encoded()))
-            listing["contents"].append(content_hash(content))
+            listing["identities"].append(_identity(record, content))
+            listing["contents"].append(record.content or content_hash(content))
             listing["sizes"].append(size)
             if form.labelled and form.crop == "none":
                 listing["truths"].append(Truth(picture.size, record.box, record.digits))
@@ -77,13 +77,13 @@ def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
     write_atomically(listing_of(shard), json.dumps(listing))
 
 
-def _stored(form: Form, record: Record, picture: Image.Image) -> np.ndarray | bytes:
+def _stored(form: Form, record: Record, picture: Image.Image, content: bytes) -> np.ndarray | bytes:
     if form.shape:
         return to_pixels(picture, *form.shape)
     if isinstance(record.image, Image.Image):
         picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
         return encoded.getvalue()
-    return record.encoded()
+    return content
 
 
 def _identity(record: Record, content: bytes) -> str:

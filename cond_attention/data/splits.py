@@ -67,6 +67,10 @@ def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = F
         split = splits[file_key(record.name)] if splits else "test"
         by_split.setdefault(split, []).append((given, record))
 
+    @functools.cache
+    def trained() -> frozenset[str]:
+        return _known(by_split.get("train", []))
+
     def open_split(split: str) -> Split:
         listing = by_split.get(split, [])
         records = sorted((record for _, record in listing), key=lambda x: (x.name, x.texts))
@@ -74,7 +78,7 @@ def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = F
             records = list({(file_key(x.name), x.texts, x.box): x for x in records}.values())
         pieces = list(map(_piece, stretches(with_contents(records, f"Checking {split}"))))
         drawn = [x for x in listing if x[0] != split] if splits and split != "train" else []
-        return Split(pieces, _known(drawn) - _known(by_split.get("train", []) if drawn else []))
+        return Split(pieces, _known(drawn) - trained() if drawn else frozenset())
 
     return Source(open_split, found.layout, found.encoding)
 

@@ -38,18 +38,18 @@ def is_unicode(encoding: str) -> bool:
     return encoding.lower().startswith("utf")
 
 
-def note_encoding(path: Path, encoding: str, place: str, example: str) -> None:
+def note_encoding(path: Path, encoding: str, line: int, example: str) -> None:
     """A few bytes fit many code pages, so only someone who knows the text can tell."""
     if is_unicode(encoding):
         return
-    why, content = "", path.read_bytes() if path.is_file() else b""
+    why, content = "", path.read_bytes()
     try:
         content.decode()
     except UnicodeError as error:
         why = f" (its line {_line_of(error, content)} is not UTF-8)"
     note(
-        f"{path} is taken as {encoding}{why}, so {place} reads {example!r}. If that is wrong, save "
-        "it as UTF-8, or name its encoding, as in --config.data.encoding=gbk."
+        f"{path} is taken as {encoding}{why}, so line {line} reads {example!r}. If that is "
+        "wrong, save it as UTF-8, or name its encoding, as in --config.data.encoding=gbk."
     )
 
 

@@ -22,7 +22,7 @@ from cond_attention.settings.config import Config, flatten
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.models import find_model
-from cond_attention.storage.spec import SETTLED, Spec, read_spec
+from cond_attention.storage.spec import Spec, read_spec, settle
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
@@ -79,9 +79,7 @@ def _keep_beginning(config: Config, stored: Spec) -> None:
         if new[key] != old[key]:
             note(f"{key} only applies to a new --workdir; this run started from {old[key]!r}.")
             config.update_from_flattened_dict({key: old[key]})
-    config.update_from_flattened_dict(
-        {k: old[k] for k in SETTLED.keys() & old if new.get(k) == "auto"}
-    )
+    settle(config, old)
     for key in config.model.keep_defaults(stored.config.model, stored.defaults):
         say(f"This run began with model.{key}={config.model[key]!r}, and keeps it.")
 

@@ -13,8 +13,9 @@ from tensorboardX.summary import scalar
 
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, write_atomically, writing
+from cond_attention.storage.spec import ROWS_FILE
 
-ROWS_FILE, _BOARD = "metrics.jsonl", "tensorboard"
+_BOARD = "tensorboard"
 _FLUSH_SECONDS = 10
 
 

@@ -15,6 +15,7 @@ from cond_attention.storage.files import Location, write_json
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
+ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
 # Keys that a run settles when it begins, with what a model that was stored without them did.
 SETTLED = {"data.split_by": "path", "data.direction": "ltr", "data.tokens": "english"}
 
@@ -32,6 +33,14 @@ class Spec(NamedTuple):
         """The spec of the model as one stage runs it."""
         keys = {f"model.{key}": value for key, value in changes.items()}
         return self._replace(config=changed(self.config, keys))
+
+
+def settle(config: ConfigDict, values: Mapping[str, Any]) -> None:
+    """Gives those of the `SETTLED` keys that are still "auto" these values."""
+    auto = {key for key, value in flatten(config).items() if value == "auto"}
+    config.update_from_flattened_dict(
+        {key: values[key] for key in auto & SETTLED.keys() & values.keys()}
+    )
 
 
 def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
@@ -68,8 +77,7 @@ def read_spec(folder: Location) -> Spec:
         check_version(stored["format_version"], path)
         config = completed(stored["config"])
         config.model.pardon_unused()
-        unsettled = (key for key, value in flatten(config).items() if value == "auto")
-        config.update_from_flattened_dict({k: SETTLED[k] for k in unsettled if k in SETTLED})
+        settle(config, SETTLED)
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]

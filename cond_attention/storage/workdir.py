@@ -14,10 +14,10 @@ from cond_attention.storage.checkpoints import Checkpoint, Checkpoints
 from cond_attention.storage.exports import WEIGHTS_FILE
 from cond_attention.storage.files import Location
 from cond_attention.storage.locks import lease
-from cond_attention.storage.metric_log import ROWS_FILE
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import (
     CONFIG_FILE,
+    ROWS_FILE,
     VOCABULARY_FILE,
     Spec,
     has_spec,
@@ -62,8 +62,9 @@ class Workdir:
 
     def _refuse_foreign_files(self) -> None:
         """Files under other names are left alone, so a log or a script may lie here."""
-        taken = [name for name in _NAMES if buckets.files(self.path / name)]
-        if taken and not has_spec(self.path):
+        if has_spec(self.path):
+            return
+        if taken := [name for name in _NAMES if buckets.files(self.path / name)]:
             raise InputError(
                 f"{self.path} has {', '.join(taken)}, which training would replace. Its "
                 f"{CONFIG_FILE} is missing, damaged or not from cond-attention; restore it, or "

@@ -15,8 +15,9 @@ from cond_attention.data.records import Record, split_name
 from cond_attention.reading.direction import seen_order
 from cond_attention.runtime.console import metric_name, metric_value
 from cond_attention.storage.files import Location, location
-from cond_attention.storage.metric_log import ROWS_FILE, read_log
+from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.outputs import Output
+from cond_attention.storage.spec import ROWS_FILE
 from cond_attention.tasks import task_for
 from cond_attention.views.model import Model
 from cond_attention.views.pictures import mask_colours, overlay

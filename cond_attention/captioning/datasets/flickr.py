@@ -22,7 +22,7 @@ def find(path: Path, encoding: str) -> Found | None:
     text, taken = read_text(file, encoding)
     lines = list(enumerate(re.split(r"\r\n?|\n", text), start=1))
     for number, line in [x for x in lines if not x[1].isascii()][:1]:
-        note_encoding(file, taken, f"line {number}", line)
+        note_encoding(file, taken, number, line)
     for number, line in lines:
         if parts := re.fullmatch(r"\s*(.+?)#\d+(?:\s+(.*))?", line):
             captions.setdefault(parts[1], []).append(parts[2] or "")

@@ -15,7 +15,8 @@ def open_data(data: ConfigDict, model: Spec | None) -> Source:
 
     def open_split(name: str) -> Split:
         split = own.open(name)
-        return split._replace(pieces=split.pieces + extra.open(name).pieces * (name == "train"))
+        more = extra.open(name).pieces if name == "train" else []
+        return split._replace(pieces=split.pieces + more)
 
     return own._replace(open=open_split)
 
