@@ -1,6 +1,10 @@
+import functools
 import gc
+import hashlib
+import http.server
 import os
 import socket
+import threading
 
 import pytest
 
@@ -118,3 +122,39 @@ def scenes(tmp_path_factory):
         lines += [f"{index}.png,Two big {NAMES[letter]} blocks."] * (1 + index % 7)
     (folder / "labels.csv").write_text("\n".join(lines))
     return folder
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Serves the files of a folder as every model's."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            file = tmp_path / "served" / self.path.rpartition("/")[2]
+            body = file.read_bytes() if file.exists() else b""
+            self.send_response(200 if body else 404)
+            headers = {
+                "X-Repo-Commit": "0" * 40,
+                "ETag": hashlib.sha1(body).hexdigest(),
+                "Content-Length": len(body),
+            }
+            for name, value in (
+                headers | ({} if body else {"X-Error-Code": "EntryNotFound"})
+            ).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    import huggingface_hub
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        download = functools.partial(huggingface_hub.hf_hub_download, endpoint=endpoint)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        (tmp_path / "served").mkdir()
+        yield tmp_path / "served"
+        server.shutdown()

@@ -1,6 +1,8 @@
 """Data that the tests make for themselves."""
 
+import contextlib
 import json
+import os
 import tarfile
 from pathlib import Path
 
@@ -8,15 +10,19 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+import safetensors.numpy
 from PIL import Image
 
 import cond_attention
 from cond_attention.data import prepared
 from cond_attention.data.records import SPLITS
+from cond_attention.encoders.weights import DownloadError
 from cond_attention.settings.overrides import override
+from cond_attention.storage.trees import named_leaves
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for
 from experiments.stand_ins import write_digit_struct
+from experiments.timm_outputs import made_up
 
 ROOT = Path(__file__).resolve().parents[1]
 # XLA's options, as the tests and as users have them. Compiling takes a quarter of the time.
@@ -42,6 +48,7 @@ TINY = {
     "train.eval_every": "50",
     "train.checkpoint_every": "50",
 }
+TORCH = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 NAMES = {"r": "red", "g": "green", "b": "blue"}
 TINY_CAPTIONS = {
     "encoder.name": "tiny",
@@ -217,3 +224,23 @@ def narrow(default):
             return logits.reshape(len(x), self.length, -1), {}
 
     return Narrow
+
+
+def write_made_up(folder, shapes):
+    weights = {}
+    for name, x in named_leaves(shapes).items():
+        _, *layer, leaf = name.split("/")
+        key = ".".join([*layer, TORCH.get(leaf, leaf)])
+        weights[key] = made_up(key.replace(".", "_"), x.shape[::-1])
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    return weights
+
+
+@contextlib.contextmanager
+def needing_hub():
+    try:
+        yield
+    except DownloadError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("needs the model hub")

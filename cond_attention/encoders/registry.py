@@ -11,6 +11,8 @@ from ml_collections import ConfigDict
 
 from cond_attention.encoders.resnet import ResNet
 from cond_attention.encoders.vgg import VGG16
+from cond_attention.encoders.vit import DINOV2_NAMES, SIGLIP_NAMES, ViT
+from cond_attention.encoders.weights import Names
 from cond_attention.errors import IMPORT, InputError, suggest
 from cond_attention.layers.shapes import Images, Map
 from cond_attention.settings.models import construct
@@ -31,8 +33,10 @@ class Tiny(nn.Module):
 
 class Encoder(NamedTuple):
     module: type[nn.Module]
-    weights: str = ""  # A hub name or a path.
+    weights: str = ""  # A hub name, with or without "@REVISION", or a path.
     fields: Mapping[str, Any] = {}
+    names: Names = ()
+    statistics: Mapping[str, Any] = {}  # Config keys, if its input is not scaled as for ImageNet.
 
 
 def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
@@ -46,6 +50,19 @@ _BUILT_IN = {
     "resnet50": _resnet("resnet50.a1_in1k", (3, 4, 6, 3), bottleneck=True),
     "resnet152": _resnet("resnet152.a1_in1k", (3, 8, 36, 3), bottleneck=True),
     "resnet200d": _resnet("resnet200d.ra2_in1k", (3, 24, 36, 3), bottleneck=True, variant_d=True),
+    "siglip2": Encoder(
+        ViT,
+        "google/siglip2-base-patch16-224@75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        {"width": 768, "heads": 12, "patch": 16, "grid": 14},
+        SIGLIP_NAMES,
+        {"encoder.mean": (0.5, 0.5, 0.5), "encoder.std": (0.5, 0.5, 0.5)},
+    ),
+    "dinov2": Encoder(
+        ViT,
+        "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        {"width": 384, "heads": 6, "patch": 14, "grid": 37, "dino": True},
+        DINOV2_NAMES,
+    ),
     "tiny": Encoder(Tiny),
 }
 ENCODERS = dict(_BUILT_IN)
@@ -68,23 +85,23 @@ def register_encoder(name: str, weights: str | os.PathLike[str] = "") -> Callabl
 
 
 def is_built_in(settings: ConfigDict) -> bool:
-    return _find(settings.name) is _BUILT_IN.get(settings.name)
+    return find_encoder(settings.name) is _BUILT_IN.get(settings.name)
 
 
 def build_encoder(settings: ConfigDict, **offered: Any) -> nn.Module:
-    module, _, fields = _find(settings.name)
-    vector = {"fc7": settings.output == "vector"} if module is VGG16 else {}
+    module, _, fields, *_ = find_encoder(settings.name)
+    vector = {"vector": settings.output == "vector"} if is_built_in(settings) else {}
     return construct(module, {**fields, **vector, **offered})
 
 
 def weights_source(settings: ConfigDict) -> str:
     """A hub name, a path, or "random", which for our own encoders is never a default."""
-    if not (settings.weights or _find(settings.name).weights) and is_built_in(settings):
+    if not (settings.weights or find_encoder(settings.name).weights) and is_built_in(settings):
         raise InputError(f"{settings.name} has no published weights; set encoder.weights=random.")
-    return settings.weights or _find(settings.name).weights or "random"
+    return settings.weights or find_encoder(settings.name).weights or "random"
 
 
-def _find(name: str) -> Encoder:
+def find_encoder(name: str) -> Encoder:
     if name not in ENCODERS:
         nearest = suggest(name, ENCODERS)
         raise InputError(f"encoder.name: there is no encoder {name!r}; {nearest} {IMPORT}")

@@ -1,6 +1,9 @@
 """PyTorch's weights from the model hub or a folder, and the input that they were trained on."""
 
+import contextlib
+import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +12,16 @@ import safetensors
 from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
 from cond_attention.storage.files import absolute, read_json
 from cond_attention.storage.trees import from_named, named_leaves
 
+Names = Sequence[tuple[str, str]]  # Patterns in a file's names, and what we have in their place.
 _FILE = "model.safetensors"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
+_SIZES = {"google/siglip2-base-patch16-224": ", a file of 1.4 GiB,"}  # To be warned of.
 _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-_UNUSED = re.compile(r"(fc|head|pre_logits)_.*|.*num_batches_tracked")
+_UNUSED = re.compile(r"|(fc|head|pre_logits)_.*|.*num_batches_tracked")
 
 
 class DownloadError(InputError):
@@ -29,18 +36,41 @@ def find_weights(source: str) -> Path:
     return path
 
 
+def pinned(source: str) -> str | None:
+    """A hub name with the commit that it stands for here. None for a path."""
+    named = _on_hub(source)
+    return f"{named[1]}@{find_weights(source).parent.name}" if named else None
+
+
+def has_array(source: str, name: str) -> bool:
+    with (
+        contextlib.suppress(safetensors.SafetensorError),  # `load_weights` says so.
+        safetensors.safe_open(find_weights(source), "numpy") as file,
+    ):
+        return name in file.keys()  # noqa: SIM118
+    return False
+
+
+def _on_hub(source: str) -> re.Match[str] | None:
+    return None if absolute(source).exists() else _HUB_NAME.fullmatch(source)
+
+
 def _fetch(source: str, name: str) -> Path | None:
-    path = absolute(source)
-    if path.exists() or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+    if not (named := _on_hub(source)):
+        path = absolute(source)
         path = path / name if path.is_dir() else path if name == _FILE else path.with_name(name)
         return path if path.is_file() else None
 
     import huggingface_hub as hub
 
-    if cached := hub.try_to_load_from_cache(source, name):  # Or that it is known to be absent.
+    repository, revision = named.groups()
+    # The cache may also know that the file is absent.
+    if cached := hub.try_to_load_from_cache(repository, name, revision=revision):
         return Path(cached) if isinstance(cached, str) else None
+    if name == _FILE:
+        note(f"Downloading {repository}{_SIZES.get(repository, '')} from the model hub, once.")
     try:
-        return Path(hub.hf_hub_download(source, name))
+        return Path(hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # Its errors depend on the HTTP library of the day.
         absent, offline = hub.errors.EntryNotFoundError, hub.errors.LocalEntryNotFoundError
         if isinstance(error, absent) and not isinstance(error, offline):
@@ -78,21 +108,26 @@ def preprocessing(source: str) -> dict[str, Any]:
     return {key: value for key, value in zip(keys, [*colours, *sides], strict=True) if value}
 
 
-def load_weights(source: str, like: PyTree) -> PyTree:
+def load_weights(source: str, like: PyTree, names: Names = ()) -> PyTree:
     """Fills every one of an encoder's variables, or refuses."""
+
+    def ours(key: str) -> str:
+        return functools.reduce(lambda x, pair: re.sub(*pair, x), names, key.replace(".", "_"))
+
     path = find_weights(source)
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            keys = {key.replace(".", "_"): key for key in file.keys()}  # noqa: SIM118
+            keys = {ours(key): key for key in file.keys()}  # noqa: SIM118
             arrays = {}
             for name, wanted in named_leaves(like).items():
                 _, *layer, leaf = name.split("/")
                 key = keys.pop("_".join([*layer, _LEAVES.get(leaf, leaf)]))
                 array = file.get_tensor(key).astype(np.float32)
                 axes = (*range(2, array.ndim), 1, 0) if leaf == "kernel" else range(array.ndim)
-                arrays[name] = array.transpose(axes)
-                if arrays[name].shape != wanted.shape:
+                array = array.transpose(axes)
+                if array.shape != (1,) * (array.ndim - wanted.ndim) + wanted.shape:
                     raise KeyError(name)
+                arrays[name] = array.reshape(wanted.shape)
             if extra := [key for key in keys if not _UNUSED.fullmatch(key)]:
                 raise KeyError(extra[0])  # A deeper network has every layer of a shallower one.
     except safetensors.SafetensorError as error:

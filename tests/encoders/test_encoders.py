@@ -1,19 +1,13 @@
 """The encoders against outputs recorded from timm, and what comes with their weights."""
 
-import functools
-import hashlib
-import http.server
 import json
-import os
-import threading
 from pathlib import Path
 
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-import safetensors.numpy
-from helpers import configured, noise
+from helpers import configured, needing_hub, noise, write_made_up
 from ml_collections import ConfigDict
 
 import cond_attention
@@ -21,30 +15,21 @@ from cond_attention import InputError
 from cond_attention.captioning import starting
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.encoders.registry import ENCODERS, build_encoder, weights_source
-from cond_attention.encoders.weights import DownloadError, load_weights, preprocessing
+from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.settings.config import changed
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined, named_leaves
+from cond_attention.storage.trees import joined
 from cond_attention.tasks import task_for
-from experiments.timm_outputs import IMAGE, MADE_UP, PUBLISHED, made_up, sample
+from experiments.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
+from experiments.transformers_outputs import VIEWS
 
 RECORDED = json.loads(Path(__file__).with_name("timm_outputs.json").read_text())
-TORCH = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+TRANSFORMERS = json.loads(Path(__file__).with_name("transformers_outputs.json").read_text())
 
 
 def encoder(name, output="map"):
     module = build_encoder(ConfigDict({"name": name, "output": output}))
     return module, jax.eval_shape(lambda: module.init(jax.random.key(0), IMAGE, False))
-
-
-def write_made_up(folder, shapes):
-    weights = {}
-    for name, x in named_leaves(shapes).items():
-        _, *layer, leaf = name.split("/")
-        key = ".".join([*layer, TORCH.get(leaf, leaf)])
-        weights[key] = made_up(key.replace(".", "_"), x.shape[::-1])
-    safetensors.numpy.save_file(weights, folder / "model.safetensors")
-    return weights
 
 
 def assert_as_recorded(name, source, output="map"):
@@ -59,15 +44,32 @@ def assert_as_recorded(name, source, output="map"):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_weights_give_timm_s_features(name):
     source = weights_source(ConfigDict({"name": name, "weights": ""}))
-    try:
+    with needing_hub():
         assert_as_recorded(name, source)
-    except DownloadError:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip("needs the model hub")
     base = cond_attention.get_config("captioning_base")
     assert len(stated := preprocessing(source)) == 4
     assert stated == {key: base[key] for key in stated}
+
+
+@pytest.mark.hub
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["siglip2", "dinov2"])
+@pytest.mark.parametrize(("output", "view"), [("map", "wide"), ("vector", "square")])
+def test_published_weights_give_transformers_features(name, output, view):
+    (module, shapes), (_, source, _, names, statistics) = encoder(name, output), ENCODERS[name]
+    with needing_hub():
+        weights, stated = load_weights(source, shapes, names), preprocessing(source)
+    ours = sample(np.asarray(jax.jit(module.apply, static_argnums=2)(weights, VIEWS[view], False)))
+    theirs = TRANSFORMERS[name][f"{output} {view}"]
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+    base = cond_attention.get_config("captioning_base")
+    assert stated == {key: statistics.get(key, base[key]) for key in stated} and len(stated) == 4
+
+
+def test_a_view_that_is_not_whole_patches_is_refused():
+    config = configured("coco_cond:small", {"encoder.name": "dinov2", "data.height": 64})
+    with pytest.raises(InputError, match="whole patches of 14"):
+        task_for(config).begin(None)
 
 
 @pytest.mark.slow
@@ -88,6 +90,9 @@ def test_made_up_weights_give_timm_s_features(name, tmp_path):
         ("vgg16", "vector", (4096,)),
         ("resnet18", "map", (7, 7, 512)),
         ("resnet18", "vector", (512,)),
+        ("siglip2", "map", (14, 14, 768)),
+        ("dinov2", "map", (16, 16, 384)),
+        ("dinov2", "vector", (384,)),
     ],
 )
 def test_output_shapes(name, output, shape):
@@ -142,42 +147,6 @@ def test_what_weights_state_of_their_input(tmp_path, file, content, wanted):
     (tmp_path / "mine.safetensors").touch()
     for source in (tmp_path, tmp_path / "mine.safetensors"):
         assert preprocessing(str(source)) == wanted
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """Serves the files of a folder as every model's."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            file = tmp_path / "served" / self.path.rpartition("/")[2]
-            body = file.read_bytes() if file.exists() else b""
-            self.send_response(200 if body else 404)
-            headers = {
-                "X-Repo-Commit": "0" * 40,
-                "ETag": hashlib.sha1(body).hexdigest(),
-                "Content-Length": len(body),
-            }
-            for name, value in (
-                headers | ({} if body else {"X-Error-Code": "EntryNotFound"})
-            ).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-
-        do_HEAD = do_GET
-
-    import huggingface_hub
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        download = functools.partial(huggingface_hub.hf_hub_download, endpoint=endpoint)
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        (tmp_path / "served").mkdir()
-        yield tmp_path / "served"
-        server.shutdown()
 
 
 def test_a_hub_model_may_state_nothing(hub):
