@@ -18,14 +18,13 @@ def get_config(preset: str = "") -> ConfigDict:
     config.stages.stage2.update(share=150.0, conditional=False, encoder_rate=1e-5 / 4e-4)
     config.stages.stage3.update(share=150.0)
     if preset in ("small", "fast"):
-        config.model.update(standardise=True, dropout=0.5, lstm_dropout=0.1)
-        config.stages.stage1.share = 30.0
-        config.stages.stage2.share = 0.0
+        config.model.update(standardise=True, normalise=True, word_deviation=0.3)
+        config.model.update(squash=False, lstm_dropout=0.1)
+        config.stages.stage1.share = config.stages.stage2.share = 0.0  # The mask gets every step.
     else:
         config.optimizer.update(learning_rate=4e-4, beta1=0.8, encoder_l2=1e-3, clip_value=0.1)
         config.train.update(steps=400_000, batch_size=16)
     if preset == "small":
-        config.model.hidden = 384
         config.train.steps = 2250
     else:
         config.data.update(height=256, width=256, trim=16, max_words=16)

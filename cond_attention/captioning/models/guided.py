@@ -21,7 +21,8 @@ from cond_attention.captioning.models.text_mask import (
     no_history,
 )
 from cond_attention.layers.lstm import LSTM, zero_state
-from cond_attention.settings.rules import Count, Share
+from cond_attention.layers.projection import SteadyProjection
+from cond_attention.settings.rules import Count, Positive, Share
 
 
 class GuidedCaptioner(Decoder):
@@ -32,25 +33,32 @@ class GuidedCaptioner(Decoder):
     ngram: int = 0  # The mask is the mean over this many last words; 0 is the whole sentence.
     transfer: Transfer = "tanh"  # Or the paper's relu, sigmoid or softmax, or our tempered_softmax.
     standardise: bool = False  # Standardise the image's features, and apply dropout to them.
+    normalise: bool = False  # Project the image slowly, with batch norm and with no dropout.
+    word_deviation: Positive = 0.01  # Of the embedding's first weights.
     rectify: bool = False  # A ReLU on the projected image, as the authors' code has for VGG-16.
     squash: bool = True  # h = o * tanh(c), as in the authors' code; False is the paper's o * c.
     lstm_dropout: Share = 0.0  # Dropout around the LSTM.
     dropout: Share = 0.5  # Dropout before the classifier.
     dtype: DTypeLike = jnp.float32
+    axis_name: str | None = None
 
     def setup(self) -> None:
-        small = nn.initializers.normal(0.01)
-        self.embedding = nn.Embed(self.num_classes, self.hidden, embedding_init=small)  # W_e
+        first = nn.initializers.normal(self.word_deviation)
+        self.embedding = nn.Embed(self.num_classes, self.hidden, embedding_init=first)  # W_e
         self.text_mask = self.param("text_mask", near_one, (self.num_classes, self.hidden))  # W_c
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
+        self.steady = SteadyProjection(self.hidden, self.dtype, self.axis_name)
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash)
         self.classifier = nn.Dense(self.num_classes, dtype=self.dtype)
         self.drop = nn.Dropout(self.dropout)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         pooled = image_vector(features, self.standardise)
-        pooled = self.drop(pooled, not (train and self.standardise))
-        image = self.projection(pooled).astype(jnp.float32)  # I
+        if self.normalise:  # At this scale the transfer functions are far from flat.
+            image = 0.4 * self.steady(pooled, train)
+        else:
+            image = self.projection(self.drop(pooled, not (train and self.standardise)))
+        image = image.astype(jnp.float32)  # I
         image = nn.relu(image) if self.rectify else image
         # The authors' code shows the LSTM the image once before the first word.
         lstm, _ = self.lstm(
