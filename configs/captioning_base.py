@@ -31,6 +31,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "min_count": 6,
         "max_words": 20,
         "tokens": "auto",
+        "entities": "",
     }
     config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
     config.encoder.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))  # ImageNet's.
@@ -65,6 +66,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "captions_per_image": 5,
         "samples": 5,
         "label_smoothing": 0.0,
+        "attention_loss": 0.0,
         "log_every": 100,
         "eval_every": 2500,
         "checkpoint_every": 1000,

@@ -1,6 +1,7 @@
 """A trained captioner."""
 
 import functools
+import itertools
 import math
 from collections.abc import Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
+from cond_attention.captioning import named_encoder
+from cond_attention.captioning.alternatives import next_best, widened_rules
 from cond_attention.captioning.metrics.ngrams import bleu
 from cond_attention.captioning.metrics.scores import (
     announce_unit,
@@ -19,14 +22,14 @@ from cond_attention.captioning.metrics.scores import (
 )
 from cond_attention.captioning.metrics.scripts import unspaced
 from cond_attention.captioning.models.decoder import Features, as_aux, widened
-from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, sentence
+from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, read_prefix, sentence
 from cond_attention.data.records import Labels, Truth, digest
-from cond_attention.decoding.beam_search import beam_search
+from cond_attention.decoding.beam_search import Finished, Prefix, Rules, beam_search, finished
 from cond_attention.decoding.words import EOS, Step
 from cond_attention.encoders.registry import build_encoder, is_built_in
 from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.inputs import Inputs, cached, weights_digest
-from cond_attention.engine.predictor import Answer, Decoded, Predictor
+from cond_attention.engine.predictor import Answer, Decoded, Predictor, Request, Search
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.shapes import Pixels
 from cond_attention.layers.windows import centre
@@ -35,7 +38,7 @@ from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.devices import AXIS
 from cond_attention.settings.models import build_model
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined, part
+from cond_attention.storage.trees import Named, joined, part
 
 if TYPE_CHECKING:
     from cond_attention.data.prepared import Prepared
@@ -50,7 +53,8 @@ class Captioner(Predictor):
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.decoder, self._encode = self.build(), jax.jit(self._stored_features)
-        self._search = jax.jit(self._best_caption, static_argnames=list(spec.config.decode))
+        self._search = jax.jit(self._best_caption, static_argnames="rules")
+        self._finished = jax.jit(self._every_caption, static_argnames="rules")
 
     def build(self, axis_name: str | None = None) -> Any:
         count = len(self.spec.vocabulary)
@@ -65,6 +69,12 @@ class Captioner(Predictor):
         features, _ = self.features(joined(encoder=encoder), view)
         decoder = self.decoder.init(decoder_key, features, words, words == 0, train=True)
         return joined(encoder=encoder, decoder=decoder)
+
+    def whole(self, stored: Named) -> Named:
+        return stored | named_encoder.fetch(self.spec, self.blank_view())
+
+    def compact(self, weights: Named) -> tuple[Spec, Named]:
+        return named_encoder.leave_out(self.spec, weights, self.blank_view())
 
     def features(self, variables: PyTree, views: Pixels, rngs: Any = None) -> tuple[Features, Any]:
         """And the encoder's changed collections. Random streams turn training on."""
@@ -108,10 +118,37 @@ class Captioner(Predictor):
         row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
         return cached(name, len(examples), row, encoded, "Encoding")
 
-    def decode(self, inputs: Array) -> Decoded:
+    def _encoded(self, inputs: Array) -> Array:
         """Takes pixels, or their cached features."""
-        features = self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
-        return self._search(part(self.variables, "decoder"), features, **self.config.decode)
+        return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
+
+    def _rules(self) -> Rules:
+        return Rules(max_words=most_tokens(self.config.data), **self.config.decode)
+
+    def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
+        decoder = part(self.variables, "decoder")
+        return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
+
+    def search(self, request: Request) -> Search:
+        words, prefix = read_prefix(request.prefix, self.spec.vocabulary, self.config.data)
+        decoder, rules = part(self.variables, "decoder"), widened_rules(self._rules(), request)
+
+        def decode(pixels: Pixels) -> tuple[Decoded, Array]:
+            features = self._encoded(pixels)
+            return self.decode(features, prefix), features
+
+        def captions(best: Decoded, features: np.ndarray) -> list[Decoded]:
+            others = []
+            if request.top > 1:  # One image at a time, since the beam is wide.
+                found = jax.device_get(self._finished(decoder, features[None], rules, prefix))
+                others = next_best(best, found, request, rules, len(words))
+            return [decoded._replace(details=words) for decoded in (best, *others)]
+
+        def run(inputs: Any) -> list[list[Decoded]]:
+            found = devices.run_batch(decode, np.asarray(inputs), self.padded_size(inputs))
+            return list(itertools.starmap(captions, found))
+
+        return run
 
     def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
         run = functools.partial(self.decoder.apply, variables)
@@ -124,10 +161,21 @@ class Captioner(Predictor):
 
         return step, state
 
-    def _best_caption(self, variables: PyTree, features: Array, **settings: Any) -> Decoded:
-        limit = most_tokens(self.config.data)
-        found = beam_search(*self.started(variables, features), max_words=limit, **settings)
+    def _best_caption(
+        self, variables: PyTree, features: Array, rules: Rules, prefix: Prefix | None
+    ) -> Decoded:
+        found = beam_search(*self.started(variables, features), rules, prefix)
         return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
+
+    def _every_caption(
+        self, variables: PyTree, features: Array, rules: Rules, prefix: Prefix | None
+    ) -> Finished:
+        return finished(*self.started(variables, features), rules, prefix)
+
+    def tokens(self, decoded: Decoded) -> list[str]:
+        """Its details are the user's own first words, of which the model may know only some."""
+        given = decoded.details or []
+        return [*given, *super().tokens(decoded)[len(given) :]]
 
     def join(self, tokens: Iterable[str]) -> str:
         text = sentence(tokens)

@@ -1,7 +1,7 @@
 """A captioner's losses on one replica's batch."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -13,7 +13,7 @@ from cond_attention.captioning.models.decoder import Decoder, Outputs, WordError
 from cond_attention.decoding.words import EOS, Mask, Words
 from cond_attention.engine.step import Keys, Loss, with_terms
 from cond_attention.layers.losses import mean_count
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalar, Terms
 from cond_attention.layers.windows import random_window
 from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.trees import joined, part
@@ -28,7 +28,7 @@ def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Ke
         features, encoder = model.features(variables, window(features, keys.examples), keys.model)
     smoothing, words = config.train.label_smoothing, batch["words"]
     (errors, terms), decoder = _word_errors(
-        model, variables, features, words, keys.model, smoothing
+        model, variables, features, batch, keys.model, smoothing
     )
     loss, metrics = with_terms(errors.sum() / mean_count(words != PADDING, AXIS), terms)
     return loss, (joined(encoder=encoder, decoder=decoder), metrics)
@@ -37,18 +37,18 @@ def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Ke
 def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
     """REINFORCE on sampled captions. Dropout is off, as it was when they were drawn."""
     words, rewards = batch["words"], batch["rewards"]
-    (errors, _), _ = _word_errors(model, variables, batch["inputs"], words, None, 0.0)
+    (errors, _), _ = _word_errors(model, variables, batch["inputs"], batch, None, 0.0)
     baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
     loss = ((rewards - baselines) * errors.sum(axis=-1)).sum() / mean_count(words != PADDING, AXIS)
     return loss, ({}, {"reward": rewards.mean()})
 
 
 def _word_errors(
-    model: Captioner, variables: PyTree, features: Array, padded: Words, rngs: Any, smooth: float
+    model: Captioner, variables: PyTree, features: Array, batch: PyTree, rngs: Any, smooth: float
 ) -> tuple[tuple[WordErrors, Terms], PyTree]:
     """With the model's own terms, and changed collections. Random `rngs` turn training on."""
     module, decoder, train = model.build(AXIS), part(variables, "decoder"), rngs is not None
-    words, mask = jnp.maximum(padded, EOS), padded != PADDING
+    words, mask = jnp.maximum(batch["words"], EOS), batch["words"] != PADDING
 
     # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
     bits = {name: jax.random.key_data(key) for name, key in (rngs or {}).items()}
@@ -67,10 +67,29 @@ def _word_errors(
     def run(bound: Decoder) -> tuple[WordErrors, Terms]:
         unrolled = bound.unroll(features, words, mask, train)
         found = _for_real_words(errors, unrolled.outputs, words, mask)
-        return found, bound.losses(unrolled, found) if train else {}
+        terms = bound.losses(unrolled, found) if train else {}
+        if "covered" in batch:
+            term = attention_loss(unrolled.attention, batch["covered"])
+            terms = {**terms, "attention": model.config.train.attention_loss * term}
+        return found, terms
 
     mutable = [kind for kind in decoder if kind != "params"]
     return module.apply(decoder, rngs=rngs, mutable=mutable, method=run)
+
+
+def attention_loss(maps: Mapping[str, Array], covered: Mapping[str, Array]) -> Scalar:
+    """Liu et al.'s cross entropy from a map that is even within the word's boxes, less its least.
+
+    It is a mean over the words that have boxes, and over the model's maps.
+    """
+
+    def of(name: str) -> Scalar:
+        areas = covered[name].sum(axis=(-2, -1), keepdims=True)
+        wanted = covered[name] / areas.clip(1e-9)
+        errors = jax.scipy.special.xlogy(wanted, wanted) - wanted * jnp.log(maps[name] + 1e-9)
+        return errors.sum() / jnp.maximum(mean_count(areas > 0, AXIS), 1e-9)
+
+    return jnp.stack([of(name) for name in covered]).mean()
 
 
 def _for_real_words(

@@ -7,8 +7,8 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
-from cond_attention.encoders.registry import is_built_in, weights_source
-from cond_attention.encoders.weights import load_weights, preprocessing
+from cond_attention.encoders.registry import find_encoder, is_built_in, weights_source
+from cond_attention.encoders.weights import has_array, load_weights, preprocessing
 from cond_attention.engine.warm_start import warm_start
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
@@ -30,6 +30,14 @@ def settle_preprocessing(config: Config, stored: Spec | None) -> None:
             note(f"{key} is {config[key]}, but the encoder's weights were trained with {value}.")
 
 
+def settle_encoder(config: Config) -> None:
+    """`captioner` takes a ResNet-50's weights with no `encoder.name`, as it did in a release."""
+    encoder = config.encoder
+    unnamed = encoder.name == "siglip2" and not encoder.is_given("name")
+    if unnamed and encoder.weights not in ("", "random") and has_array(encoder.weights, "bn1.bias"):
+        encoder.name = "resnet50"
+
+
 def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
     if stored:
         keys = (*_STATISTICS, "data.height", "data.width")
@@ -39,15 +47,16 @@ def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
     ):
         return {key: theirs.config[key] for key in _STATISTICS}
     source = weights_source(config.encoder)
-    usual = is_built_in(config.encoder) and not config.encoder.weights  # The base config's values.
-    return {} if usual or source == "random" else preprocessing(source)
+    usual = is_built_in(config.encoder) and not config.encoder.weights
+    stated = {} if usual or source == "random" else preprocessing(source)
+    return {**find_encoder(config.encoder.name).statistics, **stated}
 
 
 def _same_encoder(config: Config, theirs: Spec) -> bool:
-    """Only VGG has other layers when its output is a vector."""
+    """VGG and SigLIP have more layers when their output is a vector."""
     ours, other = config.encoder, theirs.config.get("encoder")
     same = other is not None and ours.name == other.name
-    return same and (ours.name != "vgg16" or ours.output == other.output)
+    return same and (ours.name not in ("vgg16", "siglip2") or ours.output == other.output)
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:
@@ -59,6 +68,8 @@ def starting_weights(random: PyTree, spec: Spec) -> PyTree:
         # A deeper ResNet has every layer of a shallower one, so names and shapes cannot tell.
         stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
         random = _with_encoder(random, spec.config.encoder)
+    elif theirs.encoder:
+        stored = Captioner(theirs).whole(stored)
     return warm_start(Captioner(spec), random, theirs, stored)
 
 
@@ -66,4 +77,5 @@ def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:
     say(f"Encoder: {settings.name}, weights: {(source := weights_source(settings))}")
     if source == "random":
         return variables
-    return updated(variables, joined(encoder=load_weights(source, part(variables, "encoder"))))
+    loaded = load_weights(source, part(variables, "encoder"), find_encoder(settings.name).names)
+    return updated(variables, joined(encoder=loaded))

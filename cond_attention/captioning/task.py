@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,16 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.correctness import Correctness
+from cond_attention.captioning.grounding import Grids, Supervision, place_grids
 from cond_attention.captioning.loss import PADDING, captioning_loss
 from cond_attention.captioning.metrics.scripts import unit_of
 from cond_attention.captioning.self_critical import self_critical
-from cond_attention.captioning.starting import settle_preprocessing, starting_weights
+from cond_attention.captioning.starting import (
+    settle_encoder,
+    settle_preprocessing,
+    starting_weights,
+)
 from cond_attention.captioning.vocabulary import SPECIAL, build_vocabulary, most_tokens, words_of
 from cond_attention.data.records import Source, stretches
 from cond_attention.decoding.words import EOS, UNK
@@ -24,12 +31,16 @@ from cond_attention.engine.stages import Stage
 from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import note, say
+from cond_attention.runtime.console import Scores, note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.models import find_registered
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
+from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import joined, part, updated
+
+if TYPE_CHECKING:
+    from cond_attention.data.prepared import Prepared
 
 _MASK_KEYS = ("model.conditional", "model.ngram", "model.transfer")
 _OBJECTIVE = one_of("cross_entropy", "self_critical")
@@ -56,6 +67,7 @@ class Captioning(Task):
         typical={"small": (8000, 2600), "full": (123_287, 10_000)},  # Flickr8k and COCO.
         efficiency=0.55,
     )
+    _grids: Grids | None = None  # Of the maps that are supervised.
 
     def check(self) -> None:
         super().check()
@@ -63,6 +75,8 @@ class Captioning(Task):
         for name, stage in self.config.stages.items():
             if stage.objective == "self_critical" and stage.encoder_rate:
                 raise InputError(f"A self-critical stage needs stages.{name}.encoder_rate=0.")
+        if self.config.train.attention_loss and not self.config.data.entities:
+            raise InputError("train.attention_loss needs boxes; set data.entities.")
         if not self.stages():
             raise InputError("Every stage has a share of 0; raise stages.stage1.share.")
 
@@ -86,9 +100,12 @@ class Captioning(Task):
         return open_data(self.config.data, model)
 
     def begin(self, stored: Spec | None) -> None:
+        if not stored:
+            settle_encoder(self.config)
         settle_preprocessing(self.config, stored)
         model = Captioner(Spec(self.config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
         jax.eval_shape(model.initial_variables, jax.random.key(0))
+        self._grids = place_grids(model) if self.config.train.attention_loss else None
 
     def read_labels(self) -> list[str]:
         data, texts = self.config.data, self.prepared["train"].texts
@@ -119,18 +136,23 @@ class Captioning(Task):
         self.usable = [index for index, image in enumerate(images) if image]
         if skipped := len(images) - len(self.usable):
             note(f"Skipping {skipped} training images that have no caption.")
+        if self._grids:
+            self._boxes = Supervision(data, self.prepared["train"].names, images, self._grids)
         cut = sum(len(caption) > limit for caption in captions)
         say(f"Captions: {len(captions)} train, {cut} cut to {limit} {unit}; vocabulary {len(ids)}")
         return vocabulary
 
     def targets(self, step: int, indices: list[int]) -> Batch:
-        words = np.full((len(indices), *self._shape), PADDING, np.int32)
+        words, chosen = np.full((len(indices), *self._shape), PADDING, np.int32), []
         for rows, index in zip(words, indices, strict=True):
             captions = self._captions[index]
             rng = np.random.default_rng([self.config.seed, step, index])
-            for row, choice in zip(rows, rng.permutation(len(captions)), strict=False):
+            chosen.append(rng.permutation(len(captions))[: len(rows)])
+            for row, choice in zip(rows, chosen[-1], strict=False):
                 row[: len(captions[choice])] = captions[choice]
-        return {"words": words}
+        if not self._grids:
+            return {"words": words}
+        return {"words": words, "covered": self._boxes.covered(indices, chosen, words > EOS)}
 
     def first_variables(self, random: PyTree) -> PyTree:
         variables = starting_weights(random, self.spec)
@@ -150,6 +172,11 @@ class Captioning(Task):
     def functions(self, model: Captioner, stage: Stage) -> StageFunctions:
         usual, sampled = super().functions(model, stage), stage.objective == "self_critical"
         return self_critical(usual, model, self._references) if sampled else usual
+
+    def attention_scorer(
+        self, model: Captioner, examples: "Prepared", entities: PathLike
+    ) -> Callable[[Inputs], Scores]:
+        return Correctness(model, examples.names, entities)
 
     def cost(self, model: Captioner, variables: PyTree) -> tuple[float, int]:
         config, view, stages = self.config, model.blank_view(), self.stages()

@@ -2,12 +2,17 @@
 
 import re
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from cond_attention.captioning.metrics.scripts import tokens_of
+from cond_attention.decoding.words import EOS, UNK
+from cond_attention.errors import InputError
 
 # Classes EOS and UNK. They are in upper case, so no word of a caption can be one of them.
 SPECIAL = ("<EOS>", "<UNK>")
@@ -26,6 +31,21 @@ def words_of(caption: str, unit: str = "words") -> list[str]:
     COCO has six million, so equal ones share their memory.
     """
     return [sys.intern(word) for word in tokens_of(caption, unit) if not _BRACKET.fullmatch(word)]
+
+
+def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[list[str], Any]:
+    """Its words, and them as beam search takes them."""
+    if not isinstance(text, str):
+        raise InputError(f'prefix is {text!r}; give words, as in "a dog".')
+    words, limit = words_of(text, data.tokens), most_tokens(data)
+    if len(words) >= limit:
+        raise InputError(f"This model's captions have at most {limit} tokens; shorten the prefix.")
+    for word in (word for word in words if word not in vocabulary):
+        warnings.warn(
+            f"The model does not know {word!r}, and takes it as a rare word.", stacklevel=1
+        )
+    ids = [vocabulary.index(word) if word in vocabulary else UNK for word in words]
+    return words, np.array(ids + [EOS] * (limit + 1 - len(ids))) if words else None
 
 
 def sentence(words: Iterable[str]) -> str:

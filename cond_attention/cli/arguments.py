@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from cond_attention import __version__
 from cond_attention.errors import InputError
 
-_MODEL = "a workdir (its best checkpoint), an exported folder, or house-numbers"
+_MODEL = "a workdir (its best checkpoint), an exported folder, house-numbers or captions"
 _DATA_KEYS = (
     "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."
 )
@@ -74,6 +74,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
 
     evaluate = split_command("eval", "Score a model on a whole split.")
     evaluate.add_argument("--results", metavar="FILE", help="write every prediction here, as JSON")
+    evaluate.add_argument(
+        "--entities", metavar="PATH", help="score a captioner's attention on Flickr30k Entities"
+    )
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
     for shared in (train, evaluate):
@@ -87,7 +90,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
     predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
     predict.add_argument("--json", action="store_true", help="print one JSON object an image")
-
+    predict.add_argument("--top", type=int, metavar="N", help="the N best captions of each image")
+    predict.add_argument(
+        "--diverse", action="store_true", help="make those differ by several words"
+    )
+    predict.add_argument("--prefix", metavar="WORDS", default="", help="start captions with these")
     predict.add_argument("--coco", metavar="FILE", help="also write COCO results, with any boxes")
     for decoding in (evaluate, predict):
         decoding.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
@@ -106,6 +113,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         "export", "Write a model's weights, config and vocabulary to a new folder."
     )
     export.add_argument("out_dir", metavar="OUT_DIR")
+    export.add_argument(
+        "--compact", action="store_true", help="16-bit weights, and no encoder that the hub has"
+    )
 
     report = split_command(
         "report", "Write one HTML file with a model's curves, scores and attention."

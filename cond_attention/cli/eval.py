@@ -12,7 +12,7 @@ from cond_attention.storage.outputs import ResultsFile
 def run(args: Namespace) -> None:
     results = ResultsFile(args.results) if args.results else None
     model = configured(args)
-    scores, answers, examples = model.evaluation(args.data, args.split)
+    scores, answers, examples = model.evaluation(args.data, args.split, args.entities)
     if hosts.is_leader():
         show = note if results and results.is_stdout else say
         show(json.dumps(scores) if args.json else table(scores))

@@ -16,10 +16,12 @@ from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
 from cond_attention.storage.outputs import ResultsFile
-from cond_attention.views.prediction import as_coco, as_json
+from cond_attention.views.prediction import Prediction, as_coco, as_json
 
 
 def run(args: Namespace) -> int:
+    if args.diverse and args.top is None:
+        raise InputError("--diverse needs several captions; add --top=3.")
     coco = ResultsFile(args.coco) if args.coco else None
     show = note if coco and coco.is_stdout else say
     model = configured(args)
@@ -28,6 +30,7 @@ def run(args: Namespace) -> int:
         raise InputError(f"{args.attention} is a file; --attention needs a folder.")
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []
+    top = 1 if args.top is None else args.top
 
     def readable(batch: list[Path]) -> Iterator[Image.Image]:
         for file in batch:
@@ -40,11 +43,10 @@ def run(args: Namespace) -> int:
     pictures, ids, results = _picture_names(files), ids_from_names(map(str, files)), {}
     for batch in stretches(files, model.predictor.batch_size):
         answered.clear()
-        predictions = model.predict(readable(batch))
+        predictions = model.predict(readable(batch), top, prefix=args.prefix, diverse=args.diverse)
         for file, prediction in zip(answered, predictions, strict=True):
-            cells = str(file), prediction.text, f"{prediction.confidence:.3g}"
-            plain = "\t".join(map(one_line, cells))
-            show(json.dumps(as_json(prediction, str(file))) if args.json else plain)
+            listed = as_json(prediction, str(file), top=args.top is not None)
+            show(json.dumps(listed) if args.json else _lines(prediction, file))
             results[file] = as_coco(prediction, ids[str(file)])
             if out and not prediction.attention:
                 note("This model has no attention, so there is nothing to draw.")
@@ -58,6 +60,12 @@ def run(args: Namespace) -> int:
     for problem in problems:
         note(f"Error: {problem}")
     return 2 if problems else 0
+
+
+def _lines(prediction: Prediction, file: Path) -> str:
+    texts = [(prediction.text, prediction.confidence), *prediction.alternatives]
+    rows = ((str(file), text, f"{confidence:.3g}") for text, confidence in texts)
+    return "\n".join("\t".join(map(one_line, cells)) for cells in rows)
 
 
 def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], list[str]]:

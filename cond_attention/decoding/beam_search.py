@@ -8,6 +8,8 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.decoding.words import EOS, UNK, Step, for_each_caption
 
+Prefix = Int[Array, " time"]  # The words that every caption starts with, padded with EOS.
+
 
 class Found(NamedTuple):
     """For each image and time, up to `max_words` + 1."""
@@ -15,6 +17,12 @@ class Found(NamedTuple):
     words: Int[Array, "batch time"]  # Padded with EOS.
     log_p: Float[Array, "batch time"]  # Of each word and of the end, and then 0.
     aux: PyTree  # Of the step that chose each word.
+
+
+class Finished(NamedTuple):
+    words: Int[Array, "batch slots time"]
+    log_p: Float[Array, "batch slots time"]
+    scores: Float[Array, "batch slots"]  # Minus infinity in an empty slot.
 
 
 class _Path(NamedTuple):
@@ -33,60 +41,86 @@ class _Search(NamedTuple):
     best_score: Float[Array, " batch"]
 
 
-def beam_search(
-    step: Step,
-    state: PyTree,
-    beam_size: int,
-    max_words: int,
-    length_power: float = 0.0,
-    suppress_unk: bool = False,
-) -> Found:
-    """The best caption for each image, of one to `max_words` words.
+class Rules(NamedTuple):
+    """A finished caption scores log p / (words + 1) ** length_power, and leaves the beam."""
 
-    A finished caption scores log p / (words + 1) ** length_power, and leaves the beam. Only if none
-    finishes is the best unfinished one returned. A beam of 1 is greedy decoding.
+    beam_size: int  # 1 is greedy decoding.
+    max_words: int
+    length_power: float = 0.0
+    suppress_unk: bool = False
+
+
+def beam_search(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Found:
+    """The best caption for each image: the prefix and at least one more word.
+
+    Only if none finishes is the best unfinished one returned.
     """
-    batch = len(jax.tree.leaves(state)[0])
-    images = jnp.arange(batch)
 
     def can_improve(search: _Search) -> Array:
-        bound = search.live_log_p.max(axis=1) / (max_words + 1) ** length_power
-        return (search.time <= max_words) & (bound > search.best_score).any()
+        bound = search.live_log_p.max(axis=1) / (rules.max_words + 1) ** rules.length_power
+        return (search.time <= rules.max_words) & (bound > search.best_score).any()
 
-    def advance(search: _Search) -> _Search:
-        time = search.time
-        state, logits, aux = step(search.state, search.live.words[..., time - 1])  # First an EOS.
-        history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
-        classes = jnp.arange(logits.shape[-1])
-        banned = ((classes == EOS) & (time == 0)) | ((classes == UNK) & suppress_unk)
-        log_p = jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
-        totals = (search.live_log_p[..., None] + log_p).reshape(batch, -1)
-        totals, choices = jax.lax.top_k(totals, beam_size)
-        parents, words = jnp.divmod(choices, len(classes))
-        state, grown = jax.tree.map(lambda x: x[images[:, None], parents], (state, search.live))
-        grown = _put(grown, time, _Path(words, log_p[images[:, None], parents, words], parents))
+    start = _start(step, state, rules)
+    end = jax.lax.while_loop(can_improve, lambda x: _advance(step, x, rules, prefix)[0], start)
+    won = _choose(jnp.isfinite(end.best_score), end.best, _top(end.live, end.live_log_p))
+    places = jnp.arange(rules.max_words + 1), jnp.arange(len(won.words))[:, None], won.beams
+    return Found(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
 
-        scores = jnp.where(words == EOS, totals / (time + 1) ** length_power, -jnp.inf)
-        best = _choose(scores.max(axis=1) > search.best_score, _top(grown, scores), search.best)
-        best_score = jnp.maximum(scores.max(axis=1), search.best_score)
 
-        grows = time < max_words  # The last step may end a caption, but not lengthen one.
-        ended = _put(search.live, time, _Path(EOS, log_p[..., EOS], 0))  # type: ignore[arg-type]
-        live_log_p = jnp.where(grows, jnp.where(words == EOS, -jnp.inf, totals), search.live_log_p)
-        live = _choose(grows, grown, ended)
-        return _Search(time + 1, state, history, live, live_log_p, best, best_score)
+def finished(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Finished:
+    """Every caption that is in the beam at some time, with an end put to it."""
 
-    state, shape = for_each_caption(state, beam_size), (batch, beam_size, max_words + 1)
+    def silent(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
+        return *step(state, words)[:2], None
+
+    def advance(search: _Search, _: None) -> tuple[_Search, Finished]:
+        return _advance(silent, search, rules, prefix)
+
+    _, found = jax.lax.scan(advance, _start(silent, state, rules), length=rules.max_words + 1)
+    return jax.tree.map(lambda x: jnp.concatenate(x, axis=1), found)
+
+
+def _start(step: Step, state: PyTree, rules: Rules) -> _Search:
+    batch, times = len(jax.tree.leaves(state)[0]), rules.max_words + 1
+    state, shape = for_each_caption(state, rules.beam_size), (batch, rules.beam_size, times)
     empty = _Path(jnp.full(shape, EOS, int), jnp.zeros(shape), jnp.zeros(shape, int))
     *_, aux = jax.eval_shape(step, state, empty.words[..., 0])
-    history = jax.tree.map(lambda x: jnp.zeros((max_words + 1, *x.shape), x.dtype), aux)
-    one_beam = jnp.full((batch, beam_size), -jnp.inf, float).at[:, 0].set(0)
+    history = jax.tree.map(lambda x: jnp.zeros((times, *x.shape), x.dtype), aux)
+    one_beam = jnp.full(shape[:2], -jnp.inf, float).at[:, 0].set(0)
     none = jnp.full(batch, -jnp.inf, float)
-    start = _Search(jnp.int32(0), state, history, empty, one_beam, _top(empty, one_beam), none)
-    end = jax.lax.while_loop(can_improve, advance, start)
-    won = _choose(jnp.isfinite(end.best_score), end.best, _top(end.live, end.live_log_p))
-    places = jnp.arange(max_words + 1), images[:, None], won.beams
-    return Found(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
+    return _Search(jnp.int32(0), state, history, empty, one_beam, _top(empty, one_beam), none)
+
+
+def _advance(
+    step: Step, search: _Search, rules: Rules, prefix: Prefix | None
+) -> tuple[_Search, Finished]:
+    time, images = search.time, jnp.arange(len(search.best_score))[:, None]
+    state, logits, aux = step(search.state, search.live.words[..., time - 1])  # First an EOS.
+    history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
+    classes = jnp.arange(logits.shape[-1])
+    given = 0 if prefix is None else (prefix != EOS).sum()
+    banned = ((classes == EOS) & (time == given)) | ((classes == UNK) & rules.suppress_unk)
+    if prefix is not None:
+        banned = jnp.where(time < given, classes != prefix[time], banned)
+    log_p = jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
+    totals = (search.live_log_p[..., None] + log_p).reshape(len(images), -1)
+    totals, choices = jax.lax.top_k(totals, rules.beam_size)
+    parents, words = jnp.divmod(choices, len(classes))
+    state, grown = jax.tree.map(lambda x: x[images, parents], (state, search.live))
+    grown = _put(grown, time, _Path(words, log_p[images, parents, words], parents))
+
+    length = (time + 1) ** rules.length_power
+    scores = jnp.where(words == EOS, totals / length, -jnp.inf)
+    best = _choose(scores.max(axis=1) > search.best_score, _top(grown, scores), search.best)
+    best_score = jnp.maximum(scores.max(axis=1), search.best_score)
+
+    grows = time < rules.max_words  # The last step may end a caption, but not lengthen one.
+    ended = _put(search.live, time, _Path(EOS, log_p[..., EOS], 0))  # type: ignore[arg-type]
+    live_log_p = jnp.where(grows, jnp.where(words == EOS, -jnp.inf, totals), search.live_log_p)
+    live = _choose(grows, grown, ended)
+    if_ended = (search.live_log_p + log_p[..., EOS]) / length
+    search = _Search(time + 1, state, history, live, live_log_p, best, best_score)
+    return search, Finished(ended.words, ended.log_p, if_ended)
 
 
 def _put(paths: _Path, time: Array, values: _Path) -> _Path:

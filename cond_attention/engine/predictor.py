@@ -1,7 +1,7 @@
 """A model with its weights, whatever its task."""
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
@@ -17,6 +17,7 @@ from cond_attention.layers.shapes import Images
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import Named
 
 if TYPE_CHECKING:
     from cond_attention.data.prepared import Prepared
@@ -40,6 +41,17 @@ class Answer(NamedTuple):
     box: tuple[float, float, float, float] | None = None
     points: list[tuple[float, float]] | None = None
     first_text: str | None = None  # What the first of two passes read.
+
+
+class Request(NamedTuple):
+    """What `predict` is asked for, beyond the best text."""
+
+    top: int = 1
+    prefix: str = ""
+    diverse: bool = False
+
+
+Search = Callable[[Any], list[list[Decoded]]]  # For each of the inputs, its texts, the best first.
 
 
 class Predictor(abc.ABC):
@@ -75,6 +87,14 @@ class Predictor(abc.ABC):
     @abc.abstractmethod
     def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]: ...
 
+    def whole(self, stored: Named) -> Named:
+        """The stored arrays, with those that the spec only names."""
+        return stored
+
+    def compact(self, weights: Named) -> tuple[Spec, Named]:
+        """The inverse of `whole`: it names what the model hub has, and leaves that out."""
+        return self.spec, weights
+
     def announce_scores(self) -> None:  # noqa: B027
         """Says, before any long work, if a metric will be missing."""
 
@@ -97,8 +117,17 @@ class Predictor(abc.ABC):
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         """Decodes a batch on all devices."""
-        size = pad_to or next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
+        size = pad_to or self.padded_size(inputs)
         return devices.run_batch(self.decode, np.asarray(inputs), size)
+
+    def padded_size(self, inputs: Any) -> int:
+        """One of a few, each of which is compiled."""
+        return next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
+
+    def search(self, request: Request) -> Search:
+        if request != Request():
+            raise InputError("top, prefix and diverse are for captioners; leave them out.")
+        return lambda inputs: [[decoded] for decoded in self.run(inputs)]
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         """Without the image's size, it has no box."""

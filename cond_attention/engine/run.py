@@ -19,6 +19,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.former import keep_former
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.models import find_model
@@ -26,7 +27,7 @@ from cond_attention.storage.spec import Spec, read_spec, settle
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
-_OWN_PATHS = {"data.path", "init_from", "encoder.weights"}  # They differ between machines.
+_OWN_PATHS = {"data.path", "data.entities", "init_from", "encoder.weights"}  # Each machine's own.
 
 
 def check_run(task: Task) -> None:
@@ -47,6 +48,8 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     if stored:
         _keep_beginning(config, stored)
     earlier = stored or (read_spec(find_model(config.init_from)) if config.init_from else None)
+    if earlier:
+        keep_former(config, earlier.config, resumed=bool(stored))
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
     if stored:  # No mistake should wait for the data to be prepared.

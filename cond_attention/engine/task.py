@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxtyping import PyTree
 
@@ -17,14 +17,19 @@ from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss, Objective
 from cond_attention.engine.warm_start import warm_start
+from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
-from cond_attention.runtime.console import say
+from cond_attention.runtime.console import Scores, say
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.config import Config
 from cond_attention.settings.rules import Rule
+from cond_attention.storage.files import PathLike
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
+
+if TYPE_CHECKING:
+    from cond_attention.data.prepared import Prepared
 
 Batch = dict[str, Any]
 
@@ -146,6 +151,12 @@ class Task(abc.ABC):
         model.variables = devices.replicate(variables, local=True)
         scores = score(model, self.prepared["validation"], held_out, quick=True).scores
         return Validation(scores[self.best_by], scores)
+
+    def attention_scorer(
+        self, model: Any, examples: "Prepared", entities: PathLike
+    ) -> Callable[[Inputs], Scores]:
+        """Scores where the model looks, against the boxes at a path, which it reads at once."""
+        raise InputError("Entities score a captioner's attention; leave them out for a reader.")
 
     @abc.abstractmethod
     def cost(self, model: Any, variables: PyTree) -> tuple[float, int]:

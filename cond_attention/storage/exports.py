@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import safetensors.numpy
 
 from cond_attention.errors import InputError
@@ -9,6 +10,7 @@ from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import (
     CONFIG_FILE,
     FORMAT_VERSION,
+    PLAIN_VERSION,
     VOCABULARY_FILE,
     Spec,
     write_spec,
@@ -18,12 +20,20 @@ from cond_attention.storage.trees import Named, checksum
 WEIGHTS_FILE = "model.safetensors"
 
 
-def write_export(folder: Location, spec: Spec, weights: Named) -> None:
+def write_export(folder: Location, spec: Spec, weights: Named, compact: bool = False) -> None:
     if any((folder / name).exists() for name in (CONFIG_FILE, VOCABULARY_FILE, WEIGHTS_FILE)):
         raise InputError(f"{folder} already holds a model's files; remove it or name a new folder.")
-    metadata = {"format_version": str(FORMAT_VERSION), "checksum": str(checksum(weights))}
+    version = FORMAT_VERSION if compact else PLAIN_VERSION
+    if compact:  # Vectors are small, and a variance may be too large for 16 bits.
+        weights = {name: _halved(x) if x.ndim > 1 else x for name, x in weights.items()}
+    metadata = {"format_version": str(version), "checksum": str(checksum(weights))}
     write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(weights, metadata))
-    write_spec(folder, spec)
+    write_spec(folder, spec, version)
+
+
+def _halved(array: np.ndarray) -> np.ndarray:
+    fits = array.dtype == np.float32 and abs(array).max(initial=0) <= np.finfo(np.float16).max
+    return array.astype(np.float16) if fits else array
 
 
 def read_weights(folder: Location) -> Named:
@@ -35,7 +45,9 @@ def read_weights(folder: Location) -> Named:
     except safetensors.SafetensorError as error:
         raise damaged from error
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    stated = (header.get("__metadata__") or {}).get("checksum")
-    if stated and stated != str(checksum(weights)):
+    metadata = header.get("__metadata__") or {}
+    if (stated := metadata.get("checksum")) and stated != str(checksum(weights)):
         raise damaged
-    return weights
+    if int(metadata.get("format_version", PLAIN_VERSION)) == PLAIN_VERSION:
+        return weights
+    return {k: x.astype(np.float32) if x.dtype == np.float16 else x for k, x in weights.items()}

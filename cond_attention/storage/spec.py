@@ -12,7 +12,8 @@ from cond_attention.settings.config import changed, flatten
 from cond_attention.settings.loading import completed
 from cond_attention.storage.files import Location, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Only a compact export needs it.
+PLAIN_VERSION = 1  # All else is written in this one, which earlier releases open too.
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
 ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
@@ -28,6 +29,7 @@ class Spec(NamedTuple):
     stage_starts: Sequence[int] = (0,)
     defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
     images: Sequence[str] = ()  # As `sample`, but of the files' content instead of their names.
+    encoder: Mapping[str, Any] | None = None  # Its `source` and `checksum`, if it is left out.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
@@ -51,9 +53,9 @@ def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> 
         )
 
 
-def write_spec(folder: Location, spec: Spec) -> None:
+def write_spec(folder: Location, spec: Spec, version: int = PLAIN_VERSION) -> None:
     """The config goes first, because it shows that the folder's other files are ours."""
-    stored = {"format_version": FORMAT_VERSION} | spec._asdict() | {"config": spec.config.to_dict()}
+    stored = {"format_version": version} | spec._asdict() | {"config": spec.config.to_dict()}
     del stored["vocabulary"]
     write_json(folder / CONFIG_FILE, stored, indent=2)
     write_json(folder / VOCABULARY_FILE, spec.vocabulary)
@@ -69,7 +71,8 @@ def has_spec(folder: Location) -> bool:
 def read_spec(folder: Location) -> Spec:
     if not (folder / CONFIG_FILE).exists():
         raise InputError(
-            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model or house-numbers."
+            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, house-numbers or "
+            "captions."
         )
     path = folder / CONFIG_FILE
     try:
@@ -81,7 +84,7 @@ def read_spec(folder: Location) -> Spec:
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
-        return Spec(config, vocabulary, *rest, stored.get("images", ()))
+        return Spec(config, vocabulary, *rest, stored.get("images", ()), stored.get("encoder"))
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -31,7 +31,7 @@ _NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, P
 _FREE_KEYS = {
     *("init_from", "dtype", "parallelism", "encoder.weights", "locator.boxes", "model.temperature"),
     *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
-    *("data.encoding", "data.columns"),
+    *("data.encoding", "data.columns", "data.entities"),
     *("decode.beam_size", "decode.length_power", "decode.suppress_unk"),
     *("train.steps", "train.epochs", "train.log_every", "train.eval_every", "train.calibrate"),
     *("train.checkpoint_every", "train.steps_per_call", "train.profile_calls"),

@@ -1,5 +1,6 @@
 """What `load` and `train` return."""
 
+import numbers
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ from cond_attention.data.images import ImageLike
 from cond_attention.data.records import Split, split_name
 from cond_attention.engine.evaluation import Evaluation, score
 from cond_attention.engine.leaks import name_leak
-from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.predictor import Predictor, Request
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
@@ -24,6 +25,8 @@ from cond_attention.storage.trees import Named, named_leaves, nest, to_named
 from cond_attention.tasks import task_for
 from cond_attention.views.prediction import Prediction, predictions
 
+_MOST = 100  # Texts for an image.
+
 
 class Model:
     """`predict`, `evaluate` and `config` are public; the rest is internal."""
@@ -33,22 +36,44 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
-        return _built, (self.predictor.spec, to_named(self.predictor.variables), "the pickle")
+        spec = self.predictor.spec._replace(encoder=None)
+        return _built, (spec, to_named(self.predictor.variables), "the pickle")
 
-    def predict(self, images: Iterable[ImageLike] | ImageLike) -> list[Prediction]:
-        """One prediction for each path, PIL image or array, in order."""
+    def predict(
+        self,
+        images: Iterable[ImageLike] | ImageLike,
+        top: int = 1,
+        *,
+        prefix: str = "",
+        diverse: bool = False,
+    ) -> list[Prediction]:
+        """One prediction for each path, PIL image or array, in order.
+
+        A captioner gives `top` captions in all, `diverse` if asked, which start with `prefix`.
+        """
+        if not (isinstance(top, numbers.Integral) and 1 <= top <= _MOST):
+            raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
+        search = self.predictor.search(Request(int(top), prefix, diverse))
         if self._advice:
             note(self._advice)
             self._advice = ""
         one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
         one = one or not isinstance(images, Iterable)
-        return predictions(self.predictor, cast(Iterable[ImageLike], [images] if one else images))
+        every = cast(Iterable[ImageLike], [images] if one else images)
+        return predictions(self.predictor, every, search)
 
-    def evaluate(self, data: PathLike | None = None, split: str = "test") -> Scores:
-        """Scores a split of the data at a path, or of the data that the model was trained on."""
-        return self.evaluation(data, split).scores
+    def evaluate(
+        self, data: PathLike | None = None, split: str = "test", entities: PathLike | None = None
+    ) -> Scores:
+        """Scores a split of the data at a path, or of the data that the model was trained on.
 
-    def evaluation(self, path: PathLike | None, split: str) -> Evaluation:
+        With the folder of Flickr30k Entities, it also scores where a captioner looks.
+        """
+        return self.evaluation(data, split, entities).scores
+
+    def evaluation(
+        self, path: PathLike | None, split: str, entities: PathLike | None = None
+    ) -> Evaluation:
         from cond_attention.data.prepared import Prepared, prepare  # Only this needs tfds.
 
         task, split = self._task(path), split_name(split)
@@ -66,8 +91,11 @@ class Model:
             examples = Prepared(key, task.form, task.config.data)
             if raw and split != "train":
                 name_leak(self.predictor.spec, split, raw[split], examples)
-            # Other data may be scored only once, so a cache is not worth the disk.
-            return score(self.predictor, examples, self.predictor.inputs(examples, cache=own))
+            looks = entities and task.attention_scorer(self.predictor, examples, entities)
+            # Other data may be scored only once, so a cache is worth the disk only for two passes.
+            read = self.predictor.inputs(examples, cache=own or bool(looks))
+            found = score(self.predictor, examples, read)
+            return found._replace(scores=found.scores | looks(read)) if looks else found
 
     def open_split(self, path: PathLike | None, split: str) -> Split:
         """The raw examples at a path, or the model's own."""
@@ -90,6 +118,7 @@ def load(model: PathLike) -> Model:
 
 def _built(spec: Spec, weights: Named, origin: PathLike) -> Model:
     predictor = task_for(spec.config).predictor(spec)
+    weights = predictor.whole(weights)
     wanted = named_leaves(jax.eval_shape(predictor.initial_variables, jax.random.key(0)))
     for name, array in wanted.items():
         if name not in weights or weights[name].shape != array.shape:

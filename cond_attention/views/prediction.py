@@ -13,7 +13,7 @@ from PIL import Image
 
 from cond_attention.data.crops import Size
 from cond_attention.data.images import ImageLike, open_image
-from cond_attention.engine.predictor import Decoded, Predictor
+from cond_attention.engine.predictor import Decoded, Predictor, Request, Search
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute, write_atomically
 from cond_attention.views.lettering import lettering
@@ -23,6 +23,11 @@ from cond_attention.views.pictures import Backdrop, draw_attention, encoded, pan
 class Token(NamedTuple):
     text: str
     probability: float
+
+
+class Alternative(NamedTuple):
+    text: str
+    confidence: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,6 +42,7 @@ class Prediction:
         attention is instead {"channels": (tokens, channels)}. Empty if the model has none.
       box: Where the text is, as (x, y, width, height); None if the model does not locate it.
       points: Where each token is, as (x, y); None if there is no box.
+      alternatives: With `top`, the `text` and `confidence` of the next best, the best first.
     """
 
     text: str
@@ -47,6 +53,7 @@ class Prediction:
     points: list[tuple[float, float]] | None
     _backdrop: Backdrop = dataclasses.field(repr=False)
     _file: Path | None = dataclasses.field(default=None, repr=False)
+    alternatives: list[Alternative] = dataclasses.field(default_factory=list)
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
@@ -62,15 +69,18 @@ class Prediction:
         return picture
 
 
-def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
+def predictions(
+    model: Predictor, images: Iterable[ImageLike], search: Search | None = None
+) -> list[Prediction]:
     """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
 
-    def prediction(decoded: Decoded, picture: Image.Image, size: Size, file: Any) -> Prediction:
+    def prediction(texts: list[Decoded], picture: Image.Image, size: Size, file: Any) -> Prediction:
+        decoded, others = texts[0], [Alternative(*model.answer(other)[:2]) for other in texts[1:]]
         tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
         maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
         text, confidence, box, points, _ = model.answer(decoded, size)
         backdrop = Backdrop(picture, size, model.seen(decoded, size))
-        return Prediction(text, confidence, tokens, maps, box, points, backdrop, file)
+        return Prediction(text, confidence, tokens, maps, box, points, backdrop, file, others)
 
     def shrunk(source: ImageLike) -> tuple[Any, Image.Image, Size, Path | None]:
         image, named = open_image(source), isinstance(source, str | os.PathLike)
@@ -78,21 +88,26 @@ def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Predictio
         return model.intake(image), panel(image), image.size, file
 
     found: list[Prediction] = []
-    small = map(shrunk, images)
+    small, search = map(shrunk, images), search or model.search(Request())
     while batch := list(itertools.islice(small, model.kept_at_once)):
         inputs, *shown = zip(*batch, strict=True)
-        found += map(prediction, model.run(inputs), *shown)
+        found += map(prediction, search(inputs), *shown)
     return found
 
 
-def as_json(prediction: Prediction, file: str) -> dict[str, Any]:
-    return {
-        "file": file,
-        "text": prediction.text,
-        "confidence": prediction.confidence,
-        "tokens": [token._asdict() for token in prediction.tokens],
-        "box": prediction.box,
-    } | ({"points": prediction.points} if prediction.box else {})
+def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, Any]:
+    others = [other._asdict() for other in prediction.alternatives]
+    return (
+        {
+            "file": file,
+            "text": prediction.text,
+            "confidence": prediction.confidence,
+            "tokens": [token._asdict() for token in prediction.tokens],
+            "box": prediction.box,
+        }
+        | ({"points": prediction.points} if prediction.box else {})
+        | ({"alternatives": others} if top else {})
+    )
 
 
 def as_coco(prediction: Prediction, image_id: int | str) -> dict[str, Any]:

@@ -2,25 +2,34 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from cond_attention.decoding.beam_search import beam_search
+from cond_attention.captioning.alternatives import edit_distance, next_best
+from cond_attention.decoding.beam_search import Rules, beam_search, finished
 from cond_attention.decoding.words import EOS, UNK
+from cond_attention.engine.predictor import Decoded, Request
 
 RNG = np.random.default_rng(0)
 
 
-def table_search(table, beam_size, **options):
-    """A model whose logits depend on the whole history: table[image, history as a number]."""
+def table_model(table):
+    """Its logits depend on the whole history: table[image, history as a number]."""
 
     def step(history, words):
         history = history * 4 + words
         return history, jnp.asarray(table)[jnp.arange(len(table))[:, None], history], {}
 
-    return np.asarray(beam_search(step, jnp.zeros(len(table), int), beam_size, 3, **options).words)
+    return step, jnp.zeros(len(table), int)
+
+
+def table_search(table, beam_size, prefix=None, **options):
+    return np.asarray(
+        beam_search(*table_model(table), Rules(beam_size, 3, **options), prefix).words
+    )
 
 
 def table_log_p(rows, caption):
@@ -61,3 +70,59 @@ def test_if_no_beam_ends_the_best_live_one_is_returned():
     for rows, caption in zip(table, table_search(table, 9), strict=True):
         best = max(itertools.product([1, 2, 3], repeat=3), key=lambda c: table_log_p(rows, c))
         assert tuple(caption) == (*best, EOS)
+
+
+def padded(caption):
+    return jnp.array([*caption, EOS, EOS, EOS, EOS][:4])
+
+
+def continuations(prefix, words=(UNK, 2, 3)):
+    lengths = range(1, 4 - len(prefix))
+    return [(*prefix, *c, EOS) for n in lengths for c in itertools.product(words, repeat=n)]
+
+
+@pytest.mark.parametrize("prefix", [(3,), (UNK, 2)])
+def test_a_prefix_gets_its_best_continuation_even_if_it_has_a_suppressed_word(prefix):
+    found = table_search(TABLE, 36, padded(prefix), suppress_unk=True)
+    for rows, caption in zip(TABLE, found, strict=True):
+        best = max(continuations(prefix, (2, 3)), key=lambda c: table_log_p(rows, c))
+        np.testing.assert_array_equal(caption, padded(best))
+
+
+def levenshtein(a, b):
+    if not (a and b):
+        return len(a) + len(b)
+    replaced = levenshtein(a[1:], b[1:]) + (a[0] != b[0])
+    return min(replaced, levenshtein(a[1:], b) + 1, levenshtein(a, b[1:]) + 1)
+
+
+def test_edit_distance_equals_its_recursive_definition():
+    for _ in range(200):
+        a, b = (RNG.integers(3, size=RNG.integers(6)).tolist() for _ in range(2))
+        assert edit_distance(a, b) == levenshtein(a, b)
+
+
+@pytest.mark.parametrize(
+    ("beam_size", "power", "diverse", "prefix"),
+    [(108, 0, False, ()), (108, 1, True, ()), (1, 0, False, ()), (2, 0.5, False, (2,))],
+)
+def test_alternatives_are_the_next_best_of_exhaustive_search(beam_size, power, diverse, prefix):
+    rules, given = Rules(beam_size, 3, power), padded(prefix) if prefix else None
+    answers = jax.device_get(beam_search(*table_model(TABLE), rules, given))
+    every = jax.device_get(finished(*table_model(TABLE), rules._replace(beam_size=108), given))
+    for index, rows in enumerate(TABLE):
+        ids, log_p = answers.words[index], answers.log_p[index]
+        best = Decoded(ids, log_p, (ids != EOS).sum(), {})
+        own = jax.tree.map(lambda x, i=index: x[i : i + 1], every)
+        others = next_best(best, own, Request(4, "", diverse), rules, len(prefix))
+
+        ranked = sorted(
+            continuations(prefix), key=lambda c: -table_log_p(rows, c) / len(c) ** power
+        )
+        wanted = [(*ids[: best.length], EOS)]
+        for caption in ranked[ranked.index(wanted[0]) :]:
+            if all(levenshtein(caption, other) > diverse for other in wanted):
+                wanted.append(caption)
+        assert [(*x.ids[: x.length], EOS) for x in others] == wanted[1:4]
+        for other, caption in zip(others, wanted[1:], strict=False):
+            assert other.log_p.sum() == pytest.approx(table_log_p(rows, caption), abs=1e-4)

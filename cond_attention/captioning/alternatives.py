@@ -1,0 +1,51 @@
+"""The captions that come next after the best one."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from cond_attention.decoding.beam_search import Finished, Rules
+from cond_attention.decoding.words import EOS
+from cond_attention.engine.predictor import Decoded, Request
+
+
+def widened_rules(rules: Rules, request: Request) -> Rules:
+    """A beam's captions are nearly the same, so only a wide one holds some that differ."""
+    return rules._replace(beam_size=rules.beam_size + request.top * (32 if request.diverse else 4))
+
+
+def next_best(
+    best: Decoded, found: Finished, request: Request, rules: Rules, given: int
+) -> list[Decoded]:
+    """`found` is of one image, and all its captions start with the same `given` words.
+
+    Any that would outrank the best one are left out, so that asking for more changes no answer.
+    """
+    [words], [log_p], [scores] = found
+    ceiling = best.log_p.sum() / (best.length + 1) ** rules.length_power
+    taken, others = [best.ids[given : best.length]], []
+    for slot in np.argsort(-scores, kind="stable"):
+        if len(taken) == request.top or scores[slot] == -np.inf:
+            break
+        length = (words[slot] != EOS).sum()
+        own = words[slot, given:length]
+        if scores[slot] <= ceiling and all(_differ(own, x, request.diverse) for x in taken):
+            taken.append(own)
+            others.append(Decoded(words[slot], log_p[slot], length, {}))
+    return others
+
+
+def _differ(a: Sequence[int], b: Sequence[int], diverse: bool) -> bool:
+    """Diverse captions are two words apart or more, and a third of the longer one."""
+    needed = max(2, math.ceil(max(len(a), len(b)) / 3)) if diverse else 1
+    return edit_distance(a, b) >= needed
+
+
+def edit_distance(a: Sequence[object], b: Sequence[object]) -> int:
+    row = list(range(len(b) + 1))
+    for i, x in enumerate(a, start=1):
+        above, row = row, [i]
+        for j, y in enumerate(b):
+            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
+    return row[-1]
