@@ -31,7 +31,7 @@ def settle_preprocessing(config: Config, stored: Spec | None) -> None:
 
 
 def settle_encoder(config: Config) -> None:
-    """`captioner` takes a ResNet-50's weights with no `encoder.name`, as it did in a release."""
+    """Given a ResNet's weights and no `encoder.name`, `captioner` takes them for ResNet-50's."""
     encoder = config.encoder
     unnamed = encoder.name == "siglip2" and not encoder.is_given("name")
     if unnamed and encoder.weights not in ("", "random") and has_array(encoder.weights, "bn1.bias"):
@@ -53,10 +53,11 @@ def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
 
 
 def _same_encoder(config: Config, theirs: Spec) -> bool:
-    """VGG and SigLIP have more layers when their output is a vector."""
     ours, other = config.encoder, theirs.config.get("encoder")
-    same = other is not None and ours.name == other.name
-    return same and (ours.name not in ("vgg16", "siglip2") or ours.output == other.output)
+    if other is None or ours.name != other.name:
+        return False
+    headed = find_encoder(ours.name).headed
+    return (ours.output in headed) == (other.output in headed)
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:

@@ -19,7 +19,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
-from cond_attention.settings.former import keep_former
+from cond_attention.settings.former import former_values
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.models import find_model
@@ -48,8 +48,9 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     if stored:
         _keep_beginning(config, stored)
     earlier = stored or (read_spec(find_model(config.init_from)) if config.init_from else None)
-    if earlier:
-        keep_former(config, earlier.config, resumed=bool(stored))
+    if earlier and (former := former_values(config, earlier.config, resumed=bool(stored))):
+        config.update_from_flattened_dict(former)
+        say(f"Keeping what these weights were trained with: {former}")
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
     if stored:  # No mistake should wait for the data to be prepared.

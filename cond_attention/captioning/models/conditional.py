@@ -19,12 +19,14 @@ from cond_attention.captioning.models.decoder import (
     WordErrors,
     image_map,
     over_time,
+    word_embedding,
 )
 from cond_attention.decoding.words import Mask, Words, for_each_caption
 from cond_attention.layers.attention import ConditionalAttention, with_positions
 from cond_attention.layers.losses import doubly_stochastic, masked_mean
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState, Units, uniform, zero_state
 from cond_attention.layers.pooling import max_pool
+from cond_attention.layers.projection import SteadyProjection
 from cond_attention.layers.shapes import Map, Terms, Vectors
 from cond_attention.settings.rules import Count, Share
 
@@ -34,6 +36,10 @@ class ConditionalCaptioner(Decoder):
 
     hidden: Count = 512  # Width of the embedding and the LSTMs.
     project: bool = False  # Standardise and project the map; make G from its mean, not from pool5.
+    normalise: bool = False  # Make G and any projection slowly, with batch norm and no dropout.
+    word_deviation: float = 0.0  # Of the embedding's first weights; 0 is uniform within 0.08.
+    feed_word: bool = False  # The language LSTM and the head get the word, as in the authors' code.
+    head_ratio: Count = 2  # The head's width, over `hidden`.
     scaled: bool = False  # Divide attention scores by the square root of the channels.
     positions: bool = False  # Add a sinusoidal code of each place to the map.
     lstm_dropout: Share = 0.3  # Dropout around the LSTMs.
@@ -47,7 +53,8 @@ class ConditionalCaptioner(Decoder):
         def dense(width: int) -> nn.Dense:
             return nn.Dense(width, kernel_init=uniform, dtype=self.dtype)
 
-        self.embedding = nn.Embed(self.num_classes, self.hidden, embedding_init=uniform)
+        self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)
+        self.steady = [SteadyProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.summary = nn.Dense(self.hidden, dtype=self.dtype)
         self.initial_c = InitialState(self.dropout, self.dtype)
@@ -55,7 +62,7 @@ class ConditionalCaptioner(Decoder):
         self.attention = ConditionalAttention(self.scaled)
         self.attention_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.language_lstm = LSTM(self.lstm_dropout, self.dtype)
-        self.head, self.classifier = dense(2 * self.hidden), dense(self.num_classes)
+        self.head, self.classifier = dense(self.head_ratio * self.hidden), dense(self.num_classes)
         self.backward_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.backward_classifier = dense(self.num_classes)
         self.drop = nn.Dropout(self.dropout)
@@ -63,12 +70,15 @@ class ConditionalCaptioner(Decoder):
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         local = image_map(features).astype(self.dtype)
         if self.project:  # For encoders whose map is far wider than the LSTM.
-            pooled, local = local.mean(axis=(1, 2)), self.projection(nn.standardize(local))
-            pooled = nn.standardize(pooled)
+            pooled, local = nn.standardize(local.mean(axis=(1, 2))), nn.standardize(local)
+            local = self.steady[0](local, train) if self.normalise else self.projection(local)
         else:  # VGG's pool5.
             pooled = max_pool(local, 2).reshape(len(local), -1)
         local = with_positions(local) if self.positions else local
-        summary = nn.relu(self.summary(self.drop(pooled, not train)))  # G
+        if self.normalise:
+            summary = nn.relu(self.steady[1](pooled, train))  # G
+        else:
+            summary = nn.relu(self.summary(self.drop(pooled, not train)))
         c, h = self.initial_c(summary, train), self.initial_h(summary, train)
         glimpse, _ = self._attend(local, h)
         return (local, summary), (LSTMState(c, h), zero_state(*h.shape), glimpse)
@@ -88,8 +98,9 @@ class ConditionalCaptioner(Decoder):
         attending, query = self.attention_lstm(attending, inputs, train)  # Eq. 3.6
         g, weights = self._attend(local, query)  # Eq. 3.2 to 3.4
         g = guide(g).astype(g.dtype)
-        language, h = self.language_lstm(language, jnp.concatenate([g, query], axis=-1), train)
-        return (attending, language, g), jnp.concatenate([g, h], axis=-1), Aux({"places": weights})
+        fed = [word] * self.feed_word
+        language, h = self.language_lstm(language, jnp.concatenate([g, query, *fed], -1), train)
+        return (attending, language, g), jnp.concatenate([g, h, *fed], -1), Aux({"places": weights})
 
     def readout(self, output: Outputs, train: bool) -> Outputs:
         hidden = jnp.tanh(self.head(self.drop(output, not train)))

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.decoding.words import EOS, Mask, Words, for_each_caption
 from cond_attention.errors import InputError
+from cond_attention.layers.lstm import uniform
 from cond_attention.layers.shapes import Map, Terms, Vectors
 from cond_attention.runtime import devices
 
@@ -105,6 +106,12 @@ class Decoder(nn.Module):
             if maps.ndim != (4 if name == "channels" else 5):
                 raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
         return Unrolled(outputs, aux.attention, aux.extras, memory, words, mask)
+
+
+def word_embedding(classes: int, width: int, deviation: float) -> nn.Embed:
+    """Beside an image of unit scale, an LSTM hardly hears a word that starts much smaller."""
+    first = nn.initializers.normal(deviation) if deviation else uniform
+    return nn.Embed(classes, width, embedding_init=first)
 
 
 def image_vector(features: Features, standardise: bool) -> Vectors:

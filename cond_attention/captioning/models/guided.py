@@ -12,6 +12,7 @@ from cond_attention.captioning.models.decoder import (
     Outputs,
     Stepped,
     image_vector,
+    word_embedding,
 )
 from cond_attention.captioning.models.text_mask import (
     TRANSFERS,
@@ -43,8 +44,7 @@ class GuidedCaptioner(Decoder):
     axis_name: str | None = None
 
     def setup(self) -> None:
-        first = nn.initializers.normal(self.word_deviation)
-        self.embedding = nn.Embed(self.num_classes, self.hidden, embedding_init=first)  # W_e
+        self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)  # W_e
         self.text_mask = self.param("text_mask", near_one, (self.num_classes, self.hidden))  # W_c
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.steady = SteadyProjection(self.hidden, self.dtype, self.axis_name)

@@ -15,6 +15,7 @@ from cond_attention.captioning.models.decoder import (
 from cond_attention.layers.additive import AdditiveAttention, Weights
 from cond_attention.layers.losses import doubly_stochastic
 from cond_attention.layers.lstm import LSTM, LSTMState
+from cond_attention.layers.projection import SteadyProjection
 from cond_attention.layers.shapes import Terms
 from cond_attention.settings.rules import Count
 
@@ -22,20 +23,30 @@ from cond_attention.settings.rules import Count
 class SoftAttention(LSTMBaseline):
     attention_width: Count = 512  # Width of the scoring network.
     project: bool = False  # Project the map to `hidden` channels.
+    normalise: bool = False  # Project slowly, with batch norm and no dropout; the first state too.
     doubly_stochastic: float = 1.0  # The weight of the term that asks for one look at each place.
 
     def setup(self) -> None:
         super().setup()
         self.projection = self.dense(self.hidden)
         self.initial = self.dense(2 * self.hidden)
+        self.steady = [
+            SteadyProjection(n * self.hidden, self.dtype, self.axis_name) for n in (1, 2)
+        ]
         self.attention = AdditiveAttention(self.attention_width, self.dtype)
         self.lstm = LSTM(self.lstm_dropout, self.dtype)
         self.output = self.dense(self.word_width)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        layer = self.projection(self.map(features)) if self.project else self.map(features)
+        layer = self.map(features)
+        if self.project:
+            layer = self.steady[0](layer, train) if self.normalise else self.projection(layer)
         keys = self.attention.keys(layer.reshape(len(layer), -1, layer.shape[-1]))
-        c, h = jnp.split(jnp.tanh(self.initial(self.vector(features, train))).astype(float), 2, -1)
+        if self.normalise:
+            first = self.steady[1](self.vector(features, False), train)
+        else:
+            first = self.initial(self.vector(features, train))
+        c, h = jnp.split(jnp.tanh(first).astype(float), 2, -1)
         return {"layer": layer, "keys": keys}, LSTMState(c, h)
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
