@@ -1,6 +1,6 @@
 """The bundled captioner `captions`: He et al.'s on SigLIP 2, with supervised attention.
 
-    cond-attention train --config=captions --config.data.path=FLICKR8K --config.data.entities=ENTITIES
+    cond-attention train --config=captions --config.data.path=FLICKR8K --config.data.entities=BOXES
 
 Its model card, docs/captions-model.md, has the data, the scores and the terms.
 """

@@ -1,12 +1,12 @@
 """A vision transformer (Dosovitskiy et al. 2021), as SigLIP 2 and DINOv2 have it."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Map, Vectors
 
 Tokens = Float[Array, "batch tokens width"]
@@ -43,14 +43,12 @@ class ViT(nn.Module):
 
     @nn.compact
     def __call__(self, images: Images, train: bool) -> Map | Vectors:
-        if any(side % self.patch for side in images.shape[1:3]):
-            raise InputError(
-                f"This encoder's view must be whole patches of {self.patch} pixels; "
-                "set data.height and data.width."
-            )
+        batch, *sides, _ = images.shape
+        height, width = (max(round(side / self.patch), 1) for side in sides)
+        whole = batch, height * self.patch, width * self.patch, 3
+        images = jax.image.resize(images, whole, "bilinear")  # So the patches cover all the view.
         size = self.patch, self.patch
         x = nn.Conv(self.width, size, size, "VALID", dtype=self.dtype, name="patches")(images)
-        batch, height, width, _ = x.shape
         positions = self.param("positions", _small, (self.dino + self.grid**2, self.width))
         learnt = positions[self.dino :].reshape(self.grid, self.grid, -1)
         rows, columns = (_bicubic(self.grid, side) for side in (height, width))

@@ -5,6 +5,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
+import scipy.stats
 from helpers import configured, numpy_dense, numpy_lstm, randomised, softmax
 
 import cond_attention
@@ -31,21 +32,38 @@ CAPTIONERS = {
 }.values()
 
 
-def weights(model):
-    return randomised(jax.eval_shape(lambda: model.init(KEY, FEATURES, WORDS, MASK, True)), 0.6)
+def weights(model, steady_scale=1):
+    """Large weights before a batch norm leave its epsilon no part."""
+    found = randomised(jax.eval_shape(lambda: model.init(KEY, FEATURES, WORDS, MASK, True)), 0.6)
+    return jax.tree.map_with_path(
+        lambda path, x: x * steady_scale ** ("linear" in str(path)), found
+    )
 
 
 def per_caption(x):
     return np.repeat(x[:, None], 3, axis=1)
 
 
-def test_conditional_captioner_follows_equations_3_6_to_3_9():
-    model = ConditionalCaptioner(7, hidden=6, lstm_dropout=0, dropout=0, doubly_stochastic=2)
-    p = weights(model)["params"]
-    logits, *_ = aux = model.apply({"params": p}, FEATURES, WORDS, MASK, True)
+def steady(params, x):
+    """Batch norm with no scale or bias, of a product."""
+    return scipy.stats.zscore(x.reshape(-1, 6) @ params["linear"]["kernel"]).reshape(x.shape)
 
-    places = per_caption(FEATURES.reshape(2, 4, 6))
-    summary = np.maximum(numpy_dense(p["summary"], places.max(2)), 0)
+
+@pytest.mark.parametrize("ours", [False, True])
+def test_conditional_captioner_follows_equations_3_6_to_3_9(ours):
+    changes = {"project": ours, "normalise": ours, "feed_word": ours, "head_ratio": 2 - ours}
+    model = ConditionalCaptioner(7, 6, lstm_dropout=0, dropout=0, doubly_stochastic=2, **changes)
+    variables = weights(model, 1000)
+    p = variables["params"]
+    aux, _ = model.apply(variables, FEATURES, WORDS, MASK, True, mutable="batch_stats")
+    logits, places = aux.outputs, FEATURES.reshape(2, 4, 6)
+
+    if ours:
+        summary = steady(p["steady_1"], scipy.stats.zscore(places.mean(1), axis=-1))
+        places = steady(p["steady_0"], scipy.stats.zscore(places, axis=-1))
+    else:
+        summary = numpy_dense(p["summary"], places.max(1))
+    places, summary = per_caption(places), per_caption(np.maximum(summary, 0))
     c1, h1 = (
         numpy_dense(p[name]["fc2"], np.tanh(numpy_dense(p[name]["fc1"], summary)))
         for name in ("initial_c", "initial_h")
@@ -61,8 +79,8 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9():
         word = p["embedding"]["embedding"][PREVIOUS[..., t]]
         c1, h1 = numpy_lstm(p["attention_lstm"], np.concatenate([g, h2, word], -1), c1, h1)
         g, a = attend(h1)
-        c2, h2 = numpy_lstm(p["language_lstm"], np.concatenate([g, h1], -1), c2, h2)
-        hidden = np.tanh(numpy_dense(p["head"], np.concatenate([g, h2], -1)))
+        c2, h2 = numpy_lstm(p["language_lstm"], np.concatenate([g, h1, *[word] * ours], -1), c2, h2)
+        hidden = np.tanh(numpy_dense(p["head"], np.concatenate([g, h2, *[word] * ours], -1)))
         np.testing.assert_allclose(logits[:, :, t], numpy_dense(p["classifier"], hidden), atol=1e-4)
         np.testing.assert_allclose(aux.attention["places"][:, :, t].reshape(a.shape), a, atol=1e-5)
         looks = looks + a * MASK[:, :, t, None]
@@ -163,3 +181,12 @@ def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name
         assert confidence == pytest.approx(np.exp(totals[image, best]), rel=1e-4)
         for layer, maps in aux.attention.items():
             np.testing.assert_allclose(decoded.attention[layer], maps[image, best], atol=1e-5)
+
+
+def test_a_normalised_image_has_the_same_scale_however_large_its_projection_grows():
+    model, features = GuidedCaptioner(7, 6, normalise=True), RNG.normal(3, 1, (50, 6))
+    for scale in (100, 10_000):
+        variables = weights(model, scale)
+        (image, _), _ = model.apply(variables, features, True, method="start", mutable=True)
+        wanted = 0.4 * steady(variables["params"]["steady"], features)
+        np.testing.assert_allclose(image, wanted, atol=1e-4)

@@ -72,7 +72,7 @@ def test_a_run_resumes_within_and_between_stages(scenes, staged, tmp_path, capsy
 def test_more_steps_extend_only_the_last_stage(scenes, staged, tmp_path, capsys):
     paper, small = (task_for(configured(f"coco_text_sentence{x}", {})) for x in ("", ":small"))
     assert [x.steps.start for x in plan(paper.stages(), 400_000)] == [0, 100_000, 250_000]
-    assert [stage.name for stage in small.stages()] == ["stage1", "stage3"]
+    assert [stage.name for stage in small.stages()] == ["stage3"]
     run = shutil.copytree(staged / "80", tmp_path / "run")
     cond_attention.train(staged_config(scenes, **{"train.steps": 170}), run)
     out = capsys.readouterr().out

@@ -7,18 +7,21 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from helpers import configured, needing_hub, noise, write_made_up
+import safetensors.numpy
+import scipy.stats
+from helpers import TINY_CAPTIONS, configured, needing_hub, noise, randomised, write_made_up
 from ml_collections import ConfigDict
 
 import cond_attention
 from cond_attention import InputError
 from cond_attention.captioning import starting
 from cond_attention.captioning.captioner import Captioner
-from cond_attention.encoders.registry import ENCODERS, build_encoder, weights_source
+from cond_attention.encoders.registry import ENCODERS, Encoder, build_encoder, weights_source
+from cond_attention.encoders.vit import ViT
 from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.settings.config import changed
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined
+from cond_attention.storage.trees import joined, named_leaves
 from cond_attention.tasks import task_for
 from experiments.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
 from experiments.transformers_outputs import VIEWS
@@ -66,10 +69,44 @@ def test_published_weights_give_transformers_features(name, output, view):
     assert stated == {key: statistics.get(key, base[key]) for key in stated} and len(stated) == 4
 
 
-def test_a_view_that_is_not_whole_patches_is_refused():
-    config = configured("coco_cond:small", {"encoder.name": "dinov2", "data.height": 64})
-    with pytest.raises(InputError, match="whole patches of 14"):
-        task_for(config).begin(None)
+@pytest.mark.parametrize("dino", [False, True])
+def test_both_is_the_patches_beside_the_summary_and_any_view_is_seen_whole(dino):
+    images = np.random.default_rng(0).normal(size=(2, 9, 11, 3))
+    both, *parts = (ViT(8, 2, 4, 3, 1, dino, output) for output in ("both", "map", "vector"))
+    weights = randomised(jax.eval_shape(lambda: both.init(jax.random.key(0), images, False)))
+    found, (patches, summary) = (
+        both.apply(weights, images, False),
+        [scipy.stats.zscore(part.apply(weights, images, False), axis=-1) for part in parts],
+    )
+    assert found.shape == (2, 2, 3, 16)
+    np.testing.assert_allclose(found[..., :8], patches, atol=1e-3)
+    np.testing.assert_allclose(found[:, 1, 2, 8:], summary, atol=1e-3)
+    images[:, -1] = 0
+    assert not np.allclose(both.apply(weights, images, False), found)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("without_meteor")
+@pytest.mark.parametrize(("name", "dino"), [("coco_cond", False), ("coco_text_sentence", True)])
+def test_a_vit_can_be_tuned(name, dino, scenes, tmp_path, monkeypatch):
+    small = {"width": 8, "heads": 2, "patch": 6, "grid": 2, "depth": 1, "dino": dino}
+    monkeypatch.setitem(ENCODERS, "mine", Encoder(ViT, "", small))
+    settings = {"encoder.name": "mine", "data.path": scenes, "stages.stage2.encoder_rate": 1}
+    settings |= {"stages.stage2.share": 150, "stages.stage1.share": 0, "train.steps": 2}
+    model = cond_attention.train(configured(f"{name}:small", TINY_CAPTIONS | settings), tmp_path)
+    first = jax.jit(model.predictor.initial_variables)(jax.random.key(0))
+    before, after = (
+        named_leaves(x["params"]["encoder"]) for x in (first, model.predictor.variables)
+    )
+    assert not [key for key in before if "_k/" not in key and (before[key] == after[key]).all()]
+
+
+@pytest.mark.slow
+def test_captioner_takes_a_resnet_s_weights_with_no_name_and_siglip_s_otherwise(tmp_path):
+    for array, name, mean in [("bn1.bias", "resnet50", 0.485), ("logit_bias", "siglip2", 0.5)]:
+        safetensors.numpy.save_file({array: np.zeros(1)}, tmp_path / "model.safetensors")
+        (task := task_for(configured("captioner", {"encoder.weights": tmp_path}))).begin(None)
+        assert (task.config.encoder.name, task.config.encoder.mean[0]) == (name, mean)
 
 
 @pytest.mark.slow

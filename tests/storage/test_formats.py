@@ -6,9 +6,11 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, log_rows, narrow, noise
+from helpers import ROOT, configured, flags, log_rows, narrow, noise
 
 import cond_attention
+from cond_attention.settings.config import flatten
+from cond_attention.settings.former import former_values
 from cond_attention.settings.models import MODELS
 from cond_attention.storage.models import read_model
 from cond_attention.storage.spec import FORMAT_VERSION, Spec
@@ -29,7 +31,8 @@ def test_the_current_format_has_stored_models():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", FOLDERS, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_a_stored_model_has_its_names_and_gives_its_answer(path):
+def test_a_stored_model_has_its_names_and_gives_its_answer(path, hub):
+    shutil.copy(STORED / "v2" / "encoder.safetensors", hub / "model.safetensors")
     expected = json.loads((path.parent / "expected.json").read_text())[path.name]
     assert sorted(read_model(path)[1]) == expected["names"]
     [prediction] = cond_attention.load(path).predict([noise(30, 40)])
@@ -60,8 +63,43 @@ def test_the_command_that_began_a_run_continues_it_as_its_release_did(name, tmp_
     assert "Resuming from step 3" in cli(*command, "--config.train.steps=3")[1]
 
 
-def array_names(config_name):
+SMALL_RUN = {"data.rendered": 24, "data.height": 32, "data.width": 32, "train.batch_size": 2}
+FORMER = {
+    "captioner": {"encoder.name": "resnet50", "encoder.output": "map", "model.normalise": False}
+    | {"model.feed_word": False, "model.head_ratio": 2, "model.word_deviation": 0},
+    "coco_soft:small": {"model.normalise": False, "model.word_deviation": 0},
+    "coco_text_sentence:small": {"model.hidden": 384, "model.dropout": 0.5, "model.squash": True}
+    | {"model.normalise": False, "model.word_deviation": 0.01, "stages.stage1.share": 30},
+}
+
+
+@pytest.mark.parametrize("name", FORMER)
+def test_a_run_keeps_what_its_config_had_then_unless_the_user_chooses(name):
+    then, now = flatten(old := configured(name, FORMER[name])), configured(name, {})
+    assert flatten(now) | former_values(now, old, resumed=True) == then
+    weights = former_values(now, old, resumed=False)
+    assert FORMER[name].keys() - weights.keys() <= {
+        *("model.word_deviation", "model.dropout", "stages.stage1.share")
+    }
+    assert "model.normalise" not in former_values(
+        configured(name, {"model.normalise": True}), old, resumed=True
+    )
+    assert former_values(now, now, resumed=True) == {}
+
+
+@pytest.mark.slow
+def test_a_run_that_captioner_began_on_resnet_50_resumes_with_the_same_command(tmp_path, cli):
+    own = SMALL_RUN | {"encoder.weights": "random", "model.hidden": 4}
+    command = "train", "--config=captioner", f"--workdir={tmp_path}", *flags(own)
+    assert cli(*command, *flags(FORMER["captioner"]), "--config.train.steps=1")[0] == 0
+    status, out, _ = cli(*command, "--config.train.steps=2")
+    assert (status, "Resuming from step 1" in out) == (0, True)
+    assert "holds another run" in cli(*command, "--config.encoder.name=siglip2")[2]
+
+
+def array_names(config_name, **model):
     config = cond_attention.get_config(f"{config_name}:small")
+    config.model.update({key: value for key, value in model.items() if key in config.model})
     if config.task == "captioning":
         config.encoder.name = "tiny"
     model = task_for(config).predictor(Spec(config, list("0123456789")))
@@ -71,7 +109,9 @@ def array_names(config_name):
 @pytest.mark.slow
 def test_every_other_built_in_model_keeps_its_array_names():
     pinned = json.loads((STORED / "v1" / "names.json").read_text())
-    assert {name: " ".join(array_names(name)) for name in pinned} == pinned
+    assert {name: " ".join(array_names(name, normalise=False)) for name in pinned} == pinned
+    later = json.loads((STORED / "v2" / "names.json").read_text())
+    assert {name: " ".join(array_names(name)) for name in later} == later
     assert {name for name, model in MODELS.items() if model.built_in} | {"narrow"} == {
         *(cond_attention.get_config(name).model.name for name in pinned),
         *(read_model(path)[0].config.model.name for path in FOLDERS),
