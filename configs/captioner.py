@@ -14,6 +14,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("coco_cond:small")
     config.data.update(url="", split_url="", min_count=2, max_words=20)
     config.data.update(validation_share=0.1, test_share=0.1)
-    config.encoder.update(name="siglip2", output="both")
+    config.encoder.name = "siglip2"
     config.train.eval_every = 100  # A small data set is at its best early.
     return config

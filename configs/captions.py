@@ -14,9 +14,9 @@ NO_FAST_PRESET = True
 
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("coco_cond:small")
-    config.encoder.update(name="siglip2", output="both")
-    config.model.doubly_stochastic = 0.0  # The boxes say where to look.
+    config.encoder.name = "siglip2"
+    config.model.update(doubly_stochastic=0.0, scaled=False)  # The boxes say where to look.
     config.optimizer.learning_rate = 6e-3
     config.stages.stage4.update(share=1.0, rate=0.06)
-    config.train.update(steps=3000, attention_loss=1.0)
+    config.train.update(steps=3000, attention_loss=0.3)
     return config

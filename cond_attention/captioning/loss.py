@@ -78,16 +78,11 @@ def _word_errors(
 
 
 def attention_loss(maps: Mapping[str, Array], covered: Mapping[str, Array]) -> Scalar:
-    """Liu et al.'s cross entropy from a map that is even within the word's boxes, less its least.
-
-    It is a mean over the words that have boxes, and over the model's maps.
-    """
+    """Minus the log of a map's share within its word's boxes: the mean over words that have any."""
 
     def of(name: str) -> Scalar:
-        areas = covered[name].sum(axis=(-2, -1), keepdims=True)
-        wanted = covered[name] / areas.clip(1e-9)
-        errors = jax.scipy.special.xlogy(wanted, wanted) - wanted * jnp.log(maps[name] + 1e-9)
-        return errors.sum() / jnp.maximum(mean_count(areas > 0, AXIS), 1e-9)
+        inside, boxed = (covered[name] * maps[name]).sum((-2, -1)), covered[name].any((-2, -1))
+        return -jnp.log(inside + 1e-6).sum(where=boxed) / mean_count(boxed, AXIS).clip(1e-9)
 
     return jnp.stack([of(name) for name in covered]).mean()
 

@@ -54,10 +54,8 @@ def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
 
 def _same_encoder(config: Config, theirs: Spec) -> bool:
     ours, other = config.encoder, theirs.config.get("encoder")
-    if other is None or ours.name != other.name:
-        return False
-    headed = find_encoder(ours.name).headed
-    return (ours.output in headed) == (other.output in headed)
+    same = other is not None and ours.name == other.name
+    return same and (ours.output == other.output or not find_encoder(ours.name).headed)
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:

@@ -52,7 +52,7 @@ class Captioning(Task):
     best_by = "CIDEr"
     rules: Mapping[str, Rule] = {
         "data.tokens": one_of("auto", "words", "characters", "english"),
-        "encoder.output": one_of("map", "vector", "both"),
+        "encoder.output": one_of("map", "vector"),
         "encoder.mean": Rule("three numbers", lambda x: len(x) == 3),
         "encoder.std": Rule("three numbers above 0", lambda x: len(x) == 3 and min(x) > 0),
         "decode.beam_size data.max_words data.min_count train.captions_per_image": ABOVE_0,

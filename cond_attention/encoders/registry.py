@@ -37,7 +37,7 @@ class Encoder(NamedTuple):
     fields: Mapping[str, Any] = {}
     names: Names = ()
     statistics: Mapping[str, Any] = {}  # Config keys, if its input is not scaled as for ImageNet.
-    headed: Sequence[str] = ()  # The values of `encoder.output` for which it has more layers.
+    headed: bool = False  # It has more layers if its output is a vector.
 
 
 def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
@@ -45,7 +45,7 @@ def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
 
 
 _BUILT_IN = {
-    "vgg16": Encoder(VGG16, "timm/vgg16.tv_in1k", headed=["vector"]),
+    "vgg16": Encoder(VGG16, "timm/vgg16.tv_in1k", headed=True),
     "resnet18": _resnet("resnet18.a1_in1k", (2, 2, 2, 2)),
     "resnet34": _resnet("resnet34.a1_in1k", (3, 4, 6, 3)),
     "resnet50": _resnet("resnet50.a1_in1k", (3, 4, 6, 3), bottleneck=True),
@@ -57,7 +57,7 @@ _BUILT_IN = {
         {"width": 768, "heads": 12, "patch": 16, "grid": 14},
         SIGLIP_NAMES,
         {"encoder.mean": (0.5, 0.5, 0.5), "encoder.std": (0.5, 0.5, 0.5)},
-        headed=["vector", "both"],
+        headed=True,
     ),
     "dinov2": Encoder(
         ViT,
@@ -92,8 +92,8 @@ def is_built_in(settings: ConfigDict) -> bool:
 
 def build_encoder(settings: ConfigDict, **offered: Any) -> nn.Module:
     module, _, fields, *_ = find_encoder(settings.name)
-    output = {"output": settings.output} if is_built_in(settings) else {}
-    return construct(module, {**fields, **output, **offered})
+    vector = {"vector": settings.output == "vector"} if is_built_in(settings) else {}
+    return construct(module, {**fields, **vector, **offered})
 
 
 def weights_source(settings: ConfigDict) -> str:

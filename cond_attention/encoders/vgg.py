@@ -12,7 +12,7 @@ _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 
 
 class VGG16(nn.Module):
-    output: str = "map"  # That is conv5_3, and a "vector" is fc7.
+    vector: bool = False  # Return fc7, not the map conv5_3.
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -25,7 +25,7 @@ class VGG16(nn.Module):
                 index += 2
             x = nn.max_pool(x, (2, 2), (2, 2))
             index += 1
-        if self.output != "vector":
+        if not self.vector:
             return local
         if x.shape[1:3] != (7, 7):
             raise InputError("VGG-16's fc7 needs a 224x224 view; set data.height and data.width.")

@@ -38,7 +38,7 @@ class ViT(nn.Module):
     grid: int  # Patches along a side of the images that it learnt its positions on.
     depth: int = 12
     dino: bool = False  # A class token, scaled residuals, and the exact GELU.
-    output: str = "map"  # The patches; its own summary, a "vector"; or "both" in each place.
+    vector: bool = False  # Return its own summary of the image, not the grid of patches.
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -60,14 +60,9 @@ class ViT(nn.Module):
         for index in range(self.depth):
             x = self._block(x, f"block{index}")
         x = self._norm(x, "norm")
-        patches = x[:, self.dino :].reshape(batch, height, width, -1)
-        if self.output == "map":
-            return patches
-        summary = (x if self.dino else self._head(x))[:, 0]
-        if self.output == "vector":
-            return summary
-        parts = jnp.broadcast_arrays(patches, summary[:, None, None].astype(patches.dtype))
-        return jnp.concatenate([nn.standardize(part) for part in parts], axis=-1)
+        if self.vector:
+            return (x if self.dino else self._head(x))[:, 0]
+        return x[:, self.dino :].reshape(batch, height, width, -1)
 
     def _block(self, x: Tokens, name: str) -> Tokens:
         y = self._norm(x, f"{name}_norm1")

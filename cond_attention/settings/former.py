@@ -10,7 +10,6 @@ from cond_attention.settings.config import Config, flatten
 Changes = Mapping[str, tuple[Any, Any]]  # By key: its value then, and its value now.
 _OF_WEIGHTS: Changes = {
     "encoder.name": ("resnet50", "siglip2"),
-    "encoder.output": ("map", "both"),
     "model.hidden": (384, 256),
     "model.normalise": (False, True),
     "model.feed_word": (False, True),

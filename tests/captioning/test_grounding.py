@@ -105,16 +105,13 @@ def test_boxes_follow_their_words_into_edited_shuffled_and_cut_captions(tmp_path
     assert not covered[2:].any()
 
 
-def test_the_loss_is_the_mean_divergence_of_boxed_words_however_they_fall_on_devices():
+def test_the_loss_is_the_mean_over_boxed_words_however_they_fall_on_devices():
     rng = np.random.default_rng(0)
     maps = rng.dirichlet(np.ones(4), (2, 1, 1, 3))
     covered = rng.random(maps.shape) * np.array([[1, 1, 0], [0, 1, 0]])[:, None, None, :, None]
     given = ({"places": x.reshape(2, 1, 1, 3, 2, 2)} for x in (maps, covered))
-    boxed = covered.any(axis=-1)
-    wanted = covered[boxed] / covered[boxed].sum(axis=-1, keepdims=True)
-    assert jax.vmap(attention_loss, axis_name=AXIS)(*given).mean() == pytest.approx(
-        (wanted * np.log(wanted / maps[boxed])).sum(axis=-1).mean(), rel=1e-5
-    )
+    wanted = -np.log((maps * covered).sum(axis=-1)[covered.any(axis=-1)]).mean()
+    assert jax.vmap(attention_loss, axis_name=AXIS)(*given).mean() == pytest.approx(wanted, 1e-4)
 
 
 @pytest.fixture(scope="module")

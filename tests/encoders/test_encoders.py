@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-import scipy.stats
 from helpers import TINY_CAPTIONS, configured, needing_hub, noise, randomised, write_made_up
 from ml_collections import ConfigDict
 
@@ -69,20 +68,13 @@ def test_published_weights_give_transformers_features(name, output, view):
     assert stated == {key: statistics.get(key, base[key]) for key in stated} and len(stated) == 4
 
 
-@pytest.mark.parametrize("dino", [False, True])
-def test_both_is_the_patches_beside_the_summary_and_any_view_is_seen_whole(dino):
-    images = np.random.default_rng(0).normal(size=(2, 9, 11, 3))
-    both, *parts = (ViT(8, 2, 4, 3, 1, dino, output) for output in ("both", "map", "vector"))
-    weights = randomised(jax.eval_shape(lambda: both.init(jax.random.key(0), images, False)))
-    found, (patches, summary) = (
-        both.apply(weights, images, False),
-        [scipy.stats.zscore(part.apply(weights, images, False), axis=-1) for part in parts],
-    )
-    assert found.shape == (2, 2, 3, 16)
-    np.testing.assert_allclose(found[..., :8], patches, atol=1e-3)
-    np.testing.assert_allclose(found[:, 1, 2, 8:], summary, atol=1e-3)
+def test_a_view_that_is_not_whole_patches_is_still_seen_to_its_edge():
+    module, images = ViT(8, 2, 4, 3, 1), np.random.default_rng(0).normal(size=(2, 9, 11, 3))
+    weights = randomised(jax.eval_shape(lambda: module.init(jax.random.key(0), images, False)))
+    found = module.apply(weights, images, False)
     images[:, -1] = 0
-    assert not np.allclose(both.apply(weights, images, False), found)
+    assert found.shape == (2, 2, 3, 8)
+    assert not np.allclose(module.apply(weights, images, False), found)
 
 
 @pytest.mark.slow

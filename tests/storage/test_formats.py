@@ -65,7 +65,7 @@ def test_the_command_that_began_a_run_continues_it_as_its_release_did(name, tmp_
 
 SMALL_RUN = {"data.rendered": 24, "data.height": 32, "data.width": 32, "train.batch_size": 2}
 FORMER = {
-    "captioner": {"encoder.name": "resnet50", "encoder.output": "map", "model.normalise": False}
+    "captioner": {"encoder.name": "resnet50", "model.normalise": False}
     | {"model.feed_word": False, "model.head_ratio": 2, "model.word_deviation": 0},
     "coco_soft:small": {"model.normalise": False, "model.word_deviation": 0},
     "coco_text_sentence:small": {"model.hidden": 384, "model.dropout": 0.5, "model.squash": True}
