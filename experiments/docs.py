@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cond_attention.tasks  # noqa: F401  # Registers the models.
 from cond_attention.runtime.console import metric_name
+from cond_attention.settings.config import changed
 from cond_attention.settings.models import MODELS
 from cond_attention.tables.definitions import get_table, row_config
 from cond_attention.tables.files import comparisons, markdown, shown_figure
@@ -23,6 +24,15 @@ ROOT = Path(__file__).resolve().parents[1]
 _DATA = {
     "reading": Data("bed01ee6aa379b11", "99a1f7cc811d0b68"),
     "captioning": Data("83354596089fdc3e", "307b3841f76e9b22"),
+}
+# By model: what its small config had at ec4177a, for the rows that have not been run since.
+_WIDER = {"model.hidden": 384, "stages.stage1.share": 30.0}
+_EARLIER: dict[str, dict[str, float]] = {
+    "nic": _WIDER,
+    "guided_captioner": _WIDER
+    | {"model.normalise": False, "model.word_deviation": 0.01}
+    | {"model.squash": True, "model.dropout": 0.5},
+    "hard_attention": {"model.normalise": False, "model.word_deviation": 0.0},
 }
 _BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 
@@ -45,26 +55,30 @@ def model_keys(task: str) -> str:
 
 
 @functools.cache
-def _results(name: str) -> dict[str, Seeds]:
+def _results(name: str, earlier: bool = False) -> dict[str, Seeds]:
     results: dict[str, Seeds] = {}
     for row in get_table(name).rows:
         config = row_config(row, "small", {})
+        config = changed(config, _EARLIER.get(config.model.name, {})) if earlier else config
         runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])
         results[row.config] = runs.outcomes()
     return results
 
 
-def scores(name: str) -> str:
+def scores(name: str, revision: str = "") -> str:
+    """A row with no current outcome has its earlier one, and a dagger. So have all, if asked."""
     table, rows = get_table(name), []
     metrics = [
         table.headline,
         *(m for m in table.metrics if m not in (table.headline, "Bleu_1", "Bleu_2", "Bleu_3")),
     ]
     for row in table.rows:
-        if outcomes := _results(name)[row.config]:
+        current = [] if revision == "earlier" else _results(name)[row.config]
+        if outcomes := current or _results(name, earlier=True)[row.config]:
+            label = row.name if current else f"{row.name} †"
             first, *others = (figure(outcomes, metric) for metric in metrics)
             means = [f"{found.mean:.1f}" if found else "" for found in others]
-            rows.append([row.name, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
+            rows.append([label, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
     return markdown([f"`{name}`", *map(metric_name, metrics), "seeds", "rate"], *rows)
 
 

@@ -24,12 +24,12 @@ def next_best(
     """
     [words], [log_p], [scores] = found
     ceiling = best.log_p.sum() / (best.length + 1) ** rules.length_power
-    taken, others = [best.ids[given : best.length]], []
+    taken, others = [best.ids[given : best.length].tolist()], []
     for slot in np.argsort(-scores, kind="stable"):
         if len(taken) == request.top or scores[slot] == -np.inf:
             break
         length = (words[slot] != EOS).sum()
-        own = words[slot, given:length]
+        own = words[slot, given:length].tolist()
         if scores[slot] <= ceiling and all(_differ(own, x, request.diverse) for x in taken):
             taken.append(own)
             others.append(Decoded(words[slot], log_p[slot], length, {}))

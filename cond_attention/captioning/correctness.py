@@ -39,7 +39,8 @@ class Correctness:
         boxed = [index for index, image in enumerate(self._sentences) if image]
         size, decoder = min(16, len(boxed)), part(self._model.variables, "decoder")
         share = stretches(boxed, size)[jax.process_index() :: jax.process_count()]
-        attend, rows = jax.jit(self._attention), []
+        attend = jax.jit(self._attention)
+        rows: list[list[float]] = []
         for batch in progress("Scoring attention", share, leave=False, delay=3):
             words = devices.padded(np.stack([self._words(index) for index in batch]), size)
             maps = devices.run_batch(functools.partial(attend, decoder, words), read(batch), size)

@@ -78,8 +78,9 @@ class ViT(nn.Module):
         return x + self._mlp(self._norm(x, "head_norm"), "head")
 
     def _attend(self, q: Tokens, k: Tokens, v: Tokens) -> Tokens:
-        by_head = (x.reshape(*x.shape[:2], self.heads, -1) for x in (q, k, v))
-        return nn.dot_product_attention(*by_head, force_fp32_for_softmax=True).reshape(q.shape)
+        q, k, v = (x.reshape(*x.shape[:2], self.heads, -1) for x in (q, k, v))
+        found = nn.dot_product_attention(q, k, v, force_fp32_for_softmax=True)
+        return found.reshape(len(q), -1, self.width)
 
     def _mlp(self, x: Tokens, name: str) -> Tokens:
         x = nn.gelu(self._dense(x, f"{name}_mlp_fc1", 4), approximate=not self.dino)

@@ -1,7 +1,6 @@
 """PyTorch's weights from the model hub or a folder, and the input that they were trained on."""
 
 import contextlib
-import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -112,7 +111,10 @@ def load_weights(source: str, like: PyTree, names: Names = ()) -> PyTree:
     """Fills every one of an encoder's variables, or refuses."""
 
     def ours(key: str) -> str:
-        return functools.reduce(lambda x, pair: re.sub(*pair, x), names, key.replace(".", "_"))
+        key = key.replace(".", "_")
+        for pattern, replacement in names:
+            key = re.sub(pattern, replacement, key)
+        return key
 
     path = find_weights(source)
     try:
