@@ -1,5 +1,6 @@
 """Both captioners against their equations in NumPy."""
 
+import functools
 import itertools
 
 import jax
@@ -132,7 +133,8 @@ def test_later_words_cannot_change_earlier_logits(name, changes):
         Spec(configured(name, {"model.hidden": 6} | changes), list("1234567"))
     ).decoder
     variables = weights(model)
-    logits = jax.jit(lambda words: model.apply(variables, FEATURES, words, MASK, True, rngs=KEY)[0])
+    train = functools.partial(model.apply, variables, rngs=KEY, mutable="batch_stats")
+    logits = jax.jit(lambda words: train(FEATURES, words, MASK, True)[0].outputs)
     before = logits(WORDS)
     for t in range(4):
         after = logits(np.where(np.arange(5) >= t, WORDS % 6 + 1, WORDS))

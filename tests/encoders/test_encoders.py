@@ -58,7 +58,7 @@ def test_published_weights_give_timm_s_features(name):
 @pytest.mark.parametrize("name", ["siglip2", "dinov2"])
 @pytest.mark.parametrize(("output", "view"), [("map", "wide"), ("vector", "square")])
 def test_published_weights_give_transformers_features(name, output, view):
-    (module, shapes), (_, source, _, names, statistics) = encoder(name, output), ENCODERS[name]
+    (module, shapes), (_, source, _, names, statistics, _) = encoder(name, output), ENCODERS[name]
     with needing_hub():
         weights, stated = load_weights(source, shapes, names), preprocessing(source)
     ours = sample(np.asarray(jax.jit(module.apply, static_argnums=2)(weights, VIEWS[view], False)))
