@@ -75,8 +75,6 @@ class Captioning(Task):
         for name, stage in self.config.stages.items():
             if stage.objective == "self_critical" and stage.encoder_rate:
                 raise InputError(f"A self-critical stage needs stages.{name}.encoder_rate=0.")
-        if self.config.train.attention_loss and not self.config.data.entities:
-            raise InputError("train.attention_loss needs boxes; set data.entities.")
         if not self.stages():
             raise InputError("Every stage has a share of 0; raise stages.stage1.share.")
 
@@ -100,6 +98,8 @@ class Captioning(Task):
         return open_data(self.config.data, model)
 
     def begin(self, stored: Spec | None) -> None:
+        if self.config.train.attention_loss and not self.config.data.entities:
+            raise InputError("train.attention_loss needs boxes; set data.entities.")
         if not stored:
             settle_encoder(self.config)
         settle_preprocessing(self.config, stored)

@@ -66,7 +66,7 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
         if reading:
             return model._read(variables, pixels)
         features = model._stored_features(variables, pixels)
-        return model._best_caption(part(variables, "decoder"), features, **config.decode)
+        return model._best_caption(part(variables, "decoder"), features, model._rules(), None)
 
     assert "stablehlo.while" in lowered(decode, platform, variables, pixels)
 

@@ -53,6 +53,10 @@ def training_program(module, variables, inputs):
         traced = jax.make_jaxpr(apply)(variables)
     except (ScopeParamNotFoundError, ScopeParamShapeError, ValueError):
         return None
+    return text_of(traced)
+
+
+def text_of(traced):
     used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))[0]
     return re.sub(r"0x\w+", "", f"{used} {traced.consts}")
 
@@ -75,16 +79,20 @@ def test_each_field_has_an_effect(name):
     inputs = (noise(2 * 8, 8).reshape(2, 8, 8, 3) / np.float32(255),)
     inputs += (words, words > 0) if isinstance(module, Decoder) else ()
 
-    def shapes(module):
-        return jax.eval_shape(lambda: module.init(KEY, *inputs, isinstance(module, Decoder)))
+    def start(module):
+        return jax.make_jaxpr(
+            lambda: module.init(KEY, *inputs, isinstance(module, Decoder)), return_shape=True
+        )()
 
-    usual = training_program(module, variables := shapes(module), inputs)
+    first, variables = start(module)
+    usual = training_program(module, variables, inputs)
     assert usual
     assert training_program(module.clone(), variables, inputs) == usual
+    assert text_of(start(module.clone())[0]) == text_of(first)
     for key in fields:
         other = module.clone(**{key: other_value(key, config.model[key])})
         if training_program(other, variables, inputs) in (usual, None):
-            assert shapes(other) != variables, key
+            assert text_of(start(other)[0]) != text_of(first), key
 
 
 def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():

@@ -225,10 +225,11 @@ def table(cli, scenes, root, monkeypatch):
 
 
 def test_rows_share_stages_and_tables_share_runs_with_no_change_of_result(table, root, tmp_path):
-    out = table("zhou_table5", "--rows=img-gLSTM,sentence")[1]
+    staged = "--config.stages.stage1.share=100"  # As at full scale.
+    out = table("zhou_table5", "--rows=img-gLSTM,sentence", staged)[1]
     assert out.count("stage1 is shared") == 2
     assert "| sentence | img-gLSTM |" in out
-    assert "Seed" not in table("zhou_table2", "--rows=sc-tanh")[1]
+    assert "Seed" not in table("zhou_table2", "--rows=sc-tanh", staged)[1]
     [shared] = (p for p in root.glob("runs/*") if cond_attention.load(p).config.model.conditional)
     cond_attention.train(cond_attention.load(shared).config, tmp_path)
     np.testing.assert_equal(*(Workdir(path).latest.newest().arrays for path in (shared, tmp_path)))
