@@ -36,7 +36,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
     config.encoder.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))  # ImageNet's.
     config.model = {"name": "conditional_captioner"}  # The model adds its own keys.
-    config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False}
+    config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False, "never_last": ""}
     config.optimizer = {
         "learning_rate": 1e-4,
         "schedule": "constant",

@@ -15,8 +15,12 @@ NO_FAST_PRESET = True
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("coco_cond:small")
     config.encoder.name = "siglip2"
-    config.model.update(doubly_stochastic=0.0, scaled=False)  # The boxes say where to look.
+    config.model.update(dropout=0.45, lstm_dropout=0.15)
+    config.model.doubly_stochastic = 0.0  # The boxes say where to look.
+    config.decode.length_power = 1.0
+    config.decode.never_last = "a an the and of with at to in on is are his her its their"
     config.optimizer.learning_rate = 6e-3
-    config.stages.stage4.update(share=1.0, rate=0.06)
-    config.train.update(steps=3000, attention_loss=0.3)
+    config.stages.stage4.share = 1.0
+    config.train.update(attention_loss=0.2, label_smoothing=0.1)
+    config.train.update(steps=4800, eval_every=400, checkpoint_every=400)
     return config

@@ -15,25 +15,24 @@ def widened_rules(rules: Rules, request: Request) -> Rules:
     return rules._replace(beam_size=rules.beam_size + request.top * (32 if request.diverse else 4))
 
 
-def next_best(
-    best: Decoded, found: Finished, request: Request, rules: Rules, given: int
-) -> list[Decoded]:
+def next_best(best: Decoded, found: Finished, request: Request, given: int) -> list[Decoded]:
     """`found` is of one image, and all its captions start with the same `given` words.
 
-    Any that would outrank the best one are left out, so that asking for more changes no answer.
+    They are chosen by their scores, and listed by confidence. Any that is surer than the best one
+    is left out, so that asking for more changes no answer.
     """
     [words], [log_p], [scores] = found
-    ceiling = best.log_p.sum() / (best.length + 1) ** rules.length_power
+    ceiling = best.log_p.sum()
     taken, others = [best.ids[given : best.length].tolist()], []
     for slot in np.argsort(-scores, kind="stable"):
         if len(taken) == request.top or scores[slot] == -np.inf:
             break
         length = (words[slot] != EOS).sum()
         own = words[slot, given:length].tolist()
-        if scores[slot] <= ceiling and all(_differ(own, x, request.diverse) for x in taken):
+        if log_p[slot].sum() <= ceiling and all(_differ(own, x, request.diverse) for x in taken):
             taken.append(own)
             others.append(Decoded(words[slot], log_p[slot], length, {}))
-    return others
+    return sorted(others, key=lambda other: -other.log_p.sum())
 
 
 def _differ(a: Sequence[int], b: Sequence[int], diverse: bool) -> bool:

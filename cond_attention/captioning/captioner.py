@@ -123,7 +123,10 @@ class Captioner(Predictor):
         return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
 
     def _rules(self) -> Rules:
-        return Rules(max_words=most_tokens(self.config.data), **self.config.decode)
+        settings = self.config.decode.to_dict()
+        words = set(settings.pop("never_last").lower().split())
+        ids = tuple(i for i, word in enumerate(self.spec.vocabulary) if word in words)
+        return Rules(max_words=most_tokens(self.config.data), never_last=ids, **settings)
 
     def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
         decoder = part(self.variables, "decoder")
@@ -141,7 +144,7 @@ class Captioner(Predictor):
             others = []
             if request.top > 1:  # One image at a time, since the beam is wide.
                 found = jax.device_get(self._finished(decoder, features[None], rules, prefix))
-                others = next_best(best, found, request, rules, len(words))
+                others = next_best(best, found, request, len(words))
             return [decoded._replace(details=words) for decoded in (best, *others)]
 
         def run(inputs: Any) -> list[list[Decoded]]:

@@ -48,6 +48,7 @@ class Rules(NamedTuple):
     max_words: int
     length_power: float = 0.0
     suppress_unk: bool = False
+    never_last: tuple[int, ...] = ()  # Words after which a caption may not end.
 
 
 def beam_search(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Found:
@@ -95,11 +96,14 @@ def _advance(
     step: Step, search: _Search, rules: Rules, prefix: Prefix | None
 ) -> tuple[_Search, Finished]:
     time, images = search.time, jnp.arange(len(search.best_score))[:, None]
-    state, logits, aux = step(search.state, search.live.words[..., time - 1])  # First an EOS.
+    last = search.live.words[..., time - 1]  # At first an EOS.
+    state, logits, aux = step(search.state, last)
     history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
     classes = jnp.arange(logits.shape[-1])
     given = 0 if prefix is None else (prefix != EOS).sum()
     banned = ((classes == EOS) & (time == given)) | ((classes == UNK) & rules.suppress_unk)
+    if rules.never_last:
+        banned |= (classes == EOS) & jnp.isin(last, jnp.array(rules.never_last))[..., None]
     if prefix is not None:
         banned = jnp.where(time < given, classes != prefix[time], banned)
     log_p = jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))

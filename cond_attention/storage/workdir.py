@@ -32,7 +32,7 @@ _FREE_KEYS = {
     *("init_from", "dtype", "parallelism", "encoder.weights", "locator.boxes", "model.temperature"),
     *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
     *("data.encoding", "data.columns", "data.entities"),
-    *("decode.beam_size", "decode.length_power", "decode.suppress_unk"),
+    *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
     *("train.steps", "train.epochs", "train.log_every", "train.eval_every", "train.calibrate"),
     *("train.checkpoint_every", "train.steps_per_call", "train.profile_calls"),
 }

@@ -50,6 +50,13 @@ def test_a_wide_beam_equals_exhaustive_search(power, suppress):
         assert tuple(caption) == best + (EOS,) * (4 - len(best))
 
 
+def test_some_words_may_not_come_last():
+    captions = [(*c, EOS) for n in (1, 2, 3) for c in itertools.product([UNK, 2, 3], repeat=n)]
+    for rows, caption in zip(TABLE, table_search(TABLE, 108, never_last=(UNK, 3)), strict=True):
+        best = max((c for c in captions if c[-2] == 2), key=lambda c: table_log_p(rows, c))
+        assert tuple(caption) == best + (EOS,) * (4 - len(best))
+
+
 def test_a_beam_of_1_is_greedy():
     for rows, caption in zip(TABLE, table_search(TABLE, 1, length_power=1.0), strict=True):
         greedy = [rows[0, 1:].argmax() + 1]
@@ -114,15 +121,17 @@ def test_alternatives_are_the_next_best_of_exhaustive_search(beam_size, power, d
         ids, log_p = answers.words[index], answers.log_p[index]
         best = Decoded(ids, log_p, (ids != EOS).sum(), {})
         own = jax.tree.map(lambda x, i=index: x[i : i + 1], every)
-        others = next_best(best, own, Request(4, "", diverse), rules, len(prefix))
+        others = next_best(best, own, Request(4, "", diverse), len(prefix))
 
         ranked = sorted(
             continuations(prefix), key=lambda c: -table_log_p(rows, c) / len(c) ** power
         )
         wanted = [(*ids[: best.length], EOS)]
-        for caption in ranked[ranked.index(wanted[0]) :]:
-            if all(levenshtein(caption, other) > diverse for other in wanted):
+        for caption in ranked:
+            less_sure = table_log_p(rows, caption) <= table_log_p(rows, wanted[0])
+            if less_sure and all(levenshtein(caption, other) > diverse for other in wanted):
                 wanted.append(caption)
-        assert [(*x.ids[: x.length], EOS) for x in others] == wanted[1:4]
+        wanted = sorted(wanted[:4], key=lambda c: -table_log_p(rows, c))
+        assert [(*x.ids[: x.length], EOS) for x in others] == wanted[1:]
         for other, caption in zip(others, wanted[1:], strict=False):
             assert other.log_p.sum() == pytest.approx(table_log_p(rows, caption), abs=1e-4)

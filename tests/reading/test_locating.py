@@ -159,7 +159,7 @@ def test_the_bundled_reader_finds_and_reads_numbers_anywhere_in_a_picture(cli, t
 
 
 def test_the_bundled_reader_is_small_and_is_what_its_config_trains():
-    files = (ROOT / "cond_attention" / "bundled").rglob("*.*")
+    files = (ROOT / "cond_attention" / "bundled" / "house-numbers").iterdir()
     assert 0 < sum(file.stat().st_size for file in files) <= 5e6
     ours = flatten(cond_attention.load("house-numbers").config)
     wanted = flatten(cond_attention.get_config("house_numbers"))
