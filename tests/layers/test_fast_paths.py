@@ -96,7 +96,9 @@ def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeyp
     def run(accelerated, decoder):
         monkeypatch.setattr(devices, "accelerated", lambda: accelerated)
         rngs = {"dropout": jax.random.key(0, impl=HASHED)}
-        found = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
+        found, _ = model.decoder.apply(
+            decoder, features, words, words >= 0, True, rngs=rngs, mutable="batch_stats"
+        )
         terms = model.decoder.apply(decoder, found, None, rngs=rngs, method="losses")
         return found.outputs + terms["backward"]
 
@@ -132,7 +134,9 @@ def test_the_caption_loss_on_real_words_only():
 
     def plain(variables, words):
         decoder = part(variables, "decoder")
-        logits, *_ = model.decoder.apply(decoder, features, words.clip(0), None, False)
+        (logits, *_), _ = model.decoder.apply(
+            decoder, features, words.clip(0), None, True, mutable="batch_stats"
+        )
         targets = optax.smooth_labels(jax.nn.one_hot(words, 5), 0.1)
         return optax.softmax_cross_entropy(logits, targets).mean(where=words >= 0)
 
