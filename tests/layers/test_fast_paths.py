@@ -89,6 +89,7 @@ def test_the_compiled_cnn_has_the_gradients_of_the_plain_one():
 
 def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeypatch):
     changes = {"model.hidden": 6, "model.lstm_dropout": 0.3, "model.bidirectional": True}
+    changes["model.normalise"] = False  # Outside the scan; on two images it inflates rounding.
     model = Captioner(Spec(configured("demo_captions", changes), list("abcde")))
     variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)))
     features, words = RNG.random((2, 2, 2, 64), np.float32), RNG.integers(5, size=(2, 2, 4))
@@ -96,9 +97,7 @@ def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeyp
     def run(accelerated, decoder):
         monkeypatch.setattr(devices, "accelerated", lambda: accelerated)
         rngs = {"dropout": jax.random.key(0, impl=HASHED)}
-        found, _ = model.decoder.apply(
-            decoder, features, words, words >= 0, True, rngs=rngs, mutable="batch_stats"
-        )
+        found = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
         terms = model.decoder.apply(decoder, found, None, rngs=rngs, method="losses")
         return found.outputs + terms["backward"]
 
