@@ -1,7 +1,5 @@
 """The bundled captioner."""
 
-import json
-
 import matplotlib.cbook
 import numpy as np
 import pytest
@@ -17,10 +15,11 @@ FOLDER = ROOT / "cond_attention" / "bundled" / "captions"
 
 def test_it_is_small_and_is_what_its_config_trains():
     assert 0 < sum(file.stat().st_size for file in FOLDER.iterdir()) <= 15e6
-    ours, wanted = map(flatten, (read_spec(FOLDER).config, cond_attention.get_config("captions")))
+    spec = read_spec(FOLDER)
+    ours, wanted = map(flatten, (spec.config, cond_attention.get_config("captions")))
     settled = {"data.split_by", "data.tokens", "encoder.mean", "encoder.std"}
     assert {key for key in wanted if ours[key] != wanted[key]} == settled
-    assert "@" in json.loads((FOLDER / "config.json").read_text())["encoder"]["source"]
+    assert "@" in spec.encoder["source"]
 
 
 @pytest.mark.hub
