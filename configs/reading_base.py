@@ -20,6 +20,8 @@ def get_config(preset: str = "") -> ConfigDict:
         "download": False,
         "rendered": 0,
         "extra_rendered": 0,
+        "corpus": "",
+        "no_text": False,
         "skip_bad": False,
         "encoding": "",
         "columns": "",
@@ -44,6 +46,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model = {"name": "conditional_reader", "temperature": 1.0}  # The model adds its own.
     config.locator = {"boxes": False, "name": "", "share": 0.5, "height": 40, "width": 128}
     config.optimizer = {
+        "name": "adam",
         "learning_rate": 1e-4,
         "schedule": "constant",
         "beta1": 0.9,
@@ -63,6 +66,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "steps_per_call": 0,
         "profile_calls": 0,
         "calibrate": False,
+        "attention_loss": 0.0,
     }
     if preset in ("small", "fast"):
         config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)

@@ -53,7 +53,7 @@ class Record(NamedTuple):
 
     def shown_size(self, size: Size, form: "Form") -> Size:
         """Of its box if that is cut out, and else of its image. It also checks the label."""
-        if form.labelled and not self.texts[0]:
+        if form.labelled and not (self.texts[0] or form.no_text):
             raise InputError(f"{self.origin} has an empty label")
         cropped = self.box if form.crop != "none" else None
         return (round(cropped.width), round(cropped.height)) if cropped else size
@@ -82,6 +82,7 @@ class Form(NamedTuple):
     crop: str = "none"
     shape: tuple[int, int] | None = None  # Of raw pixels. Without it, a file is stored as it is.
     labelled: bool = False  # It needs one label, and a whole photo keeps its true boxes.
+    no_text: bool = False  # That label may be empty.
 
 
 class Split(NamedTuple):
@@ -114,7 +115,9 @@ def split_name(split: str) -> str:
 
 def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
     """`count` training images, and a twelfth as many each for validation and test."""
-    code = inspect.getsource(sys.modules[draw.__module__])  # Other code draws other pictures.
+    code = inspect.getsource(
+        sys.modules[getattr(draw, "func", draw).__module__]
+    )  # Other code draws other pictures.
 
     def records(split: str, indices: range) -> Iterator[Record]:
         for index in indices:

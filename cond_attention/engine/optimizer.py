@@ -1,9 +1,11 @@
 """Adam, with the papers' L2 terms and clipping, or with decoupled weight decay."""
 
+from typing import Any
+
 import jax
 import numpy as np
 import optax
-from jaxtyping import Float, PyTree
+from jaxtyping import Array, Float, PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.engine.stages import Stage
@@ -24,6 +26,7 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
     Every part is always there, so that the state has the same stored names in every run.
     """
     norm, value = settings.clip_norm, settings.clip_value
+    adam = optax.scale_by_adam(settings.beta1, eps=settings.epsilon)
 
     def by_group(updates: PyTree, _: PyTree) -> PyTree:
         return {g: optax.tree.scale(-stage.rate_of(g) / stage.rate, updates[g]) for g in updates}
@@ -33,9 +36,40 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
         ("encoder_l2", optax.add_decayed_weights(settings.get("encoder_l2", 0.0), _in_encoder)),
         ("clip_norm", optax.clip_by_global_norm(norm) if norm else optax.identity()),
         ("clip_value", optax.clip(value) if value else optax.identity()),
-        ("adam", optax.scale_by_adam(settings.beta1, eps=settings.epsilon)),
+        ("adam", _with_muon(adam, settings.beta1) if settings.get("name") == "muon" else adam),
         ("decay", optax.add_decayed_weights(settings.weight_decay, _decayed)),
         ("groups", optax.stateless(by_group)),
+    )
+
+
+def _with_muon(adam: optax.GradientTransformation, momentum: float) -> optax.GradientTransformation:
+    """Muon (Jordan et al. 2024) for the inner kernels, with steps of Adam's size (Liu et al. 2025)."""
+
+    def as_matrix(x: Array) -> Array:
+        return x.reshape(-1, x.shape[-1])
+
+    def update(grads: PyTree, state: PyTree, _: PyTree = None) -> tuple[PyTree, PyTree]:
+        steps, state = muon.update(jax.tree.map(as_matrix, grads), state)
+        return jax.tree.map(
+            lambda x, g: 0.2 * max(x.shape) ** 0.5 * x.reshape(g.shape), steps, grads
+        ), state
+
+    def kind(path: Any, _: Array) -> str:
+        return (
+            "muon"
+            if path[-1].key == "kernel" and path[-2].key not in ("classifier", "ctc")
+            else "adam"
+        )
+
+    muon = optax.contrib.scale_by_muon(
+        beta=momentum,
+        weight_dimension_numbers=lambda g: jax.tree.map(
+            lambda _: optax.contrib.MuonDimensionNumbers(), g
+        ),
+    )
+    matrices = optax.GradientTransformation(lambda p: muon.init(jax.tree.map(as_matrix, p)), update)
+    return optax.partition(
+        {"muon": matrices, "adam": adam}, lambda p: jax.tree.map_with_path(kind, p)
     )
 
 

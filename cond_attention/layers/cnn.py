@@ -52,6 +52,7 @@ class CNN(nn.Module):
     norm_momentum: float
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None  # Batch statistics are shared along this axis.
+    column_pools: int = 0  # Only so many of the first blocks pool across; 0 is all.
 
     @nn.compact
     def __call__(self, x: Images, train: bool) -> Layers:
@@ -78,7 +79,7 @@ class CNN(nn.Module):
                 x = local[name] = nn.relu(x)
                 if layer < depth:
                     x = drop(x, 0.3 if first else 0.4)
-            x = max_pool(x, pool)
+            x = max_pool(x, pool, rows_only=0 < self.column_pools < block)
         x = x.reshape(len(x), -1)
         if not self.hidden:
             return Layers(local, x)

@@ -9,38 +9,41 @@ from jaxtyping import Array, Float, Int
 
 from cond_attention.layers.shapes import Map
 
-Windows = Float[Array, "batch rows size columns size channels"]
+Windows = Float[Array, "batch rows down columns across channels"]
 Places = Int[Array, "batch rows columns channels"]
+Window = tuple[int, int]  # Down and across.
 
 
-def max_pool(x: Map, size: int) -> Map:
+def max_pool(x: Map, size: int, rows_only: bool = False) -> Map:
     """SAME gives the paper's 27, 14, 7, 4, 2."""
     if size == 1:
         return x
-    padding = jax.lax.padtype_to_pads(x.shape[1:3], (size, size), (size, size), "SAME")
+    down, across = window = size, 1 if rows_only else size
+    padding = jax.lax.padtype_to_pads(x.shape[1:3], window, window, "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
-    batch, height, width, channels = x.shape
-    return _largest(x.reshape(batch, height // size, size, width // size, size, channels), size)
+    batch, height, width, _ = x.shape
+    return _largest(x.reshape(batch, height // down, down, width // across, across, -1), window)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _largest(windows: Windows, size: int) -> Map:
-    return _largest_and_place(windows, size)[0]
+def _largest(windows: Windows, window: Window) -> Map:
+    return _largest_and_place(windows, window)[0]
 
 
-def _largest_and_place(windows: Windows, size: int) -> tuple[Map, Places]:
+def _largest_and_place(windows: Windows, window: Window) -> tuple[Map, Places]:
     """jnp.max's gradient finds the maximum by equality, which a recomputed value can miss."""
-    best = windows[:, :, 0, :, 0]
-    place = jnp.zeros(best.shape, np.min_scalar_type(size**2))
-    for index in range(1, size**2):
-        value = windows[:, :, index // size, :, index % size]
+    best, (down, across) = windows[:, :, 0, :, 0], window
+    place = jnp.zeros(best.shape, np.min_scalar_type(down * across))
+    for index in range(1, down * across):
+        value = windows[:, :, index // across, :, index % across]
         best, place = jnp.where(value > best, value, best), jnp.where(value > best, index, place)
     return best, place
 
 
-def _to_places(size: int, place: Places, gradient: Map) -> tuple[Windows]:
+def _to_places(window: Window, place: Places, gradient: Map) -> tuple[Windows]:
     """One pass, which XLA joins to the next. Automatic differentiation would concatenate."""
-    places = jnp.arange(size**2, dtype=place.dtype).reshape(size, 1, size, 1)
+    down, across = window
+    places = jnp.arange(down * across, dtype=place.dtype).reshape(down, 1, across, 1)
     return (jnp.where(place[:, :, None, :, None] == places, gradient[:, :, None, :, None], 0),)
 
 

@@ -16,6 +16,7 @@ from cond_attention.errors import InputError
 from cond_attention.reading.finder import Finder
 from cond_attention.reading.loss import finding_loss, reading_loss
 from cond_attention.reading.places import iou
+from cond_attention.reading.rendering import Rendering
 from cond_attention.reading.task import Reading
 from cond_attention.reading.two_pass import TwoPassReader, handfuls
 from cond_attention.runtime import devices
@@ -26,6 +27,8 @@ _BATCH = 64
 
 
 def reading_task(config: Config) -> Reading:
+    if config.data.corpus:
+        return Rendering(config)
     return Locating(config) if config.locator.name else Reading(config)
 
 

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.scipy.special import entr
-from jaxtyping import PyTree
+from jaxtyping import Array, Float, PyTree
 
 from cond_attention.engine.step import Keys, Loss, with_terms
 from cond_attention.layers.endings import up_to_end
+from cond_attention.layers.shapes import Scalar
 from cond_attention.reading.augment import random_framing, random_view
 from cond_attention.reading.finder import Finder
 from cond_attention.reading.models import box_finder
@@ -31,10 +32,29 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     errors = optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), labels)
     # Eq. 3.8. Blank positions count too, unless the model stops at the first.
     counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
-    loss, metrics = with_terms((errors * counted).mean(), losses(labels, errors) if losses else {})
+    terms = dict(losses(labels, errors) if losses else {})
+    if weight := model.config.train.attention_loss:
+        terms["attention"] = weight * sum(_astray(x, batch["boxes"]) for x in attention.values())
+    loss, metrics = with_terms((errors * counted).mean(), terms)
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
     return loss, (changed, metrics)
+
+
+def _astray(
+    maps: Float[Array, "batch length h w"], boxes: Float[Array, "batch length 4"]
+) -> Scalar:
+    """Minus the log of each map's share that is near its character. A box of zeros has none."""
+
+    def nearness(middle: Array, reach: Array, count: int) -> Array:
+        distance = (jnp.arange(count) + 0.5) / count - middle[..., None]
+        closeness = -((distance / (reach[..., None] + 0.5 / count)) ** 2)
+        return jnp.exp(closeness - closeness.max(axis=-1, keepdims=True))
+
+    x, y, across, down = jnp.moveaxis(boxes, -1, 0)
+    near = nearness(y, down, maps.shape[2]), nearness(x, across, maps.shape[3])
+    shares = (maps * near[0][..., None] * near[1][..., None, :]).sum(axis=(2, 3))
+    return -jnp.where(across > 0, jnp.log(shares + 1e-6), 0).mean()
 
 
 def finding_loss(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Int, PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.data.records import Form, Source, Split
@@ -34,6 +34,7 @@ class Reading(Task):
     rules: Mapping[str, Rule] = {
         "data.crop": one_of("auto", "box", "square", "none"),
         "data.direction": one_of("auto", "ltr", "rtl"),
+        "optimizer.name": one_of("adam", "muon"),
         "model.temperature": ABOVE_0,
         "augment.zoom augment.shear": BELOW_1,
         "locator.name": one_of("", "attention", "supervised"),
@@ -56,7 +57,7 @@ class Reading(Task):
     def form(self) -> Form:
         """A reader's images are small: they are stored cropped and raw, and need no decoding."""
         data = self.config.data
-        return Form(data.crop, (data.height, data.width), labelled=True)
+        return Form(data.crop, (data.height, data.width), labelled=True, no_text=data.no_text)
 
     def measure(self, train: Split) -> None:
         data = self.config.data
@@ -85,11 +86,14 @@ class Reading(Task):
         return alphabet
 
     def targets(self, step: int, indices: list[int]) -> Batch:
+        return {"labels": self.encoded([self._texts[index] for index in indices])}
+
+    def encoded(self, texts: list[str]) -> Int[np.ndarray, "texts length"]:
         ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
-        labels = np.full((len(indices), self.config.data.max_length), len(ids), np.int32)
-        for row, index in zip(labels, indices, strict=True):
-            row[: len(self._texts[index])] = [ids[c] for c in self._texts[index]]
-        return {"labels": labels}
+        labels = np.full((len(texts), self.config.data.max_length), len(ids), np.int32)
+        for row, text in zip(labels, texts, strict=True):
+            row[: len(text)] = [ids[c] for c in text]
+        return labels
 
     def validate(self, model: Reader, held_out: Inputs, variables: PyTree) -> Validation:
         validation = super().validate(model, held_out, variables)

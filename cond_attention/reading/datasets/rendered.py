@@ -9,7 +9,7 @@ from cond_attention.data.crops import Box
 from cond_attention.data.fonts import font
 from cond_attention.data.records import Record
 
-_FONTS = (
+FONTS = (
     *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "-BoldOblique")),
     *(f"DejaVuSansMono{style}" for style in ("", "-Bold")),
     *(f"DejaVuSerif{style}" for style in ("", "-Bold", "-Italic", "-BoldItalic")),
@@ -28,7 +28,7 @@ def house_number(name: str, rng: np.random.Generator) -> Record:
 
 def render(text: str, rng: np.random.Generator) -> tuple[Image.Image, Box]:
     """The text in a random font and colours on a wall, blurred and noisy, and its box."""
-    name = _FONTS[rng.integers(len(_FONTS))]
+    name = FONTS[rng.integers(len(FONTS))]
     glyphs = [_glyph(character, name) for character in text]
     gap, slope = int(rng.integers(0, 9)), rng.normal(0, 0.06)
     lefts = np.cumsum([0] + [max(glyph.width, 12) + gap for glyph in glyphs])

@@ -1,5 +1,6 @@
 """He et al. 2019, Figure 2: read one character a step, each from where the LSTM looks next."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float, PyTree
 from cond_attention.layers.attention import ConditionalAttention, sweep_prior, with_positions
 from cond_attention.layers.cnn import CNN
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
+from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.shapes import Images, Map, Vectors
 from cond_attention.reading.models.base import LayerNames, Logits, Multiplier, Output, ReaderModel
 from cond_attention.settings.rules import Count, Counts, Share
@@ -30,7 +32,7 @@ class Glance(nn.Module):
     @nn.compact
     def __call__(
         self, carry: Carry, memory: Memory, priors: PyTree
-    ) -> tuple[Carry, tuple[Vectors, Maps]]:
+    ) -> tuple[Carry, tuple[Vectors, Vectors, Maps]]:
         state, query = carry
         glimpses, maps = [], {}
         for name, layer in sorted(memory.items()):
@@ -41,7 +43,7 @@ class Glance(nn.Module):
             maps[name] = weights.reshape(batch, height, width)
         g = jnp.concatenate(glimpses, axis=-1)
         state, query = LSTM(self.dropout, self.dtype, name="lstm")(state, g, self.train)  # Eq. 3.1
-        return (state, query), (g, maps)
+        return (state, query), (g, query, maps)
 
 
 class ConditionalReader(ReaderModel):
@@ -60,15 +62,28 @@ class ConditionalReader(ReaderModel):
     cnn_dropout: Multiplier = 1.0  # Times the paper's dropout rates in the CNN.
     decoder_dropout: Multiplier = 1.0  # Times those around the LSTM.
     norm_momentum: Share = 0.99  # Of batch norm's running statistics.
+    column_pools: int = 0  # Only so many of the first blocks pool across; 0 is all.
+    mixers: int = 0  # Blocks of self-attention over each attended layer.
+    any_size: bool = False  # The global feature comes from those layers' means, at any image size.
+    context: bool = False  # The classifier sees the LSTM's output beside the glimpse.
+    stops: bool = False  # The first blank ends the text, and later steps are not trained.
+    ctc: float = 0.0
 
     @nn.compact
     def __call__(self, images: Images, train: bool) -> Output:
-        layout = self.widths, self.depths, self.pools, self.hidden, self.first_stride
+        dense = 0 if self.any_size else self.hidden
+        layout = self.widths, self.depths, self.pools, dense, self.first_stride
         options = self.cnn_dropout, self.norm_momentum, self.dtype, self.axis_name
-        features = CNN(*layout, *options, name="encoder")(images, train)
+        features = CNN(*layout, *options, self.column_pools, name="encoder")(images, train)
         memory, summary = {name: features.layer(name) for name in self.attend}, features.summary
         if self.positions:
             memory = {name: with_positions(layer) for name, layer in memory.items()}
+        if self.mixers:
+            mixer = functools.partial(Mixer, self.mixers, self.dtype)
+            memory = {name: mixer(name=f"mixer_{name}")(layer) for name, layer in memory.items()}
+        if self.any_size:
+            means = jnp.concatenate([layer.mean(axis=(1, 2)) for layer in memory.values()], axis=1)
+            summary = nn.Dense(self.hidden, dtype=self.dtype, name="summary")(means)
         priors = {
             name: self.sweep * sweep_prior(self.length, *layer.shape[1:3])
             for name, layer in memory.items()
@@ -85,8 +100,27 @@ class ConditionalReader(ReaderModel):
             unroll=5 if train else 1,  # XLA then sums five steps' gradients of a layer in one pass.
         )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
-        _, (glimpses, maps) = steps((LSTMState(c, h), summary.astype(jnp.float32)), memory, priors)
-        return Output(self._classify(glimpses), maps)
+        start = LSTMState(c, h), summary.astype(jnp.float32)
+        _, (glimpses, queries, maps) = steps(start, memory, priors)
+        seen = jnp.concatenate([glimpses, queries], axis=-1) if self.context else glimpses
+        losses = None
+        if self.ctc:
+            import optax
+
+            logits = nn.Dense(self.num_classes, name="ctc")(memory[self.attend[-1]].mean(axis=1))
+
+            def losses(labels, _):
+                blank = self.num_classes - 1
+                each = optax.ctc_loss(
+                    logits,
+                    jnp.zeros(logits.shape[:2]),
+                    labels,
+                    (labels == blank).astype(float),
+                    blank_id=blank,
+                )
+                return {"ctc": self.ctc * jnp.where(each < 1000, each, 0).mean() / self.length}
+
+        return Output(self._classify(seen), maps, self.stops, losses)
 
     def _classify(self, g: Float[Array, "batch length channels"]) -> Logits:
         """Eq. 3.5, in float32."""

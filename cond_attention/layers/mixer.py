@@ -1,0 +1,39 @@
+"""Self-attention over a layer's places, so that each knows the rest of its line."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from cond_attention.layers.shapes import Map
+
+_HEAD_WIDTH = 48
+
+
+class Mixer(nn.Module):
+    """Transformer blocks (Vaswani et al. 2017), each of which starts as the identity."""
+
+    blocks: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, layer: Map) -> Map:
+        def dense(x: Map, width: int, name: str, last: bool = False) -> Map:
+            start = nn.initializers.zeros if last else nn.initializers.lecun_normal()
+            return nn.Dense(width, last, self.dtype, kernel_init=start, name=name)(x)
+
+        batch, *_, channels = layer.shape
+        x, heads = layer.reshape(batch, -1, channels), max(channels // _HEAD_WIDTH, 1)
+        for block in range(1, self.blocks + 1):
+            y = nn.RMSNorm(dtype=self.dtype, name=f"norm{block}_1")(x)
+            query, key, value = (
+                dense(y, heads * _HEAD_WIDTH, f"{role}{block}").reshape(
+                    batch, -1, heads, _HEAD_WIDTH
+                )
+                for role in ("query", "key", "value")
+            )
+            y = nn.dot_product_attention(query, key, value).reshape(*x.shape[:2], -1)
+            x += dense(y, channels, f"out{block}", last=True)
+            y = nn.RMSNorm(dtype=self.dtype, name=f"norm{block}_2")(x)
+            y = nn.relu(dense(y, 2 * channels, f"up{block}"))
+            x += dense(y, channels, f"down{block}", last=True)
+        return nn.RMSNorm(dtype=self.dtype, name="norm")(x).reshape(layer.shape)

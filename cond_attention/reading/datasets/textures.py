@@ -1,0 +1,105 @@
+"""Backgrounds made from nothing: clouds, grain, stripes, bricks and heaps of shapes."""
+
+import functools
+import math
+from random import Random
+
+import numpy as np
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
+
+Colour = tuple[int, int, int]
+_SIDE, _COUNT = 256, 1200
+
+
+def colour(light: float, rng: Random) -> Colour:
+    """Any hue, at about this brightness."""
+    vivid = rng.choice((0, 8, 20, 45, 80))
+    tint = [rng.gauss(0, vivid) for _ in range(3)]
+    shift = light - (0.3 * tint[0] + 0.59 * tint[1] + 0.11 * tint[2])
+    red, green, blue = (min(max(int(shift + x), 0), 255) for x in tint)
+    return red, green, blue
+
+
+def texture(size: tuple[int, int], rng: Random) -> Image.Image:
+    """A piece of one, at any scale."""
+    width = min(size[0] * math.exp(rng.uniform(-1.6, 0.7)), _SIDE)
+    height = min(width * size[1] / size[0] * math.exp(rng.uniform(-0.3, 1)), _SIDE)
+    left, top = rng.uniform(0, _SIDE - width), rng.uniform(0, _SIDE - height)
+    box = left, top, min(left + width, _SIDE), min(top + height, _SIDE)
+    return _whole(rng.randrange(_COUNT)).resize(size, Image.Resampling.BILINEAR, box)
+
+
+def with_grain(image: Image.Image, deviation: int, rng: Random) -> Image.Image:
+    left, top = rng.randrange(512 - image.width), rng.randrange(512 - image.height)
+    grain = _grain(deviation).crop((left, top, left + image.width, top + image.height))
+    return ImageChops.add(image, grain, offset=-128)
+
+
+@functools.cache
+def _grain(deviation: int) -> Image.Image:
+    rng = np.random.default_rng(deviation)
+    noise = 0.9 * rng.normal(size=(512, 512, 1)) + 0.4 * rng.normal(size=(512, 512, 3))
+    return Image.fromarray((128 + deviation * noise).clip(0, 255).astype(np.uint8))
+
+
+@functools.cache
+def _whole(number: int) -> Image.Image:
+    rng = Random(number)
+    pattern = rng.choice((_clouds, _clouds, _shapes, _shapes, _shapes, _courses))(rng)
+    return Image.blend(pattern, _clouds(rng), rng.uniform(0.05, 0.5))
+
+
+def _clouds(rng: Random) -> Image.Image:
+    """Noise at every scale, as of stone or leaves; drawn out one way, as of wood."""
+    noise, roughness = np.random.default_rng(rng.getrandbits(32)), rng.uniform(0.45, 1.1)
+    drawn_out = rng.choice(((1, 1), (1, 1), (1, 1), (1, 8), (8, 1)))
+    total = np.zeros((_SIDE, _SIDE), np.float32)
+    for octave in range(1, 9):
+        shape = [max(2**octave // n, 1) for n in drawn_out]
+        layer = Image.fromarray(noise.standard_normal(shape, np.float32) * roughness**octave)
+        total += layer.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+    share = Image.fromarray(
+        (128 + 60 * (total - total.mean()) / total.std()).clip(0, 255).astype(np.uint8)
+    )
+    dark, light = (Image.new("RGB", share.size, colour(x, rng)) for x in (30, 225))
+    return Image.composite(dark, light, share)
+
+
+def _shapes(rng: Random) -> Image.Image:
+    """Things of every size that hide each other have the statistics of photos (Lee et al. 2001)."""
+    image = Image.new("RGB", (_SIDE, _SIDE), colour(128, rng))
+    draw, smallest = ImageDraw.Draw(image), rng.uniform(2, 12)
+    colours = [colour(rng.uniform(0, 255), rng) for _ in range(rng.randint(3, 30))]
+    kinds = rng.choices(range(4), k=3)
+    for _ in range(int(2500 / smallest)):
+        x, y, reach = (
+            rng.uniform(0, _SIDE),
+            rng.uniform(0, _SIDE),
+            smallest / rng.uniform(0.003, 1) ** 0.6,
+        )
+        across, down = reach * rng.uniform(0.2, 1), reach * rng.uniform(0.2, 1)
+        box, fill = (x - across, y - down, x + across, y + down), rng.choice(colours)
+        points = [(x + rng.gauss(0, reach), y + rng.gauss(0, reach)) for _ in range(3)]
+        match rng.choice(kinds):
+            case 0:
+                draw.ellipse(box, fill)
+            case 1:
+                draw.rectangle(box, fill)
+            case 2:
+                draw.polygon(points, fill)
+            case _:
+                draw.line(points[:2], fill, rng.randint(1, 4))
+    return image.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.5)))
+
+
+def _courses(rng: Random) -> Image.Image:
+    """Bricks, tiles, windows, boards or railings."""
+    image = Image.new("RGB", (_SIDE, _SIDE), colour(rng.uniform(0, 255), rng))
+    draw, light, joint = ImageDraw.Draw(image), rng.uniform(30, 225), rng.randint(1, 4)
+    width, height = rng.choice((rng.randint(8, 50), _SIDE)), rng.randint(7, 30)
+    stagger = rng.choice((0, width // 2))
+    for row, y in enumerate(range(0, _SIDE, height)):
+        for x in range(-stagger * (row % 2), _SIDE, width):
+            fill = (int(light + rng.gauss(0, 10)),) * 3
+            draw.rectangle((x, y, x + width - joint - 1, y + height - joint - 1), fill)
+    return image.rotate(rng.choice((0, 90)) + rng.gauss(0, 3), Image.Resampling.BILINEAR)

@@ -1,0 +1,203 @@
+"""Sets a text among its neighbours, and frames it as a camera and a person with a mouse would."""
+
+import math
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image, ImageDraw
+
+from cond_attention.reading.datasets.corpus import CAPITAL, Corpus, Typeface
+from cond_attention.reading.datasets.phrases import phrase
+
+HEIGHT = 40  # Of the framed ink. Its width follows from the text's.
+Corners = Float[np.ndarray, "characters 4 2"]
+_BILINEAR = Image.Resampling.BILINEAR
+
+
+class Stamp(NamedTuple):
+    mask: Image.Image
+    x: float  # Of its middle.
+    y: float
+    width: float  # Of its ink, before it was turned.
+    height: float
+    angle: float = 0.0
+
+
+class Ink(NamedTuple):
+    text: Image.Image  # How much of each pixel the text and its like cover.
+    others: Image.Image | None  # The same for small print, frames and emblems.
+    boxes: Float[np.ndarray, "characters 4"]  # Middle x, y and half width, height, in shares.
+    capital: float  # The height of a capital, in pixels.
+
+
+def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
+    """Of several words, the last may go on a second line."""
+    tracking = rng.choices((rng.gauss(0, 1), rng.uniform(-3, 5), rng.uniform(4, 22)), (6, 3, 1))[0]
+    spaces = [i for i, c in enumerate(text) if c == " " and max(i, len(text) - i) < 15]
+    broken = rng.choice(spaces) if spaces and rng.random() < 0.4 else 0
+    stamps = _line(text[: broken or None], face, tracking, rng)
+    if broken:
+        below = _line(text[broken + 1 :], face, tracking, rng)
+        x = rng.choice((0, 0.5, 0.5, 1)) * (_right(stamps) - _right(below))
+        below = _moved(below, x, CAPITAL * rng.uniform(1.15, 1.6))
+        stamps += [stamps[-1]._replace(mask=Image.new("L", (1, 1))), *below]
+    curved = not broken and len(text) > 2 and rng.random() < 0.07
+    stamps = _bent(stamps, rng) if curved else stamps
+    corners = _corners(stamps)
+    (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+    plaque = not (curved or broken) and rng.random() < 0.08
+    view, size = _view(corners, plaque, rng)
+
+    def neighbour(face: Typeface) -> list[Stamp]:
+        return _line(face.spelt(phrase(corpus, rng)) or "-", face, tracking, rng)
+
+    around, others = [], []
+    for side in (-1, 1) if not (plaque or curved) else ():
+        if rng.random() < 0.16:  # The line above or below.
+            y = (
+                top - CAPITAL * rng.uniform(0.12, 0.6)
+                if side < 0
+                else bottom + CAPITAL * rng.uniform(1.1, 1.6)
+            )
+            around += _moved(neighbour(face), rng.uniform(-2 * CAPITAL, right / 2), y)
+        if rng.random() < 0.14 and not broken:  # The word before or after.
+            beside, gap = neighbour(face)[:3], CAPITAL * rng.uniform(0.2, 0.6) + max(tracking, 0)
+            around += _moved(beside, left - gap - _right(beside) if side < 0 else right + gap, 0)
+    for side in (-1, 1) if plaque else ():
+        if rng.random() < 0.8:
+            small = _scaled(neighbour(corpus.typeface(rng)), scale := rng.uniform(0.18, 0.42))
+            y = (
+                top - rng.uniform(2, 6)
+                if side < 0
+                else bottom + rng.uniform(2, 6) + CAPITAL * scale
+            )
+            others += _moved(small, (right - _right(small)) / 2 + rng.gauss(0, 6), y)
+    if plaque or rng.random() < 0.14:
+        others += _frame(left, top, right, bottom, CAPITAL * (0.6 if plaque else 0.2), rng)
+
+    seen = _projected(view, corners) / size
+    low, high = seen.min(axis=1), seen.max(axis=1)
+    boxes = np.hstack([low + high, high - low]) / 2
+    tall = np.ptp(_projected(view, np.array([[right / 2, 0], [right / 2, -CAPITAL]]))[:, 1])
+    rest = _printed(others, view, size) if others else None
+    return Ink(_printed(stamps + around, view, size), rest, boxes, float(tall))
+
+
+def _line(text: str, face: Typeface, tracking: float, rng: Random) -> list[Stamp]:
+    """The pen starts at 0, on the baseline."""
+    stamps, pen = [], 0.0
+    uneven = rng.choice((0, 0, 0, 0, 0, 0, 0, 0.5, 0.5, 1.5))
+    initial = rng.uniform(1.15, 1.5) if rng.random() < 0.07 else 1  # As with small capitals.
+    for character in text:
+        mask, left, top, advance = face.glyph(character)
+        if character == " ":
+            advance = CAPITAL * rng.uniform(0.35, 0.8) + max(tracking, 0)
+            left, top = int(advance / 2), -CAPITAL // 2
+        x, y = left + mask.width / 2, top + mask.height / 2 + rng.gauss(0, uneven)
+        stamp = Stamp(mask, x, y, *mask.size)
+        if not stamps and initial > 1:
+            [stamp], advance = _scaled([stamp], initial), advance * initial
+        stamps.append(stamp._replace(x=pen + stamp.x, angle=rng.gauss(0, 0.1) * (uneven > 1)))
+        pen += advance + tracking + rng.gauss(0, 0.4)
+    return stamps
+
+
+def _right(stamps: list[Stamp]) -> float:
+    return stamps[-1].x + stamps[-1].width / 2
+
+
+def _moved(stamps: list[Stamp], x: float, y: float) -> list[Stamp]:
+    return [Stamp(s.mask, s.x + x, s.y + y, *s[3:]) for s in stamps]
+
+
+def _scaled(stamps: list[Stamp], scale: float) -> list[Stamp]:
+    def scaled(mask: Image.Image, *numbers: float) -> Stamp:
+        x, y, width, height = (scale * number for number in numbers)
+        return Stamp(
+            mask.resize((math.ceil(width), math.ceil(height)), _BILINEAR), x, y, width, height
+        )
+
+    return [scaled(*stamp[:5]) for stamp in stamps]
+
+
+def _bent(stamps: list[Stamp], rng: Random) -> list[Stamp]:
+    """Along an arc."""
+    length = max(_right(stamps), CAPITAL)
+    turn = rng.uniform(0.25, min(2.2, length / CAPITAL / 2 + 0.25)) * rng.choice((1, 1, -1))
+    radius, upright = length / turn, rng.random() < 0.2
+
+    def bent(s: Stamp) -> Stamp:
+        angle, reach = (s.x - length / 2) / radius, radius - s.y - CAPITAL * 0.3
+        x, y = length / 2 + reach * math.sin(angle), radius - reach * math.cos(angle)
+        return s._replace(x=x, y=y, angle=0 if upright else angle)
+
+    return list(map(bent, stamps))
+
+
+def _frame(
+    left: float, top: float, right: float, bottom: float, room: float, rng: Random
+) -> list[Stamp]:
+    """A border, or some of its sides: an underline, the edge of a sign."""
+    gaps = [rng.uniform(2, 4 + room) + 200 * (rng.random() < 0.4) for _ in range(4)]
+    width, height = int(right - left) + 80, int(bottom - top) + 80
+    mask, thick = Image.new("L", (width, height)), rng.choice((1, 2, 2, 3, 5, 30))
+    box = (
+        40 - gaps[0] - thick,
+        40 - gaps[1] - thick,
+        width - 40 + gaps[2] + thick,
+        height - 40 + gaps[3] + thick,
+    )
+    ImageDraw.Draw(mask).rounded_rectangle(box, rng.choice((0, 0, 8)), outline=255, width=thick)
+    return [Stamp(mask, (left + right) / 2, (top + bottom) / 2, width, height)]
+
+
+def _corners(stamps: list[Stamp]) -> Corners:
+    x, y, width, height, angle = np.array([stamp[1:] for stamp in stamps]).T[..., None]
+    across, down = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.stack([x + cos * across - sin * down, y + sin * across + cos * down], axis=-1)
+
+
+def _projected(view: np.ndarray, points: np.ndarray) -> np.ndarray:
+    moved = points @ view[:, :2].T + view[:, 2]
+    return moved[..., :2] / moved[..., 2:]
+
+
+def _view(corners: Corners, plaque: bool, rng: Random) -> tuple[np.ndarray, tuple[int, int]]:
+    """A homography from the page to a crop of the text, and the crop's size."""
+    middle, extent = corners.mean(axis=(0, 1)), np.ptp(corners, axis=(0, 1)).max() + CAPITAL
+    wild = rng.choices((0.1, 0.5, 1.0, 2.5), (4, 3, 2.2, 0.8))[0]
+    angle = wild * rng.gauss(0, 0.13) * min(1, 5 * CAPITAL / extent)
+    slant = wild * rng.gauss(0, 0.1) - (rng.random() < 0.06) * rng.uniform(0.1, 0.35)
+    depth = np.clip([wild * rng.gauss(0, 0.2), wild * rng.gauss(0, 0.1)], -0.6, 0.6) / extent
+    cos, sin, stretch = math.cos(angle), math.sin(angle), math.exp(rng.gauss(-0.05, 0.2))
+    view = np.array([[stretch * cos, slant - sin, 0], [stretch * sin, cos, 0], [*depth, 1]])
+    view[:, 2] -= view[:, :2] @ middle
+    seen = _projected(view, corners)
+    low, high = seen.min(axis=(0, 1)), seen.max(axis=(0, 1))
+    loose = CAPITAL * rng.choices((0.08, 0.2, 0.38, 0.6), (3, 4, 2.5, 0.5))[0]
+    margins = np.array([rng.uniform(-0.15, 1) * loose + 0.4 for _ in range(4)]).reshape(2, 2)
+    if plaque:
+        margins += [rng.uniform(0, 0.4) * CAPITAL, rng.uniform(0.25, 0.6) * CAPITAL]
+    margins[:, 1] += max(0.6 * CAPITAL - high[1] + low[1], 0) / 2  # Around a lone dash or dot.
+    low, high = low - margins[0], np.maximum(high + margins[1], low + 4)
+    width, height = high - low
+    size = int(np.clip(HEIGHT * width / height, 16, 288)), HEIGHT
+    x, y = size / (high - low)
+    return np.array([[x, 0, -x * low[0]], [0, y, -y * low[1]], [0, 0, 1]]) @ view, size
+
+
+def _printed(stamps: list[Stamp], view: np.ndarray, size: tuple[int, int]) -> Image.Image:
+    back = np.linalg.inv(view)
+    frame = _projected(back, np.array([[0, 0], [size[0], 0], size, [0, size[1]]]))
+    (left, top), (right, bottom) = frame.min(axis=0).clip(-300), frame.max(axis=0).clip(max=1500)
+    page = Image.new("L", (max(int(right - left), 0) + 2, max(int(bottom - top), 0) + 2))
+    for mask, x, y, _, _, angle in stamps:
+        mask = mask.rotate(-math.degrees(angle), _BILINEAR, expand=True) if angle else mask
+        page.paste(255, (round(x - left - mask.width / 2), round(y - top - mask.height / 2)), mask)
+    back = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ back
+    return page.transform(
+        size, Image.Transform.PERSPECTIVE, (back / back[2, 2]).ravel()[:8].tolist(), _BILINEAR
+    )

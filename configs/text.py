@@ -1,0 +1,29 @@
+"""The bundled reader `text`, which learns from pictures that the package draws as it goes.
+
+    python -m experiments.text_corpus CORPUS
+    cond-attention train --config=text --config.data.corpus=CORPUS --config.data.path=IIIT5K
+
+The real images are only for validation. Its model card is docs/text.md.
+"""
+
+import string
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+NO_FAST_PRESET = True
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("reading_base:small")
+    alphabet = string.digits + string.ascii_letters + string.punctuation + " "
+    config.data.update(crop="none", height=32, width=128, trim=0)
+    config.data.update(alphabet=alphabet, max_length=25, no_text=True)
+    config.augment.update(zoom=0.0, rotate=0.0, shear=0.0, colours=False)
+    config.model.update(widths=(32, 64, 128, 192), depths=(1, 2, 2, 1), pools=(2, 2, 2, 1))
+    config.model.update(column_pools=1, attend=("conv4_1",), hidden=128, positions=True)
+    config.model.update(mixers=2, any_size=True, context=True, stops=True)
+    config.optimizer.update(name="muon", learning_rate=3e-3, weight_decay=0.05)
+    config.train.update(batch_size=64, attention_loss=0.3, calibrate=True)
+    return config
