@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from cond_attention import __version__
 from cond_attention.errors import InputError
 
-_MODEL = "a workdir (its best checkpoint), an exported folder, house-numbers or captions"
+_MODEL = "a workdir (its best checkpoint), an exported folder, text, house-numbers or captions"
 _DATA_KEYS = (
     "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."
 )
@@ -90,14 +90,23 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
     predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
     predict.add_argument("--json", action="store_true", help="print one JSON object an image")
-    predict.add_argument("--top", type=int, metavar="N", help="the N best captions of each image")
+    predict.add_argument("--top", type=int, metavar="N", help="the N best texts of each image")
     predict.add_argument(
-        "--diverse", action="store_true", help="make those differ by several words"
+        "--diverse", action="store_true", help="make captions differ by several words"
     )
     predict.add_argument("--prefix", metavar="WORDS", default="", help="start captions with these")
+    predict.add_argument(
+        "--min-confidence",
+        type=float,
+        default=0.0,
+        metavar="P",
+        help="mark less sure answers as rejected",
+    )
     predict.add_argument("--coco", metavar="FILE", help="also write COCO results, with any boxes")
     for decoding in (evaluate, predict):
         decoding.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
+        decoding.add_argument("--pattern", metavar="REGEX", help="a reader's texts must match it")
+        decoding.add_argument("--lexicon", metavar="FILE", help="or be lines of this file")
 
     score = command("score", "Score a COCO results file from any model.")
     score.add_argument("results", metavar="RESULTS.json")

@@ -25,4 +25,5 @@ def configured(args: Namespace) -> Model:
             raise InputError("--beam-size needs a captioner, and a number above 0.")
         model.config.decode.beam_size = beam_size
     note(devices.describe())
-    return model
+    limits = (getattr(args, key, None) for key in ("pattern", "lexicon"))
+    return Model(model.predictor.limited(*limits))

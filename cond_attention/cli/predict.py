@@ -31,6 +31,7 @@ def run(args: Namespace) -> int:
     files, problems = _image_files(args.images, skip=out)
     answered: list[Path] = []
     top = 1 if args.top is None else args.top
+    options = {key: vars(args)[key] for key in ("min_confidence", "prefix", "diverse")}
 
     def readable(batch: list[Path]) -> Iterator[Image.Image]:
         for file in batch:
@@ -43,7 +44,7 @@ def run(args: Namespace) -> int:
     pictures, ids, results = _picture_names(files), ids_from_names(map(str, files)), {}
     for batch in stretches(files, model.predictor.batch_size):
         answered.clear()
-        predictions = model.predict(readable(batch), top, prefix=args.prefix, diverse=args.diverse)
+        predictions = model.predict(readable(batch), top, **options)
         for file, prediction in zip(answered, predictions, strict=True):
             listed = as_json(prediction, str(file), top=args.top is not None)
             show(json.dumps(listed) if args.json else _lines(prediction, file))
@@ -64,7 +65,8 @@ def run(args: Namespace) -> int:
 
 def _lines(prediction: Prediction, file: Path) -> str:
     texts = [(prediction.text, prediction.confidence), *prediction.alternatives]
-    rows = ((str(file), text, f"{confidence:.3g}") for text, confidence in texts)
+    verdict = [] if prediction.accepted else ["rejected"]
+    rows = ((str(file), text, f"{confidence:.3g}", *verdict) for text, confidence in texts)
     return "\n".join("\t".join(map(one_line, cells)) for cells in rows)
 
 

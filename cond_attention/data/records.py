@@ -54,7 +54,9 @@ class Record(NamedTuple):
     def shown_size(self, size: Size, form: "Form") -> Size:
         """Of its box if that is cut out, and else of its image. It also checks the label."""
         if form.labelled and not (self.texts[0] or form.no_text):
-            raise InputError(f"{self.origin} has an empty label")
+            raise InputError(
+                f"{self.origin} has an empty label (if that means no text, set data.no_text=True)"
+            )
         cropped = self.box if form.crop != "none" else None
         return (round(cropped.width), round(cropped.height)) if cropped else size
 

@@ -16,6 +16,7 @@ from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores
+from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import Named
 
@@ -51,6 +52,7 @@ class Request(NamedTuple):
     diverse: bool = False
 
 
+Entries = PathLike | Iterable[str]  # Of a lexicon: a file with one a line, or themselves.
 Search = Callable[[Any], list[list[Decoded]]]  # For each of the inputs, its texts, the best first.
 
 
@@ -124,10 +126,14 @@ class Predictor(abc.ABC):
         """One of a few, each of which is compiled."""
         return next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
 
-    def search(self, request: Request) -> Search:
-        if request != Request():
-            raise InputError("top, prefix and diverse are for captioners; leave them out.")
-        return lambda inputs: [[decoded] for decoded in self.run(inputs)]
+    def limited(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":
+        """The same model, which gives only texts that fit both."""
+        if pattern is not None or lexicon is not None:
+            raise InputError("pattern and lexicon are for readers; leave them out.")
+        return self
+
+    @abc.abstractmethod
+    def search(self, request: Request) -> Search: ...
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         """Without the image's size, it has no box."""

@@ -28,14 +28,14 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     result, changed = model.build(AXIS).apply(
         variables, views, True, rngs=keys.model, mutable=mutable
     )
-    logits, attention, stops, losses = as_output(result)
+    logits, attention, stops, losses, entropy = as_output(result)
     errors = optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), labels)
     # Eq. 3.8. Blank positions count too, unless the model stops at the first.
     counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
     terms = dict(losses(labels, errors) if losses else {})
     if weight := model.config.train.attention_loss:
         terms["attention"] = weight * sum(_astray(x, batch["boxes"]) for x in attention.values())
-    loss, metrics = with_terms((errors * counted).mean(), terms)
+    loss, metrics = with_terms((errors * counted).mean() if entropy else 0.0, terms)
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
     return loss, (changed, metrics)

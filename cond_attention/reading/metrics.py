@@ -1,10 +1,12 @@
-"""Whole-sequence and per-digit accuracy."""
+"""How well texts were read, and how far their confidence can be trusted."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
+from rapidfuzz.distance import Levenshtein
 
 
 def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray, "images 4"]:
@@ -16,20 +18,45 @@ def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray,
     return np.array([(a == b, 1, sum(map(str.__eq__, a, b)), len(b)) for a, b in pairs])
 
 
-def accuracies(sums: Int[np.ndarray, "4 *any"] | list[int]) -> dict[str, Any]:
-    return {"sequence_accuracy": sums[0] / sums[1], "digit_accuracy": sums[2] / sums[3]}
+def accuracies(sums: Int[np.ndarray, "4 *any"]) -> dict[str, Any]:
+    return {
+        "sequence_accuracy": sums[0] / sums[1],
+        "digit_accuracy": sums[2] / np.maximum(sums[3], 1),
+    }
 
 
 def accuracy(texts: Sequence[str], labels: Sequence[str]) -> dict[str, float]:
-    return {"examples": len(texts)} | accuracies(right_counts(texts, labels).sum(axis=0).tolist())
+    found = accuracies(right_counts(texts, labels).sum(axis=0))
+    return {"examples": len(texts)} | {name: float(value) for name, value in found.items()}
+
+
+def deployment_scores(
+    texts: Sequence[str], labels: Sequence[str], confidences: Sequence[float]
+) -> dict[str, Any]:
+    share, threshold = coverage(texts, labels, confidences, 0.98)
+    return {
+        "alnum_accuracy": accuracy(*([_alnum(x) for x in both] for both in (texts, labels)))[
+            "sequence_accuracy"
+        ],
+        "character_error_rate": sum(map(Levenshtein.distance, texts, labels))
+        / max(sum(map(len, labels)), 1),
+        "coverage_at_98": share,
+        "threshold_at_98": threshold,
+    }
+
+
+def _alnum(text: str) -> str:
+    """The marks of scripts such as Devanagari and Thai are parts of their letters."""
+    return "".join(c for c in text.casefold() if unicodedata.category(c)[0] in "LMN")
 
 
 def coverage(
     texts: Sequence[str], labels: Sequence[str], confidences: Sequence[float], wanted: float
-) -> float:
-    """The largest share of images that a threshold on confidence keeps at the wanted accuracy."""
+) -> tuple[float, float | None]:
+    """The most images that a least confidence keeps at the wanted accuracy: their share, and it."""
     order = np.argsort(confidences)[::-1]
     right = np.array([texts[i] == labels[i] for i in order])
     kept = np.arange(1, len(order) + 1)
     separable = np.diff(np.take(confidences, order), append=-1) != 0  # No threshold splits a tie.
-    return float(kept[separable & (right.cumsum() / kept >= wanted)].max(initial=0) / len(order))
+    most = int(kept[separable & (right.cumsum() / kept >= wanted)].max(initial=0))
+    return most / len(order), float(confidences[order[most - 1]]) if most else None

@@ -1,5 +1,7 @@
 """A trained reader of house numbers, meters, plates and the like."""
 
+import copy
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,14 +12,17 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from cond_attention.data.crops import Box, Size
 from cond_attention.data.records import Labels, Truth
-from cond_attention.decoding.positions import most_probable
+from cond_attention.decoding.constraints import Constraint
+from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.engine.bootstrap import resampled_sums
-from cond_attention.engine.predictor import Answer, Decoded, Predictor
+from cond_attention.engine.predictor import Answer, Decoded, Entries, Predictor, Request, Search
+from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
 from cond_attention.reading.augment import centre_view
-from cond_attention.reading.direction import seen_order
-from cond_attention.reading.metrics import accuracies, accuracy, coverage, right_counts
+from cond_attention.reading.direction import as_seen, seen_order
+from cond_attention.reading.limits import constraint
+from cond_attention.reading.metrics import accuracies, accuracy, deployment_scores, right_counts
 from cond_attention.reading.models.base import Logits, as_output
 from cond_attention.reading.places import box_scores, point_scores
 from cond_attention.runtime.console import Scores
@@ -32,9 +37,12 @@ class Details(NamedTuple):
     logits: Logits
     stops: Bool[Array, " batch"]
     place: Any = None  # Where the first of two passes found the text.
+    text: str | None = None  # What a search on the host chose, in place of the ids.
 
 
 class Reader(Predictor):
+    _fitting: Constraint | None = None
+
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.module, self._compiled = self.build(), jax.jit(self._read)
@@ -60,27 +68,71 @@ class Reader(Predictor):
 
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
         views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
-        logits, attention, stops, _ = as_output(self.module.apply(variables, views, False))
-        ids, log_p = most_probable(logits / self.config.model.temperature, stops)
+        logits, attention, stops, *_ = as_output(self.module.apply(variables, views, False))
+        tempered = logits / self.config.model.temperature
+        ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
         details = Details(logits.astype(float), jnp.full(len(ids), stops))
         return Decoded(ids, log_p, length, dict(attention), details)
 
+    def limited(self, pattern: str | None, lexicon: Entries | None) -> "Reader":
+        if pattern is None and lexicon is None:
+            return self
+        reader = copy.copy(self)
+        reader._fitting = constraint(self.spec, pattern, lexicon)
+        return reader
+
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         found = super().run(inputs, pad_to)
-        return list(map(self._as_typed, found)) if self.config.data.direction == "rtl" else found
+        if self._fitting:
+            found = [self._best(decoded, self._fitting, 1)[0] for decoded in found]
+        return list(map(self._as_typed, found))
+
+    def search(self, request: Request) -> Search:
+        if request.prefix or request.diverse:
+            raise InputError("prefix and diverse are for captioners; a reader takes a pattern.")
+        fitting = self._fitting or constraint(self.spec, None, None)
+
+        def texts(best: Decoded) -> list[Decoded]:
+            found = (
+                map(self._as_typed, self._best(best, fitting, request.top))
+                if request.top > 1
+                else ()
+            )
+            return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
+
+        return lambda inputs: list(map(texts, self.run(inputs)))
+
+    def _best(self, decoded: Decoded, fitting: Constraint, count: int) -> list[Decoded]:
+        logits = decoded.details.logits.astype(float) / self.config.model.temperature
+        log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        ends = end_scores(log_p[:, -1], decoded.details.stops, self.config.data.no_text)
+
+        def chosen(text: str, own: np.ndarray) -> Decoded:
+            steps = np.r_[own, ends[len(text)], np.zeros(len(log_p))][: len(log_p)]
+            details = decoded.details._replace(text=text)
+            return decoded._replace(log_p=steps, length=len(text), details=details)
+
+        return list(itertools.starmap(chosen, fitting.best(log_p[:, :-1], ends, count)))
+
+    def tokens(self, decoded: Decoded) -> list[str]:
+        text = decoded.details.text
+        return super().tokens(decoded) if text is None else list(text)
 
     def _as_typed(self, decoded: Decoded) -> Decoded:
         def reordered(steps: np.ndarray) -> np.ndarray:
             return np.concatenate([steps[order], steps[len(order) :]])
 
-        order = seen_order(self.join(self.tokens(decoded)))
-        ids, log_p, maps = jax.tree.map(reordered, (decoded.ids, decoded.log_p, decoded.attention))
-        return decoded._replace(ids=ids, log_p=log_p, attention=maps)
+        if self.config.data.direction != "rtl":
+            return decoded
+        order = seen_order(text := self.join(self.tokens(decoded)))
+        log_p, maps = jax.tree.map(reordered, (decoded.log_p, decoded.attention))
+        details = decoded.details._replace(text=as_seen(text))
+        return decoded._replace(log_p=log_p, attention=maps, details=details)
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         answer = super().answer(decoded, size)
-        if not (size and self.config.locator.boxes and decoded.attention):
+        if not (size and self.config.locator.boxes and decoded.attention and decoded.length):
             return answer
         points = boxes.points(decoded.attention, int(decoded.length), self.seen(decoded, size))
         box = self.box(decoded, points, size)
@@ -96,7 +148,7 @@ class Reader(Predictor):
         wanted = [label for (label,) in labels]
         scores = accuracy(texts, wanted)
         if not quick:
-            scores["coverage_at_98"] = coverage(texts, wanted, confidences, 0.98)
+            scores |= deployment_scores(texts, wanted, confidences)
         if first_texts[0] is not None:
             scores["first_pass_accuracy"] = accuracy(first_texts, wanted)["sequence_accuracy"]
         located = [(a, true) for a, true in zip(answers, truths, strict=False) if a.box]

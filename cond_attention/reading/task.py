@@ -103,8 +103,8 @@ class Reading(Task):
         decoded = dict(decode_all(model, held_out, len(labels)))
         right = np.array([model.answer(x).text in labels[i] for i, x in decoded.items()])
         logits = np.stack([x.details.logits for x in decoded.values()])
-        temperature = best_temperature(logits, right, bool(decoded[0].details.stops))
-        return validation._replace(model={"temperature": temperature})
+        rules = bool(decoded[0].details.stops), self.config.data.no_text
+        return validation._replace(model={"temperature": best_temperature(logits, right, *rules)})
 
     def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
         forward = flops(lambda v: model.module.apply(v, model.blank_view(), False)[0], variables)

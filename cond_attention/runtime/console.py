@@ -70,7 +70,11 @@ def metric_name(key: str) -> str:
     return key.replace("_", " ").replace("iou", "IoU").replace("98", "98% accuracy")
 
 
-def metric_value(key: str, value: float) -> str:
+def metric_value(key: str, value: float | None) -> str:
+    if value is None:
+        return "none"
+    if key.startswith("threshold"):  # To be given to --min-confidence.
+        return f"{value:.6g}"
     if key == "examples" or key.endswith("iou"):
         return f"{round(value, 3)}"
     return f"{value:.2%}" if key.islower() else f"{100 * value:.1f}"

@@ -11,7 +11,7 @@ from cond_attention.data.images import ImageLike
 from cond_attention.data.records import Split, split_name
 from cond_attention.engine.evaluation import Evaluation, score
 from cond_attention.engine.leaks import name_leak
-from cond_attention.engine.predictor import Predictor, Request
+from cond_attention.engine.predictor import Entries, Predictor, Request
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
@@ -43,33 +43,45 @@ class Model:
         self,
         images: Iterable[ImageLike] | ImageLike,
         top: int = 1,
-        *,
+        pattern: str | None = None,
+        lexicon: Entries | None = None,
+        min_confidence: float = 0.0,
         prefix: str = "",
         diverse: bool = False,
     ) -> list[Prediction]:
         """One prediction for each path, PIL image or array, in order.
 
-        A captioner gives `top` captions in all, `diverse` if asked, which start with `prefix`.
+        Each has `top` texts in all, and is `accepted` from `min_confidence` up. A reader's texts
+        match `pattern` and are in `lexicon`. A captioner's start with `prefix`, `diverse` if asked.
         """
         if not (isinstance(top, numbers.Integral) and 1 <= top <= _MOST):
             raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
-        search = self.predictor.search(Request(int(top), prefix, diverse))
+        if not (isinstance(min_confidence, numbers.Real) and 0 <= min_confidence <= 1):
+            raise InputError(f"min_confidence is {min_confidence!r}; give a number from 0 to 1.")
+        search = self.predictor.limited(pattern, lexicon).search(Request(int(top), prefix, diverse))
         if self._advice:
             note(self._advice)
             self._advice = ""
         one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
         one = one or not isinstance(images, Iterable)
         every = cast(Iterable[ImageLike], [images] if one else images)
-        return predictions(self.predictor, every, search)
+        return predictions(self.predictor, every, search, min_confidence)
 
     def evaluate(
-        self, data: PathLike | None = None, split: str = "test", entities: PathLike | None = None
+        self,
+        data: PathLike | None = None,
+        split: str = "test",
+        entities: PathLike | None = None,
+        pattern: str | None = None,
+        lexicon: Entries | None = None,
     ) -> Scores:
         """Scores a split of the data at a path, or of the data that the model was trained on.
 
         With the folder of Flickr30k Entities, it also scores where a captioner looks.
         """
-        return self.evaluation(data, split, entities).scores
+        return (
+            Model(self.predictor.limited(pattern, lexicon)).evaluation(data, split, entities).scores
+        )
 
     def evaluation(
         self, path: PathLike | None, split: str, entities: PathLike | None = None

@@ -43,6 +43,7 @@ class Prediction:
       box: Where the text is, as (x, y, width, height); None if the model does not locate it.
       points: Where each token is, as (x, y); None if there is no box.
       alternatives: With `top`, the `text` and `confidence` of the next best, the best first.
+      accepted: False if the confidence is below `min_confidence`.
     """
 
     text: str
@@ -54,6 +55,7 @@ class Prediction:
     _backdrop: Backdrop = dataclasses.field(repr=False)
     _file: Path | None = dataclasses.field(default=None, repr=False)
     alternatives: list[Alternative] = dataclasses.field(default_factory=list)
+    accepted: bool = True
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
@@ -70,7 +72,10 @@ class Prediction:
 
 
 def predictions(
-    model: Predictor, images: Iterable[ImageLike], search: Search | None = None
+    model: Predictor,
+    images: Iterable[ImageLike],
+    search: Search | None = None,
+    min_confidence: float = 0.0,
 ) -> list[Prediction]:
     """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
 
@@ -80,7 +85,8 @@ def predictions(
         maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
         text, confidence, box, points, _ = model.answer(decoded, size)
         backdrop = Backdrop(picture, size, model.seen(decoded, size))
-        return Prediction(text, confidence, tokens, maps, box, points, backdrop, file, others)
+        rest = backdrop, file, others, bool(confidence >= min_confidence)
+        return Prediction(text, confidence, tokens, maps, box, points, *rest)
 
     def shrunk(source: ImageLike) -> tuple[Any, Image.Image, Size, Path | None]:
         image, named = open_image(source), isinstance(source, str | os.PathLike)
@@ -102,6 +108,7 @@ def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, A
             "file": file,
             "text": prediction.text,
             "confidence": prediction.confidence,
+            "accepted": prediction.accepted,
             "tokens": [token._asdict() for token in prediction.tokens],
             "box": prediction.box,
         }

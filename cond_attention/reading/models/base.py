@@ -23,6 +23,7 @@ class Output(NamedTuple):
     attention: Mapping[str, Float[Array, "batch length height width"]] = {}
     stops: bool = False  # The positions after the first blank mean nothing.
     losses: Callable[[Ids, Errors], Terms] | None = None  # To add to the cross entropy.
+    cross_entropy: bool = True  # False leaves training to those alone.
 
 
 def as_output(result: Any) -> Output:

@@ -1,6 +1,7 @@
 """The readers' names."""
 
 from cond_attention.reading.models.conditional import ConditionalReader
+from cond_attention.reading.models.ctc import CTCReader
 from cond_attention.reading.models.dram import DRAM
 from cond_attention.reading.models.goodfellow import Goodfellow
 from cond_attention.reading.models.soft import SoftReader
@@ -18,6 +19,7 @@ READERS = Family(
 _MODELS: dict[str, type] = {
     "conditional_reader": ConditionalReader,
     "soft_reader": SoftReader,
+    "ctc_reader": CTCReader,
     "dram": DRAM,
     "goodfellow": Goodfellow,
     "st_cnn": SpatialTransformerCNN,

@@ -1,0 +1,84 @@
+"""From a user's pattern and lexicon to the texts that a reader may answer."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from cond_attention.data.text_files import decoded, note_encoding
+from cond_attention.decoding.constraints import Constraint, Lexicon, Pattern
+from cond_attention.engine.predictor import Entries
+from cond_attention.errors import InputError
+from cond_attention.reading.direction import as_seen
+from cond_attention.runtime.console import note, one_line
+from cond_attention.storage.spec import Spec
+
+
+def constraint(spec: Spec, pattern: str | None, lexicon: Entries | None) -> Constraint:
+    data = spec.config.data
+    reader = tuple(spec.vocabulary), data.max_length
+    if not isinstance(pattern, str | None):
+        raise InputError(f"pattern is {pattern!r}; give a regular expression as a string.")
+    pattern = pattern and unicodedata.normalize("NFC", pattern)
+    if lexicon is not None:
+        return _lexicon(_given(lexicon), pattern, data.direction == "rtl", *reader)
+    if pattern is not None and data.direction == "rtl":
+        raise InputError("A right-to-left reader takes a pattern only with a lexicon.")
+    found = Pattern("(?s).*" if pattern is None else pattern, *reader)
+    ends = np.r_[0 if data.no_text else -np.inf, np.zeros(data.max_length)]
+    if not found.best(np.zeros((data.max_length, len(spec.vocabulary))), ends, 1):
+        raise InputError(f"The pattern fits no text that this model can give: {_limits(*reader)}.")
+    return found
+
+
+def _given(lexicon: Entries) -> tuple[Path, bytes] | tuple[str, ...]:
+    """Something to remember it by, since it takes far longer to build than to search."""
+    if isinstance(lexicon, str | os.PathLike):
+        if not (path := Path(lexicon).expanduser()).exists() or path.is_dir():
+            raise InputError(f"There is no file {path}; a lexicon is a file with a text a line.")
+        return path, path.read_bytes()
+    return tuple(lexicon)
+
+
+@functools.lru_cache(4)
+def _lexicon(
+    given: tuple, pattern: str | None, rtl: bool, characters: tuple[str, ...], length: int
+) -> Lexicon:
+    lines = _lines(*given) if given and isinstance(given[0], Path) else given
+    if not all(isinstance(line, str) for line in lines):
+        raise InputError("A lexicon's entries must be strings.")
+    entries = list(
+        dict.fromkeys(filter(None, (unicodedata.normalize("NFC", x.strip()) for x in lines)))
+    )
+    if pattern is not None:
+        Pattern(pattern, characters, length)  # It refuses what is malformed.
+        entries = list(filter(re.compile(pattern).fullmatch, entries))
+    if not entries:
+        raise InputError(
+            f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."
+        )
+    entries = list(map(as_seen, entries)) if rtl else entries
+    found, limits = Lexicon(entries, characters, length), _limits(characters, length)
+    if not found.entries:
+        raise InputError(f"This model can give no entry of the lexicon: {limits}.")
+    if lost := sorted(set(entries) - set(found.entries)):
+        note(f"Leaving out {len(lost)} of the lexicon's entries, such as {lost[0]!r}: {limits}.")
+    return found
+
+
+def _lines(path: Path, content: bytes) -> Iterable[str]:
+    text = decoded(content, "", str(path))
+    lines = text.content.splitlines()
+    for number, line in enumerate(lines, start=1):
+        if not line.isascii():
+            note_encoding(path, text.encoding, number, line)
+            break
+    return lines
+
+
+def _limits(characters: tuple[str, ...], length: int) -> str:
+    return f"it reads up to {length} characters, from {one_line(''.join(characters)[:100])!r}"

@@ -1,0 +1,53 @@
+"""Connectionist temporal classification (Graves et al. 2006): a class or a blank for each column."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from cond_attention.layers.shapes import Images, Map, Scalar
+from cond_attention.reading.models.base import Ids, Logits, Output
+from cond_attention.reading.models.layered import LayeredReader
+
+Columns = Float[Array, "batch columns classes"]
+_IMPOSSIBLE = 1e4  # optax gives a text with too few columns a loss of 1e5 or more.
+
+
+def column_logits(layer: Map, classes: int) -> Columns:
+    return nn.Dense(classes, dtype=jnp.float32, name="ctc")(layer.mean(axis=1))
+
+
+def ctc_loss(columns: Columns, labels: Ids) -> Scalar:
+    """For each position of the labels, as the cross entropy is."""
+    blank = columns.shape[-1] - 1
+    padding = jnp.zeros(columns.shape[:2]), (labels == blank).astype(jnp.float32)
+    each = optax.ctc_loss(columns, padding[0], labels, padding[1], blank_id=blank)
+    return jnp.where(each < _IMPOSSIBLE, each, 0).sum() / labels.size
+
+
+def collapsed(columns: Columns, length: int) -> Logits:
+    """The columns at which the best path starts a character, and then certain blanks."""
+    best, blank = columns.argmax(axis=-1), columns.shape[-1] - 1
+    starts = (best != blank) & (jnp.diff(best, prepend=blank) != 0)
+    chosen = starts[:, None] & (
+        starts.cumsum(axis=1)[:, None] == jnp.arange(1, length + 1)[:, None]
+    )
+    logits = jnp.take_along_axis(columns, chosen.argmax(axis=-1)[..., None], axis=1)
+    return jnp.where(chosen.any(axis=-1, keepdims=True), logits, 30 * nn.one_hot(blank, blank + 1))
+
+
+class CTCReader(LayeredReader):
+    """It has no attention, and reads the last layer in `attend`."""
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool) -> Output:
+        memory, _ = self.encode(images, 0, train)
+        columns = column_logits(memory[self.attend[-1]], self.num_classes)
+        logits = jax.lax.stop_gradient(collapsed(columns, self.length))
+        return Output(
+            logits,
+            stops=True,
+            losses=lambda labels, _: {"ctc": ctc_loss(columns, labels)},
+            cross_entropy=False,
+        )

@@ -1,0 +1,14 @@
+"""`text`'s encoder under a CTC head: the baseline for its attention. See docs/text.md."""
+
+from ml_collections import ConfigDict
+
+import cond_attention
+
+NO_FAST_PRESET = True
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = cond_attention.get_config("text")
+    config.model.name = "ctc_reader"
+    config.train.attention_loss = 0.0
+    return config
