@@ -1,8 +1,8 @@
-"""The small att2 reader on your own images, listed in a labels.csv: see docs/your-images.md.
+"""Tunes the bundled reader `text` on your own images: see docs/your-images.md.
 
     cond-attention train --config=reader --config.data.path=FOLDER
 
-Our scores and run times: docs/results.md.
+The input's size and the number of steps follow from the data.
 """
 
 from ml_collections import ConfigDict
@@ -13,11 +13,9 @@ NO_FAST_PRESET = True
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config("reading_base:small")
-    config.data.update(crop="auto", height=0, width=0, alphabet="", max_length=0)  # From the data.
-    config.data.update(trim=0, validation_share=0.1)
-    config.augment.update(keep_whole=True, rotate=3.0)
-    config.model.update(positions=True, sweep=3.0)
-    config.optimizer.weight_decay = 0.1
-    config.train.update(steps=6000, batch_size=16)
+    config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
+    config.update(init_from="text", fallback="reader_from_scratch")
+    config.model.update(text.model)
+    config.optimizer.update(name="muon", learning_rate=1e-3)
+    config.train.update(steps=0, calibrate=True)
     return config

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 def get_config(preset: str = "") -> ConfigDict:
     config = ConfigDict({"task": "reading", "seed": 0, "init_from": "", "dtype": "auto"})
-    config.parallelism = "shard_map"
+    config.update(parallelism="shard_map", fallback="")
     config.data = {
         "path": "",
         "url": "",

@@ -19,6 +19,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.fallback import fallback_values
 from cond_attention.settings.former import former_values
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
@@ -45,9 +46,13 @@ def check_run(task: Task) -> None:
 def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     """Trains in a locked workdir, and looks at no test score. Early stages may be `shared`."""
     config, train, stored = task.config, task.config.train, run.stored_spec()
+    earlier = stored or _source(config)
+    if values := fallback_values(config, earlier and earlier.config):
+        say(f"The model is not the one that this config tunes, so it trains as {config.fallback}.")
+        config.update_from_flattened_dict(values)
+        earlier = stored or _source(config)
     if stored:
         _keep_beginning(config, stored)
-    earlier = stored or (read_spec(find_model(config.init_from)) if config.init_from else None)
     if earlier and (former := former_values(config, earlier.config, resumed=bool(stored))):
         config.update_from_flattened_dict(former)
         say(f"Keeping what these weights were trained with: {former}")
@@ -74,6 +79,10 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
             )
         note("The labels have changed since this run last trained.")
     _train_stages(task, stages, run, shared)
+
+
+def _source(config: Config) -> Spec | None:
+    return read_spec(find_model(config.init_from)) if config.init_from else None
 
 
 def _keep_beginning(config: Config, stored: Spec) -> None:

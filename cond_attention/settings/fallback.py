@@ -1,0 +1,28 @@
+"""A recipe for tuning one model's weights gives way to another if the run cannot have them."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.loading import read_config
+from cond_attention.settings.models import find_registered
+
+_SHAPES = ("widths", "depths", "pools", "first_stride", "attend", "mixers")
+
+
+def fallback_values(config: Config, earlier: ConfigDict | None) -> dict[str, Any]:
+    """For the keys that the user left to the config. `earlier` is of the run's first weights."""
+    if not config.get("fallback") or (earlier and _fits(config.model, earlier.model)):
+        return {}
+    own, defaulted = flatten(config), {f"model.{key}" for key in config.model.defaulted()}
+    return {
+        key: value
+        for key, value in flatten(read_config(config.fallback)).items()
+        if own.get(key, value) != value and key not in defaulted and not config.is_given(key)
+    }
+
+
+def _fits(model: ConfigDict, theirs: ConfigDict) -> bool:
+    alike = all(key in model and model[key] == theirs.get(key) for key in _SHAPES)
+    return alike and find_registered(model.name).built_in
