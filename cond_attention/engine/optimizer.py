@@ -1,5 +1,6 @@
 """Adam, with the papers' L2 terms and clipping, or with decoupled weight decay."""
 
+import functools
 from typing import Any
 
 import jax
@@ -10,12 +11,18 @@ from ml_collections import ConfigDict
 
 from cond_attention.engine.stages import Stage
 
+_LAST_LAYERS = ("classifier", "ctc")
+
 
 def learning_rates(settings: ConfigDict, stage: Stage) -> Float[np.ndarray, " steps"]:
     """Of all the stage's steps at once, so that no step waits for the device to compute its own."""
     peak, count = stage.rate * settings.learning_rate, len(stage.steps)
     if settings.schedule == "constant":
         return np.full(count, peak, np.float32)
+    if settings.schedule == "trapezoid":  # A run can be lengthened until its fall begins.
+        step = np.arange(count)
+        rise, fall = (step + 1) / min(0.1 * count, 300), (count - step) / (0.4 * count)
+        return (peak * np.minimum(rise, fall).clip(max=1)).astype(np.float32)
     cycle = optax.warmup_cosine_decay_schedule(0.04 * peak, peak, count // 10, count, 0.001 * peak)
     return np.asarray(cycle(np.arange(count)), np.float32)
 
@@ -43,34 +50,27 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
 
 
 def _with_muon(adam: optax.GradientTransformation, momentum: float) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for the inner kernels, with steps of Adam's size (Liu et al. 2025)."""
+    """Muon (Jordan et al. 2024) for inner kernels, in steps of Adam's size (Liu et al. 2025)."""
 
-    def as_matrix(x: Array) -> Array:
-        return x.reshape(-1, x.shape[-1])
+    def matrices(tree: PyTree) -> PyTree:
+        return jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), tree)
+
+    def like(gradient: Array, step: Array) -> Array:
+        return 0.2 * max(step.shape) ** 0.5 * step.reshape(gradient.shape)
 
     def update(grads: PyTree, state: PyTree, _: PyTree = None) -> tuple[PyTree, PyTree]:
-        steps, state = muon.update(jax.tree.map(as_matrix, grads), state)
-        return jax.tree.map(
-            lambda x, g: 0.2 * max(x.shape) ** 0.5 * x.reshape(g.shape), steps, grads
-        ), state
+        steps, state = muon.update(matrices(grads), state)
+        return jax.tree.map(like, grads, steps), state
 
     def kind(path: Any, _: Array) -> str:
-        return (
-            "muon"
-            if path[-1].key == "kernel" and path[-2].key not in ("classifier", "ctc")
-            else "adam"
-        )
+        inner = path[-1].key == "kernel" and path[-2].key not in _LAST_LAYERS
+        return "muon" if inner else "adam"
 
-    muon = optax.contrib.scale_by_muon(
-        beta=momentum,
-        weight_dimension_numbers=lambda g: jax.tree.map(
-            lambda _: optax.contrib.MuonDimensionNumbers(), g
-        ),
-    )
-    matrices = optax.GradientTransformation(lambda p: muon.init(jax.tree.map(as_matrix, p)), update)
-    return optax.partition(
-        {"muon": matrices, "adam": adam}, lambda p: jax.tree.map_with_path(kind, p)
-    )
+    plain = functools.partial(jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers())
+    muon = optax.contrib.scale_by_muon(beta=momentum, weight_dimension_numbers=plain)
+    inner = optax.GradientTransformation(lambda params: muon.init(matrices(params)), update)
+    kinds = functools.partial(jax.tree.map_with_path, kind)
+    return optax.partition({"muon": inner, "adam": adam}, kinds)
 
 
 def _decayed(params: PyTree) -> PyTree:

@@ -28,7 +28,7 @@ _RULES = {
     "data.height data.width": Rule("0, or 8 or more", lambda x: x == 0 or x >= 8),
     "data.validation_share": Rule("between 0 and 0.5", lambda x: 0 < x < 0.5),
     "data.test_share": Rule("from 0 to below 0.5", lambda x: x < 0.5),
-    "optimizer.schedule": one_of("constant", "one_cycle"),
+    "optimizer.schedule": one_of("constant", "one_cycle", "trapezoid"),
     "optimizer.learning_rate optimizer.epsilon train.batch_size": ABOVE_0,
     "optimizer.beta1": BELOW_1,
     "train.log_every train.eval_every train.checkpoint_every": ABOVE_0,

@@ -91,7 +91,11 @@ def _painted(ink: Ink, contrast: float, rng: Random) -> Image.Image:
         image.paste(face if hollow else edge, mask=outer)
         face = colour(wall, rng) if hollow else face
     worn = rng.uniform(0.3, 1) * contrast / 255 if rng.random() < 0.25 else 0
-    image.paste(_surface(size, face, worn, rng), mask=mask)
+    letters = _surface(size, face, worn, rng)
+    if rng.random() < 0.04:  # In two colours.
+        other = colour(rng.choice((paint, 255 * (paint > wall), (paint + wall) / 2)), rng)
+        letters.paste(other, (rng.randrange(size[0]), 0, *size))
+    image.paste(letters, mask=mask)
     for _ in range(rng.randint(1, 3) if rng.random() < 0.08 else 0):  # Wires, twigs and scratches.
         ends = [(rng.uniform(0, size[0]), rng.uniform(-10, size[1] + 10)) for _ in range(2)]
         ImageDraw.Draw(image).line(

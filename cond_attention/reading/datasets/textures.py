@@ -1,5 +1,6 @@
 """Backgrounds made from nothing: clouds, grain, stripes, bricks and heaps of shapes."""
 
+import colorsys
 import functools
 import math
 from random import Random
@@ -13,8 +14,9 @@ _SIDE, _COUNT = 256, 1200
 
 def colour(light: float, rng: Random) -> Colour:
     """Any hue, at about this brightness."""
-    vivid = rng.choice((0, 8, 20, 45, 80))
-    tint = [rng.gauss(0, vivid) for _ in range(3)]
+    vivid = rng.choice((0, 0, 20, 50, 100, 220)) * rng.uniform(0.5, 1)
+    hue = rng.choice((rng.random(), rng.gauss(0.06, 0.06), rng.gauss(0.6, 0.05)))  # Warm, or blue.
+    tint = [vivid * x for x in colorsys.hsv_to_rgb(hue % 1, 1, 1)]
     shift = light - (0.3 * tint[0] + 0.59 * tint[1] + 0.11 * tint[2])
     red, green, blue = (min(max(int(shift + x), 0), 255) for x in tint)
     return red, green, blue

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image, ImageDraw
+from PIL import Image, ImageChops, ImageDraw
 
 from cond_attention.reading.datasets.corpus import CAPITAL, Corpus, Typeface
 from cond_attention.reading.datasets.phrases import phrase
@@ -47,7 +47,8 @@ def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
     stamps = _bent(stamps, rng) if curved else stamps
     corners = _corners(stamps)
     (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-    plaque = not (curved or broken) and rng.random() < 0.08
+    coded = 4 < len(text) < 11 and text.isupper() and any(map(str.isdigit, text))
+    plaque = not (curved or broken) and rng.random() < (0.4 if coded else 0.06)
     view, size = _view(corners, plaque, rng)
 
     def neighbour(face: Typeface) -> list[Stamp]:
@@ -74,6 +75,12 @@ def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
                 else bottom + rng.uniform(2, 6) + CAPITAL * scale
             )
             others += _moved(small, (right - _right(small)) / 2 + rng.gauss(0, 6), y)
+        if rng.random() < 0.2:
+            reach = CAPITAL * rng.uniform(0.3, 0.7)
+            others.append(_emblem((left if side < 0 else right) + side * (reach + 3), reach, rng))
+    for character, stamp in zip(text, stamps, strict=True) if plaque else ():
+        if character == " " and rng.random() < 0.5:
+            others.append(_emblem(stamp.x, CAPITAL * rng.uniform(0.15, 0.3), rng))
     if plaque or rng.random() < 0.14:
         others += _frame(left, top, right, bottom, CAPITAL * (0.6 if plaque else 0.2), rng)
 
@@ -153,6 +160,17 @@ def _frame(
     return [Stamp(mask, (left + right) / 2, (top + bottom) / 2, width, height)]
 
 
+def _emblem(x: float, reach: float, rng: Random) -> Stamp:
+    """A blot that stands for a crest, a logo or a bolt."""
+    width, height = int(2 * reach), int(reach * rng.uniform(2, 3.5))
+    cells = rng.randint(3, 6)
+    noise = Image.frombytes("L", (cells, cells), rng.randbytes(cells**2))
+    mask = Image.new("L", (width, height))
+    ImageDraw.Draw(mask).ellipse((0, 0, width, height), 255)
+    blot = noise.resize(mask.size, Image.Resampling.BICUBIC).point([0] * 90 + [255] * 166)
+    return Stamp(ImageChops.darker(mask, blot), x, -CAPITAL / 2, width, height)
+
+
 def _corners(stamps: list[Stamp]) -> Corners:
     x, y, width, height, angle = np.array([stamp[1:] for stamp in stamps]).T[..., None]
     across, down = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
@@ -180,7 +198,9 @@ def _view(corners: Corners, plaque: bool, rng: Random) -> tuple[np.ndarray, tupl
     loose = CAPITAL * rng.choices((0.08, 0.2, 0.38, 0.6), (3, 4, 2.5, 0.5))[0]
     margins = np.array([rng.uniform(-0.15, 1) * loose + 0.4 for _ in range(4)]).reshape(2, 2)
     if plaque:
-        margins += [rng.uniform(0, 0.4) * CAPITAL, rng.uniform(0.25, 0.6) * CAPITAL]
+        margins += CAPITAL * np.array(
+            [[rng.uniform(0, 0.7), rng.uniform(0.25, 0.7)] for _ in range(2)]
+        )
     margins[:, 1] += max(0.6 * CAPITAL - high[1] + low[1], 0) / 2  # Around a lone dash or dot.
     low, high = low - margins[0], np.maximum(high + margins[1], low + 4)
     width, height = high - low
