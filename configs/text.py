@@ -24,6 +24,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.update(widths=(32, 64, 128, 192), depths=(1, 2, 2, 1), pools=(2, 2, 2, 1))
     config.model.update(column_pools=1, attend=("conv4_1",), hidden=128, positions=True)
     config.model.update(mixers=2, any_size=True, context=True, stops=True)
-    config.optimizer.update(name="muon", learning_rate=3e-3, weight_decay=0.05)
+    config.optimizer.update(name="muon", schedule="trapezoid", learning_rate=3e-3)
     config.train.update(batch_size=64, attention_loss=0.3, calibrate=True)
     return config

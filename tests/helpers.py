@@ -1,6 +1,7 @@
 """Data that the tests make for themselves."""
 
 import contextlib
+import csv
 import json
 import os
 import tarfile
@@ -15,8 +16,10 @@ from PIL import Image
 
 import cond_attention
 from cond_attention.data import prepared
+from cond_attention.data.fonts import font_file
 from cond_attention.data.records import SPLITS
 from cond_attention.encoders.weights import DownloadError
+from cond_attention.reading.datasets.corpus import ALPHABET
 from cond_attention.settings.overrides import override
 from cond_attention.storage.trees import named_leaves
 from cond_attention.storage.workdir import Workdir
@@ -79,7 +82,7 @@ def shared(name):
 
 
 def tiny_config(folder, **changes):
-    return configured("reader", TINY | {"data.path": folder} | changes)
+    return configured("reader_from_scratch", TINY | {"data.path": folder} | changes)
 
 
 def tiny_flags(folder, **changes):
@@ -103,6 +106,16 @@ def write_folder(path, count, seed=0):
         blocks(text, rng).save(path / f"{index}.png")
         lines.append(f"{index}.png,{text}")
     (path / "labels.csv").write_text("\n".join(lines) + "\n")
+    return path
+
+
+def write_corpus(path):
+    with open(path / "fonts.csv", "w", newline="") as file:
+        fonts = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSerif-Bold", "DejaVuSansMono-Bold")
+        rows = [(font_file(name), 1, ALPHABET.strip()) for name in fonts]
+        csv.writer(file).writerows([("file", "share", "characters"), *rows])
+    words = "open hotel market street garden coffee the of river station bridge museum"
+    (path / "words.csv").write_text("word,share\n" + "".join(f"{x},1\n" for x in words.split()))
     return path
 
 

@@ -40,6 +40,11 @@ def test_jax_s_key_value_store_is_where_one_file_expects_it():
     assert called <= set(dir(_jax.DistributedRuntimeClient))
 
 
+def test_python_s_own_parser_of_regular_expressions_is_used_by_one_file():
+    """It has no public name. If test_constraints.py fails on a new Python, repair that file."""
+    assert files_with(r"from re import") == {"decoding/patterns.py"}
+
+
 def test_orbax_marks_a_checkpoint_as_one_file_expects(tmp_path):
     """Its name is not public. If this fails, repair `_COMPLETE` in storage/checkpoints.py."""
     assert files_with("commit_success") == {"storage/checkpoints.py"}

@@ -72,6 +72,8 @@ def summarise(source: Source, splits: Mapping[str, Sequence[Example]], form: For
     _name_repeats(splits)
     if form.labelled:
         _name_characters(splits)
+        advice = "They mean no text. If they are only unlabelled, set data.skip_bad=True."
+        remark("Images with empty labels", [x.name for x in every if not x.texts[0]], advice)
     return {
         "layout": source.layout,
         "encoding": source.encoding or None,

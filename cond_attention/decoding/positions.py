@@ -46,11 +46,15 @@ def best_temperature(
     stops: bool,
     empty: bool = False,
 ) -> float:
-    """The divisor of the logits with which the confidence best predicts that a text is right."""
+    """The divisor of the logits with which the confidence best predicts that a text is right.
+
+    The targets are Platt's (1999), so that a few images, all right, do not ask for certainty.
+    """
+    wanted = np.where(right, 1 - 1 / (right.sum() + 2), 1 / ((~right).sum() + 2))
 
     def log_loss(temperature: Array) -> Array:
         log_p = most_probable(logits / temperature, stops, empty)[1].sum(axis=1).clip(max=-1e-6)
-        return -jnp.where(right, log_p, jnp.log(-jnp.expm1(log_p))).mean()
+        return -(wanted * log_p + (1 - wanted) * jnp.log(-jnp.expm1(log_p))).mean()
 
     choices = np.geomspace(0.25, 4, 81).round(3)
     return float(choices[np.argmin(jax.lax.map(log_loss, jnp.asarray(choices)))])

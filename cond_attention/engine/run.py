@@ -28,7 +28,14 @@ from cond_attention.storage.spec import Spec, read_spec, settle
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
-_OWN_PATHS = {"data.path", "data.entities", "init_from", "encoder.weights"}  # Each machine's own.
+_OWN_PATHS = {
+    "data.path",
+    "data.corpus",
+    "data.entities",
+    "init_from",
+    "encoder.weights",
+}  # Each machine's own.
+_TUNING_EPOCHS = 3500  # For one image. 50 images get 335 epochs, 500 get 84, and 50,000 get 5.
 
 
 def check_run(task: Task) -> None:
@@ -65,9 +72,10 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
         plan(task.stages(), train.steps, starts)
     task.prepare(earlier)
     if not train.steps:
-        steps = math.ceil(train.epochs * len(task.prepared["train"]) / train.batch_size)
-        train.steps = max(steps, fewest_steps(task.stages()))
-        say(f"Steps: {train.steps:,}, for train.epochs={train.epochs:g}")
+        count = len(task.prepared["train"])
+        epochs = train.epochs or _TUNING_EPOCHS / count**0.6
+        train.steps = max(math.ceil(epochs * count / train.batch_size), fewest_steps(task.stages()))
+        say(f"Steps: {train.steps:,}, for train.epochs={epochs:.4g}")
     stages = plan(task.stages(), train.steps, starts)
     starts = [stage.steps.start for stage in stages]
     task.spec = task.spec._replace(stage_starts=starts, defaults=config.model.defaulted())

@@ -41,7 +41,12 @@ def _given(lexicon: Entries) -> tuple[Path, bytes] | tuple[str, ...]:
         if not (path := Path(lexicon).expanduser()).exists() or path.is_dir():
             raise InputError(f"There is no file {path}; a lexicon is a file with a text a line.")
         return path, path.read_bytes()
-    return tuple(lexicon)
+    if not isinstance(lexicon, Iterable):
+        raise InputError(f"lexicon is {lexicon!r}; give a file or a list of texts.")
+    entries = tuple(lexicon)
+    if not all(isinstance(entry, str) for entry in entries):
+        raise InputError("A lexicon's entries must be strings.")
+    return entries
 
 
 @functools.lru_cache(4)
@@ -49,11 +54,8 @@ def _lexicon(
     given: tuple, pattern: str | None, rtl: bool, characters: tuple[str, ...], length: int
 ) -> Lexicon:
     lines = _lines(*given) if given and isinstance(given[0], Path) else given
-    if not all(isinstance(line, str) for line in lines):
-        raise InputError("A lexicon's entries must be strings.")
-    entries = list(
-        dict.fromkeys(filter(None, (unicodedata.normalize("NFC", x.strip()) for x in lines)))
-    )
+    cleaned = (unicodedata.normalize("NFC", line.strip()) for line in lines)
+    entries = list(dict.fromkeys(filter(None, cleaned)))
     if pattern is not None:
         Pattern(pattern, characters, length)  # It refuses what is malformed.
         entries = list(filter(re.compile(pattern).fullmatch, entries))

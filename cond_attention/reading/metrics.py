@@ -34,12 +34,11 @@ def deployment_scores(
     texts: Sequence[str], labels: Sequence[str], confidences: Sequence[float]
 ) -> dict[str, Any]:
     share, threshold = coverage(texts, labels, confidences, 0.98)
+    plain = accuracy([_alnum(text) for text in texts], [_alnum(label) for label in labels])
+    edits = sum(map(Levenshtein.distance, texts, labels))
     return {
-        "alnum_accuracy": accuracy(*([_alnum(x) for x in both] for both in (texts, labels)))[
-            "sequence_accuracy"
-        ],
-        "character_error_rate": sum(map(Levenshtein.distance, texts, labels))
-        / max(sum(map(len, labels)), 1),
+        "alnum_accuracy": plain["sequence_accuracy"],
+        "character_error_rate": edits / max(sum(map(len, labels)), 1),
         "coverage_at_98": share,
         "threshold_at_98": threshold,
     }

@@ -1,8 +1,5 @@
 """The reading task: its data, with the settings that are taken from it, and its loss."""
 
-import contextlib
-import itertools
-import statistics
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,13 +15,11 @@ from cond_attention.errors import InputError
 from cond_attention.reading.direction import as_seen, direction_of
 from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.sizes import choose_size
 from cond_attention.runtime.console import note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 from cond_attention.storage.spec import Spec
-
-_AUTOMATIC_AREA = 32 * 192
-_STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
 
 
 class Reading(Task):
@@ -59,12 +54,23 @@ class Reading(Task):
         data = self.config.data
         return Form(data.crop, (data.height, data.width), labelled=True, no_text=data.no_text)
 
+    def check(self) -> None:
+        super().check()
+        data = self.config.data
+        if self.config.train.attention_loss and not data.corpus:
+            raise InputError(
+                "train.attention_loss needs the characters' places, which only drawn text has; "
+                "give data.corpus, or tune on your own images with --config=reader."
+            )
+        if data.skip_bad and not (self.config.is_given("data.no_text") or data.corpus):
+            data.no_text = False  # Programs rely on it to leave out the rows that have no label.
+
     def measure(self, train: Split) -> None:
         data = self.config.data
         if data.crop == "auto":
             data.crop = "box" if any(record.box for record in train.records()) else "none"
         if not (data.height and data.width):
-            _choose_size(data, train)
+            choose_size(self.config, train)
 
     def read_labels(self) -> list[str]:
         data, self._texts = self.config.data, [text for (text,) in self.prepared["train"].texts]
@@ -76,6 +82,8 @@ class Reading(Task):
                 "Right-to-left labels are taken to be in their normal order. If they are typed as "
                 "they are seen from the left, give --config.data.direction=ltr."
             )
+        if not any(self._texts):
+            raise InputError("Every training label is empty; fill in the texts.")
         data.max_length = data.max_length or max(map(len, self._texts))
         alphabet = sorted(set(data.alphabet or "".join(self._texts)))
         self.usable = _usable(self._texts, set(alphabet), data.max_length)
@@ -123,23 +131,6 @@ def _outlook(config: ConfigDict) -> str:
         "The paper's recipe starts with a long plateau. On a subset of SVHN its accuracy stayed "
         f"{seen}. The preset :fast, as in svhn_att2:fast, learns far sooner."
     )
-
-
-def _choose_size(data: ConfigDict, train: Split) -> None:
-    """Fills in a side that is 0, from the median shape of the images."""
-    aspects = []
-    for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
-        with contextlib.suppress(InputError):  # Preparation names the bad files.
-            picture = record.picture(data.crop)
-            aspects.append(picture.width / picture.height)
-    aspect = _STRETCH * statistics.median(aspects or [1])
-
-    def side(pixels: float) -> int:
-        return max(8 * round(pixels / 8), 24)
-
-    if not data.height:
-        data.height = side(data.width / aspect if data.width else (_AUTOMATIC_AREA / aspect) ** 0.5)
-    data.width = data.width or side(data.height * aspect)
 
 
 def _usable(texts: list[str], alphabet: set[str], max_length: int) -> list[int]:

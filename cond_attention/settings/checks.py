@@ -51,6 +51,6 @@ def check_config(config: ConfigDict, task_rules: Mapping[str, Rule]) -> None:
         if key not in base:
             raise InputError(f"There is no config key {key!r}; {suggest(key, base)}")
         check_value(key, value, base[key], rules.get(key))
-    if not (config.train.steps or config.train.epochs):
+    if not (config.train.steps or config.train.epochs or config.get("fallback")):
         raise InputError("train.steps is 0; it must be above 0, unless train.epochs is.")
     check_model(config)

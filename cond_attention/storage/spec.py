@@ -71,8 +71,8 @@ def has_spec(folder: Location) -> bool:
 def read_spec(folder: Location) -> Spec:
     if not (folder / CONFIG_FILE).exists():
         raise InputError(
-            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, house-numbers or "
-            "captions."
+            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, text, "
+            "house-numbers or captions."
         )
     path = folder / CONFIG_FILE
     try:

@@ -29,9 +29,17 @@ SCORES_FILE, PICTURES = "scores.json", "attention"
 _NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, PICTURES)
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
-    *("init_from", "dtype", "parallelism", "encoder.weights", "locator.boxes", "model.temperature"),
+    *(
+        "init_from",
+        "fallback",
+        "dtype",
+        "parallelism",
+        "encoder.weights",
+        "locator.boxes",
+        "model.temperature",
+    ),
     *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
-    *("data.encoding", "data.columns", "data.entities"),
+    *("data.encoding", "data.columns", "data.entities", "data.corpus", "data.no_text"),
     *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
     *("train.steps", "train.epochs", "train.log_every", "train.eval_every", "train.calibrate"),
     *("train.checkpoint_every", "train.steps_per_call", "train.profile_calls"),

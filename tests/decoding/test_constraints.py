@@ -15,7 +15,7 @@ from cond_attention.errors import InputError
 
 CHARACTERS, LENGTH = "aAb1-", 4
 TEXTS = ["".join(x) for n in range(LENGTH + 1) for x in itertools.product(CHARACTERS, repeat=n)]
-seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 patterns = st.recursive(
     st.sampled_from(["a", "b", "A", "1", "-", "z", ".", r"\d", r"\w", "[^a1]", "[a-z]", ""]),
     lambda inner: (

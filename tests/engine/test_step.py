@@ -42,6 +42,31 @@ def test_bfloat16_step_is_close_to_float32(step):
     assert {x.dtype.name for x in half.values()} == {"float32", "int32"}
 
 
+def test_muon_s_first_step_is_about_the_gradient_s_nearest_orthogonal_matrix():
+    changes = {"optimizer.name": "muon", "optimizer.weight_decay": 0, "optimizer.clip_norm": 0}
+    rng = np.random.default_rng(0)
+    grads = {
+        name: {"kernel": rng.normal(size=(3, 3, 8, 6)), "bias": rng.normal(size=6)}
+        for name in ("layer", "classifier")
+    }
+    optimizer = make_optimizer(tiny_config("", **changes).optimizer, Stage(steps=range(10)))
+    updates, _ = jax.jit(optimizer.update)(grads, optimizer.init(grads), grads)
+    left, _, right = np.linalg.svd(grads["layer"]["kernel"].reshape(72, 6), full_matrices=False)
+    step = np.reshape(updates["layer"].pop("kernel"), (72, 6)) / (0.2 * 72**0.5)
+    np.testing.assert_allclose(-left.T @ step @ right.T, np.eye(6), atol=0.35)
+    del grads["layer"]["kernel"]
+    for step, gradient in zip(*map(jax.tree.leaves, (updates, grads)), strict=True):
+        np.testing.assert_allclose(step, -np.sign(gradient), rtol=1e-3)
+
+
+def test_a_longer_trapezoid_is_the_same_until_the_shorter_one_falls():
+    settings = tiny_config("", **{"optimizer.schedule": "trapezoid"}).optimizer
+    short, long = (learning_rates(settings, Stage(steps=range(n))) for n in (5000, 8000))
+    np.testing.assert_array_equal(short[:3001], long[:3001])
+    wanted = np.interp(range(5000), [-1, 299, 3000, 5000], [0, 0.02, 0.02, 0])
+    np.testing.assert_allclose(short, wanted, rtol=1e-5)
+
+
 def test_l2_is_a_term_of_the_loss_and_spares_biases():
     changes = {"optimizer.l2": 0.5, "optimizer.weight_decay": 0, "optimizer.clip_norm": 0}
     settings = tiny_config("", **changes, **{"optimizer.schedule": "constant"}).optimizer

@@ -9,10 +9,11 @@ from jaxtyping import Float
 from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from cond_attention.data.records import Record
+from cond_attention.reading.datasets.camera import HEIGHT
 from cond_attention.reading.datasets.corpus import Corpus, open_corpus
 from cond_attention.reading.datasets.phrases import phrase
 from cond_attention.reading.datasets.textures import Colour, colour, texture, with_grain
-from cond_attention.reading.datasets.typesetting import HEIGHT, Ink, set_text
+from cond_attention.reading.datasets.typesetting import Ink, set_text
 
 _NO_TEXT = 0.03
 _BILINEAR = Image.Resampling.BILINEAR

@@ -1,4 +1,4 @@
-"""Sets a text among its neighbours, and frames it as a camera and a person with a mouse would."""
+"""Sets a text on a line, an arc or two lines, among its neighbours, frames and emblems."""
 
 import math
 from random import Random
@@ -8,21 +8,9 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageChops, ImageDraw
 
+from cond_attention.reading.datasets.camera import Stamp, corners_of, framed, printed, projected
 from cond_attention.reading.datasets.corpus import CAPITAL, Corpus, Typeface
 from cond_attention.reading.datasets.phrases import phrase
-
-HEIGHT = 40  # Of the framed ink. Its width follows from the text's.
-Corners = Float[np.ndarray, "characters 4 2"]
-_BILINEAR = Image.Resampling.BILINEAR
-
-
-class Stamp(NamedTuple):
-    mask: Image.Image
-    x: float  # Of its middle.
-    y: float
-    width: float  # Of its ink, before it was turned.
-    height: float
-    angle: float = 0.0
 
 
 class Ink(NamedTuple):
@@ -45,11 +33,11 @@ def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
         stamps += [stamps[-1]._replace(mask=Image.new("L", (1, 1))), *below]
     curved = not broken and len(text) > 2 and rng.random() < 0.07
     stamps = _bent(stamps, rng) if curved else stamps
-    corners = _corners(stamps)
+    corners = corners_of(stamps)
     (left, top), (right, bottom) = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
     coded = 4 < len(text) < 11 and text.isupper() and any(map(str.isdigit, text))
     plaque = not (curved or broken) and rng.random() < (0.4 if coded else 0.06)
-    view, size = _view(corners, plaque, rng)
+    view, size = framed(corners, plaque, rng)
 
     def neighbour(face: Typeface) -> list[Stamp]:
         return _line(face.spelt(phrase(corpus, rng)) or "-", face, tracking, rng)
@@ -84,12 +72,12 @@ def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
     if plaque or rng.random() < 0.14:
         others += _frame(left, top, right, bottom, CAPITAL * (0.6 if plaque else 0.2), rng)
 
-    seen = _projected(view, corners) / size
+    seen = projected(view, corners) / size
     low, high = seen.min(axis=1), seen.max(axis=1)
     boxes = np.hstack([low + high, high - low]) / 2
-    tall = np.ptp(_projected(view, np.array([[right / 2, 0], [right / 2, -CAPITAL]]))[:, 1])
-    rest = _printed(others, view, size) if others else None
-    return Ink(_printed(stamps + around, view, size), rest, boxes, float(tall))
+    tall = np.ptp(projected(view, np.array([[right / 2, 0], [right / 2, -CAPITAL]]))[:, 1])
+    rest = printed(others, view, size) if others else None
+    return Ink(printed(stamps + around, view, size), rest, boxes, float(tall))
 
 
 def _line(text: str, face: Typeface, tracking: float, rng: Random) -> list[Stamp]:
@@ -123,7 +111,11 @@ def _scaled(stamps: list[Stamp], scale: float) -> list[Stamp]:
     def scaled(mask: Image.Image, *numbers: float) -> Stamp:
         x, y, width, height = (scale * number for number in numbers)
         return Stamp(
-            mask.resize((math.ceil(width), math.ceil(height)), _BILINEAR), x, y, width, height
+            mask.resize((math.ceil(width), math.ceil(height)), Image.Resampling.BILINEAR),
+            x,
+            y,
+            width,
+            height,
         )
 
     return [scaled(*stamp[:5]) for stamp in stamps]
@@ -169,55 +161,3 @@ def _emblem(x: float, reach: float, rng: Random) -> Stamp:
     ImageDraw.Draw(mask).ellipse((0, 0, width, height), 255)
     blot = noise.resize(mask.size, Image.Resampling.BICUBIC).point([0] * 90 + [255] * 166)
     return Stamp(ImageChops.darker(mask, blot), x, -CAPITAL / 2, width, height)
-
-
-def _corners(stamps: list[Stamp]) -> Corners:
-    x, y, width, height, angle = np.array([stamp[1:] for stamp in stamps]).T[..., None]
-    across, down = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.stack([x + cos * across - sin * down, y + sin * across + cos * down], axis=-1)
-
-
-def _projected(view: np.ndarray, points: np.ndarray) -> np.ndarray:
-    moved = points @ view[:, :2].T + view[:, 2]
-    return moved[..., :2] / moved[..., 2:]
-
-
-def _view(corners: Corners, plaque: bool, rng: Random) -> tuple[np.ndarray, tuple[int, int]]:
-    """A homography from the page to a crop of the text, and the crop's size."""
-    middle, extent = corners.mean(axis=(0, 1)), np.ptp(corners, axis=(0, 1)).max() + CAPITAL
-    wild = rng.choices((0.1, 0.5, 1.0, 2.5), (4, 3, 2.2, 0.8))[0]
-    angle = wild * rng.gauss(0, 0.13) * min(1, 5 * CAPITAL / extent)
-    slant = wild * rng.gauss(0, 0.1) - (rng.random() < 0.06) * rng.uniform(0.1, 0.35)
-    depth = np.clip([wild * rng.gauss(0, 0.2), wild * rng.gauss(0, 0.1)], -0.6, 0.6) / extent
-    cos, sin, stretch = math.cos(angle), math.sin(angle), math.exp(rng.gauss(-0.05, 0.2))
-    view = np.array([[stretch * cos, slant - sin, 0], [stretch * sin, cos, 0], [*depth, 1]])
-    view[:, 2] -= view[:, :2] @ middle
-    seen = _projected(view, corners)
-    low, high = seen.min(axis=(0, 1)), seen.max(axis=(0, 1))
-    loose = CAPITAL * rng.choices((0.08, 0.2, 0.38, 0.6), (3, 4, 2.5, 0.5))[0]
-    margins = np.array([rng.uniform(-0.15, 1) * loose + 0.4 for _ in range(4)]).reshape(2, 2)
-    if plaque:
-        margins += CAPITAL * np.array(
-            [[rng.uniform(0, 0.7), rng.uniform(0.25, 0.7)] for _ in range(2)]
-        )
-    margins[:, 1] += max(0.6 * CAPITAL - high[1] + low[1], 0) / 2  # Around a lone dash or dot.
-    low, high = low - margins[0], np.maximum(high + margins[1], low + 4)
-    width, height = high - low
-    size = int(np.clip(HEIGHT * width / height, 16, 288)), HEIGHT
-    x, y = size / (high - low)
-    return np.array([[x, 0, -x * low[0]], [0, y, -y * low[1]], [0, 0, 1]]) @ view, size
-
-
-def _printed(stamps: list[Stamp], view: np.ndarray, size: tuple[int, int]) -> Image.Image:
-    back = np.linalg.inv(view)
-    frame = _projected(back, np.array([[0, 0], [size[0], 0], size, [0, size[1]]]))
-    (left, top), (right, bottom) = frame.min(axis=0).clip(-300), frame.max(axis=0).clip(max=1500)
-    page = Image.new("L", (max(int(right - left), 0) + 2, max(int(bottom - top), 0) + 2))
-    for mask, x, y, _, _, angle in stamps:
-        mask = mask.rotate(-math.degrees(angle), _BILINEAR, expand=True) if angle else mask
-        page.paste(255, (round(x - left - mask.width / 2), round(y - top - mask.height / 2)), mask)
-    back = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) @ back
-    return page.transform(
-        size, Image.Transform.PERSPECTIVE, (back / back[2, 2]).ravel()[:8].tolist(), _BILINEAR
-    )

@@ -1,4 +1,4 @@
-"""Connectionist temporal classification (Graves et al. 2006): a class or a blank for each column."""
+"""Connectionist temporal classification (Graves et al. 2006): a class or a blank a column."""
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,7 @@ from cond_attention.reading.models.layered import LayeredReader
 
 Columns = Float[Array, "batch columns classes"]
 _IMPOSSIBLE = 1e4  # optax gives a text with too few columns a loss of 1e5 or more.
+_CERTAIN = 60.0
 
 
 def column_logits(layer: Map, classes: int) -> Columns:
@@ -27,14 +28,13 @@ def ctc_loss(columns: Columns, labels: Ids) -> Scalar:
 
 
 def collapsed(columns: Columns, length: int) -> Logits:
-    """The columns at which the best path starts a character, and then certain blanks."""
+    """The columns at which the best path starts a character. The text's length is then certain."""
     best, blank = columns.argmax(axis=-1), columns.shape[-1] - 1
     starts = (best != blank) & (jnp.diff(best, prepend=blank) != 0)
-    chosen = starts[:, None] & (
-        starts.cumsum(axis=1)[:, None] == jnp.arange(1, length + 1)[:, None]
-    )
+    chosen = starts[:, None] & (starts.cumsum(axis=1)[:, None] == jnp.c_[1 : length + 1])
     logits = jnp.take_along_axis(columns, chosen.argmax(axis=-1)[..., None], axis=1)
-    return jnp.where(chosen.any(axis=-1, keepdims=True), logits, 30 * nn.one_hot(blank, blank + 1))
+    certain = _CERTAIN * nn.one_hot(blank, blank + 1)
+    return jnp.where(chosen.any(axis=-1, keepdims=True), logits - certain, certain)
 
 
 class CTCReader(LayeredReader):

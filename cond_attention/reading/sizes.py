@@ -1,0 +1,47 @@
+"""The size of a reader's input, from the shape of the images and the length of their labels."""
+
+import contextlib
+import itertools
+import math
+import statistics
+
+from ml_collections import ConfigDict
+
+from cond_attention.data.records import Split
+from cond_attention.errors import InputError
+
+_AREA = 32 * 192
+_STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
+
+
+def choose_size(config: ConfigDict, train: Split) -> None:
+    """Fills in a side that is 0."""
+    data, aspects, lengths = config.data, [], []
+    for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
+        with contextlib.suppress(InputError):  # Preparation names the bad files.
+            picture = record.picture("box" if config.locator.name else data.crop)
+            aspects.append(picture.width / picture.height)
+            lengths.append(len(record.texts[0]))
+    aspect = statistics.median(aspects or [1])
+    if config.model.get("column_pools"):
+        _as_text_saw(data, aspect, list(filter(None, lengths)) or [1])
+    else:
+        _by_area(data, _STRETCH * aspect)
+
+
+def _as_text_saw(data: ConfigDict, aspect: float, lengths: list[int]) -> None:
+    """Characters about 22 pixels high, and 6 or more wide."""
+    filled = (
+        1.3 * aspect / statistics.median(lengths)
+    )  # Of the height, if the text spans the width.
+    data.height = data.height or min(max(16 * round(22 / filled / 16), 32), 64)
+    data.width = data.width or max(32 * math.ceil(6 * max(lengths) / 32), 128)
+
+
+def _by_area(data: ConfigDict, aspect: float) -> None:
+    def side(pixels: float) -> int:
+        return max(8 * round(pixels / 8), 24)
+
+    if not data.height:
+        data.height = side(data.width / aspect if data.width else (_AREA / aspect) ** 0.5)
+    data.width = data.width or side(data.height * aspect)
