@@ -7,6 +7,8 @@ from jaxtyping import Array, Float
 
 from cond_attention.layers.shapes import Map
 
+_KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])  # In columns; the bonus is linear between.
+
 
 class ConditionalAttention(nn.Module):
     """Looks at the places of one layer whose features align with the query."""
@@ -18,7 +20,7 @@ class ConditionalAttention(nn.Module):
         self,
         local: Float[Array, "batch places channels"],
         query: Float[Array, "batch *beams hidden"],
-        prior: Float[Array, " places"] | float = 0.0,
+        prior: Float[Array, "*batch places"] | float = 0.0,
     ) -> tuple[Float[Array, "batch *beams channels"], Float[Array, "batch *beams places"]]:
         channels = local.shape[-1]
         if query.shape[-1] != channels:
@@ -31,6 +33,27 @@ class ConditionalAttention(nn.Module):
         weights = nn.softmax(scores * scale + prior)  # Eq. 3.3
         glimpse = jnp.einsum("b...p,bpc->b...c", weights.astype(local.dtype), local)  # Eq. 3.4
         return glimpse, weights
+
+
+class OnwardPrior(nn.Module):
+    """A bonus for each column by how far it is past the last look, which the query shapes.
+
+    It is location-aware attention (Chorowski et al. 2015). Content alone finds the next character
+    only after long training, and doubles or skips letters until then.
+    """
+
+    @nn.compact
+    def __call__(
+        self, last: Float[Array, "batch height width"], query: Float[Array, "batch hidden"]
+    ) -> Float[Array, "batch places"]:
+        _, height, width = last.shape
+        distance = np.arange(width) - np.arange(-1, width)[:, None]
+        tents = np.array([np.interp(distance, _KNOTS, one) for one in np.eye(len(_KNOTS))])
+        shaped = nn.Dense(len(_KNOTS), kernel_init=nn.initializers.zeros, name="shape")(query)
+        bonuses = shaped + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
+        # Before the first look, the map is zeros, and counts as just left of the image.
+        columns = jnp.hstack([1 - last.sum(axis=(1, 2))[:, None], last.sum(axis=1)])
+        return jnp.tile(jnp.einsum("bf,kft,bk->bt", columns, tents, bonuses), height)
 
 
 def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length places"]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
-from cond_attention.layers.attention import ConditionalAttention, sweep_prior
+from cond_attention.layers.attention import ConditionalAttention, OnwardPrior, sweep_prior
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
 from cond_attention.layers.shapes import Images, Vectors
 from cond_attention.reading.models.base import Logits, Multiplier, Output
@@ -16,7 +16,7 @@ from cond_attention.reading.models.layered import LayeredReader, Memory
 from cond_attention.settings.rules import Count
 
 Maps = dict[str, Float[Array, "batch height width"]]
-Carry = tuple[LSTMState, Vectors]  # And the query CG.
+Carry = tuple[LSTMState, Vectors, Maps]  # With the query CG, and the last maps if they are used.
 
 
 class Glance(nn.Module):
@@ -31,17 +31,20 @@ class Glance(nn.Module):
     def __call__(
         self, carry: Carry, memory: Memory, priors: PyTree
     ) -> tuple[Carry, tuple[Vectors, Vectors, Maps]]:
-        state, query = carry
+        state, query, last = carry
         glimpses, maps = [], {}
         for name, layer in sorted(memory.items()):
             batch, height, width, channels = layer.shape
             attention = ConditionalAttention(self.scaled, name=f"attention_{name}")
-            glimpse, weights = attention(layer.reshape(batch, -1, channels), query, priors[name])
+            prior = priors[name]
+            if last:
+                prior += OnwardPrior(name=f"onward_{name}")(last[name], query)
+            glimpse, weights = attention(layer.reshape(batch, -1, channels), query, prior)
             glimpses.append(glimpse)
             maps[name] = weights.reshape(batch, height, width)
         g = jnp.concatenate(glimpses, axis=-1)
         state, query = LSTM(self.dropout, self.dtype, name="lstm")(state, g, self.train)  # Eq. 3.1
-        return (state, query), (g, query, maps)
+        return (state, query, last and maps), (g, query, maps)
 
 
 class ConditionalReader(LayeredReader):
@@ -51,6 +54,7 @@ class ConditionalReader(LayeredReader):
     any_size: bool = False  # The global feature comes from the layers' means, at any image size.
     scaled: bool = False  # Divide attention scores by the square root of the channels.
     sweep: float = 0.0  # A bonus for the places where evenly spaced text would be at each step.
+    onward: bool = False  # A learnt bonus for each column, by its distance from the last look.
     shared_classifier: bool = True  # One for all positions (the paper), or one each (its code).
     context: bool = False  # The classifier sees the LSTM's output beside the glimpse.
     stops: bool = False  # The first blank ends the text, and later steps are not trained.
@@ -79,7 +83,8 @@ class ConditionalReader(LayeredReader):
             unroll=5 if train else 1,  # XLA then sums five steps' gradients of a layer in one pass.
         )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
-        start = LSTMState(c, h), summary.astype(jnp.float32)
+        unseen = {name: jnp.zeros_like(layer[..., 0], float) for name, layer in memory.items()}
+        start = LSTMState(c, h), summary.astype(jnp.float32), unseen if self.onward else {}
         _, (glimpses, queries, maps) = steps(start, memory, priors)
         seen = jnp.concatenate([glimpses, queries], axis=-1) if self.context else glimpses
         output = Output(self._classify(seen), maps, self.stops)
