@@ -53,7 +53,8 @@ class OnwardPrior(nn.Module):
         bonuses = shaped + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
         # Before the first look, the map is zeros, and counts as just left of the image.
         columns = jnp.hstack([1 - last.sum(axis=(1, 2))[:, None], last.sum(axis=1)])
-        return jnp.tile(jnp.einsum("bf,kft,bk->bt", columns, tents, bonuses), height)
+        near = jnp.tensordot(columns, tents, (1, 1))  # Of each knot's distance, for each column.
+        return jnp.tile((bonuses[..., None] * near).sum(axis=1), height)
 
 
 def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length places"]:

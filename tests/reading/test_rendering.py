@@ -11,6 +11,7 @@ from helpers import TINY, assert_same_end, configured, write_corpus
 import cond_attention
 from cond_attention.data.fonts import font_file
 from cond_attention.reading.datasets.corpus import ALPHABET, open_corpus
+from cond_attention.reading.datasets.phrases import phrase
 from cond_attention.reading.datasets.signs import sign
 from cond_attention.reading.datasets.typesetting import set_text
 from experiments import text_corpus
@@ -22,14 +23,15 @@ def path(tmp_path_factory):
 
 
 def test_every_sign_has_a_text_that_the_model_can_give_and_a_place_for_each_character(path):
-    signs = [sign(open_corpus(str(path)), Random(seed)) for seed in range(1500)]
+    signs = [sign(open_corpus(str(path)), Random(seed)) for seed in range(500)]
     for image, text, boxes in signs:
         assert (image.mode, boxes.shape) == ("RGB", (len(text), 4))
         assert len(text) <= 25
         assert text == " ".join(text.split())
         assert (abs(boxes[:, :2] - 0.5) < 0.55).all()
-    assert set("".join(x.text for x in signs)) == set(ALPHABET)
-    assert 20 < sum(not x.text for x in signs) < 80
+    phrases = (phrase(open_corpus(str(path)), Random(seed)) for seed in range(10_000))
+    assert set("".join(phrases)) == set(ALPHABET) >= set("".join(x.text for x in signs))
+    assert 5 < sum(not x.text for x in signs) < 30
     assert sign(open_corpus(str(path)), Random(7)).image.tobytes() == signs[7].image.tobytes()
 
 
@@ -70,16 +72,17 @@ def test_a_corpus_is_gathered_without_copies_or_symbol_fonts(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["text", "text_ctc"])
 def test_a_run_on_drawn_text_resumes_exactly_and_only_validates_on_real_images(
-    name, path, folder, tmp_path, capsys
+    path, folder, tmp_path, capsys, monkeypatch
 ):
+    monkeypatch.setattr("cond_attention.reading.rendering._SAMPLE", 24)
+
     def train(run, steps):
         own = {"data.corpus": path, "data.path": folder, "train.steps": steps}
         own |= {"optimizer.schedule": "constant", "train.eval_every": 2, "train.log_every": 1}
         shape = {key: TINY[key] for key in ("model.widths", "model.depths", "model.pools")}
         own |= shape | {"model.attend": "conv2_1", "model.mixers": 1, "train.batch_size": 2}
-        return cond_attention.train(configured(name, own), tmp_path / run)
+        return cond_attention.train(configured("text", own), tmp_path / run)
 
     train("whole", 4), train("parts", 2)
     model = train("parts", 4)

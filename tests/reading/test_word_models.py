@@ -8,6 +8,7 @@ import pytest
 from helpers import numpy_dense, numpy_lstm, randomised, softmax
 
 from cond_attention.decoding.positions import most_probable
+from cond_attention.layers.attention import _KNOTS, OnwardPrior
 from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.pooling import max_pool
 from cond_attention.reading.loss import _astray
@@ -65,6 +66,31 @@ def test_one_set_of_weights_reads_any_size_with_the_lstm_s_output_as_context(siz
         c, h = numpy_lstm(p["step"]["lstm"], glimpse, c, h)
         query, wanted = h, numpy_dense(p["classifier"], np.hstack([glimpse, h]))
         np.testing.assert_allclose(output.logits[:, step], wanted, atol=1e-4)
+
+
+def test_the_onward_prior_is_a_bonus_by_distance_averaged_over_the_last_map():
+    last, query = softmax(normal(2, 60)).reshape(2, 2, 30), normal(2, 4)
+    last[1] = 0  # As before the first look.
+    variables = randomised(jax.eval_shape(OnwardPrior().init, jax.random.key(0), last, query))
+    start = [-4 if knot <= 0 else -knot / 5 for knot in _KNOTS]
+    later, first = numpy_dense(variables["params"]["shape"], query) + start
+    wanted = [
+        sum(
+            p * np.interp(np.arange(30) - x, _KNOTS, later) for (_, x), p in np.ndenumerate(last[0])
+        ),
+        np.interp(np.arange(30) + 1, _KNOTS, first),
+    ]
+    np.testing.assert_allclose(
+        OnwardPrior().apply(variables, last, query), np.tile(wanted, 2), atol=1e-4
+    )
+
+
+def test_with_the_onward_prior_an_untrained_reader_looks_from_left_to_right():
+    model = ConditionalReader(5, 4, onward=True, **LAYOUT)
+    output, _ = jax.jit(model.init_with_output, static_argnums=2)(
+        jax.random.key(0), np.zeros((1, 8, 64, 3)), False
+    )
+    assert (np.diff(output.attention["conv2_1"][0].sum(axis=1) @ np.arange(32)) > 3).all()
 
 
 def test_pooling_rows_keeps_the_columns_and_sends_the_gradient_to_the_largest():
