@@ -10,5 +10,7 @@ setup(
         "cond_attention.configs.tables",
     ],
     package_dir={"cond_attention.configs": "configs"},
-    package_data={"cond_attention": ["py.typed", "bundled/*/*", "views/report.html"]},
+    package_data={
+        "cond_attention": ["py.typed", "bundled/*/*", "views/report.html", "shipping/page.*"]
+    },
 )

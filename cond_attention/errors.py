@@ -1,7 +1,8 @@
 """The one exception that stands for a user's mistake, and help for wording it."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 IMPORT = "One of your own must be registered first: add --import=FILE_OR_MODULE, or import it."
 
@@ -11,6 +12,17 @@ class InputError(ValueError):
 
     The commands print it without a traceback and exit with status 2.
     """
+
+
+@contextlib.contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}; install this package's [{name}] extra, as in "
+            f"pip install '.[{name}]'."
+        ) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

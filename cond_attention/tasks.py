@@ -1,6 +1,7 @@
 """The tasks by name, with the registration of a user's models."""
 
 import os
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -8,17 +9,16 @@ from ml_collections import ConfigDict
 
 from cond_attention.captioning.models.decoder import Decoder
 from cond_attention.captioning.models.family import CAPTIONERS
-from cond_attention.captioning.task import Captioning
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
-from cond_attention.reading.locating import reading_task
 from cond_attention.reading.models.family import READERS
 from cond_attention.settings.config import Config
 from cond_attention.settings.loading import completed, read_config
 
-_TASKS: dict[str, Callable[[Config], Task]] = {
-    READERS.task: reading_task,
-    CAPTIONERS.task: Captioning,
+# Imported on first use, so that a reader starts without the captions' metrics.
+_TASKS = {
+    READERS.task: "cond_attention.reading.locating:reading_task",
+    CAPTIONERS.task: "cond_attention.captioning.task:Captioning",
 }
 # A user's program may have taken any other of our names before we did, so it may replace them.
 _RESERVED = ("conditional_reader", "conditional_captioner", "guided_captioner")
@@ -35,7 +35,7 @@ def get_config(name: str | os.PathLike[str]) -> Config:
 def task_for(config: ConfigDict) -> Task:
     """It gets a copy, which leaves the caller's config as it is."""
     config = completed(config)
-    return _TASKS[config.task](config)
+    return pkgutil.resolve_name(_TASKS[config.task])(config)
 
 
 def register_model(name: str) -> Callable[[Any], Any]:

@@ -23,13 +23,21 @@ from cond_attention.captioning.metrics.scores import (
 from cond_attention.captioning.metrics.scripts import unspaced
 from cond_attention.captioning.models.decoder import Features, as_aux, widened
 from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, read_prefix, sentence
+from cond_attention.data.crops import Size
 from cond_attention.data.records import Labels, Truth, digest
-from cond_attention.decoding.beam_search import Finished, Prefix, Rules, beam_search, finished
+from cond_attention.decoding.beam_search import (
+    Finished,
+    Prefix,
+    Rules,
+    beam_search,
+    finished,
+    greedy,
+)
 from cond_attention.decoding.words import EOS, Step
 from cond_attention.encoders.registry import build_encoder, is_built_in
 from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.inputs import Inputs, cached, weights_digest
-from cond_attention.engine.predictor import Answer, Decoded, Predictor, Request, Search
+from cond_attention.engine.predictor import Answer, Decoded, Look, Predictor, Request, Search
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.shapes import Pixels
 from cond_attention.layers.windows import centre
@@ -152,6 +160,13 @@ class Captioner(Predictor):
             return list(itertools.starmap(captions, found))
 
         return run
+
+    def traced(self, look: Look, size: Size) -> Decoded:
+        pixels = look(None, self.config.data.height, self.config.data.width)
+        features = self._stored_features(self.variables, pixels)
+        found = greedy(*self.started(part(self.variables, "decoder"), features), self._rules())
+        words, log_p, maps = jax.tree.map(lambda x: x[0], found)
+        return Decoded(words, log_p, (words != EOS).sum(), maps)
 
     def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
         run = functools.partial(self.decoder.apply, variables)

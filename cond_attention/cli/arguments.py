@@ -9,7 +9,10 @@ from typing import Any, NoReturn
 from cond_attention import __version__
 from cond_attention.errors import InputError
 
-_MODEL = "a workdir (its best checkpoint), an exported folder, text, house-numbers or captions"
+_MODEL = (
+    "a workdir (its best checkpoint), an exported folder, hf://OWNER/NAME[@REVISION], "
+    "or text, house-numbers or captions"
+)
 _DATA_KEYS = (
     "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."
 )
@@ -119,12 +122,18 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     neighbours.add_argument("words", metavar="WORD", nargs="+")
 
     export = model_command(
-        "export", "Write a model's weights, config and vocabulary to a new folder."
+        "export", "Write a model's weights, config and card to a new folder, or one ONNX file."
     )
     export.add_argument("out_dir", metavar="OUT_DIR")
     export.add_argument(
         "--compact", action="store_true", help="16-bit weights, and no encoder that the hub has"
     )
+
+    export.add_argument("--format", choices=["safetensors", "onnx"], default="safetensors")
+
+    serve = model_command("serve", "Open a page to try a model, and answer POST /predict.")
+    serve.add_argument("--host", default="127.0.0.1", help="default: this machine alone")
+    serve.add_argument("--port", type=int, default=8000, metavar="N", help="0 takes a free one")
 
     report = split_command(
         "report", "Write one HTML file with a model's curves, scores and attention."

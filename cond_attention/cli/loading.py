@@ -7,16 +7,17 @@ from cond_attention.runtime import devices
 from cond_attention.runtime.console import note
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.overrides import override
+from cond_attention.storage.models import read_model
 from cond_attention.tasks import task_for
-from cond_attention.views.model import Model, load
+from cond_attention.views.model import Model, built
 
 _DATA_KEYS = ("data.encoding", "data.columns", "data.skip_bad")  # They leave the model as it is.
 
 
-def configured(args: Namespace) -> Model:
+def configured(args: Namespace, checked: bool = True) -> Model:
     if others := [key for key in args.overrides if key not in _DATA_KEYS]:
         raise InputError(f"A trained model takes only {', '.join(_DATA_KEYS)}; drop {others[0]}.")
-    model = load(args.model)
+    model = built(*read_model(args.model), args.model, checked)
     if args.overrides:
         override(model.config, args.overrides)
         check_config(model.config, task_for(model.config).rules)

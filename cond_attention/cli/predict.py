@@ -1,5 +1,6 @@
 """`cond-attention predict`."""
 
+import glob
 import json
 import os
 from argparse import Namespace
@@ -16,6 +17,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
 from cond_attention.storage.outputs import ResultsFile
+from cond_attention.views.model import check_weights
 from cond_attention.views.prediction import Prediction, as_coco, as_json
 
 
@@ -24,7 +26,7 @@ def run(args: Namespace) -> int:
         raise InputError("--diverse needs several captions; add --top=3.")
     coco = ResultsFile(args.coco) if args.coco else None
     show = note if coco and coco.is_stdout else say
-    model = configured(args)
+    model = configured(args, checked=False)  # The check would take a sixth of a short run.
     out = absolute(args.attention) if args.attention else None
     if out and out.exists() and not out.is_dir():
         raise InputError(f"{args.attention} is a file; --attention needs a folder.")
@@ -44,7 +46,11 @@ def run(args: Namespace) -> int:
     pictures, ids, results = _picture_names(files), ids_from_names(map(str, files)), {}
     for batch in stretches(files, model.predictor.batch_size):
         answered.clear()
-        predictions = model.predict(readable(batch), top, **options)
+        try:
+            predictions = model.predict(readable(batch), top, **options)
+        except Exception:
+            check_weights(model.predictor, args.model)
+            raise
         for file, prediction in zip(answered, predictions, strict=True):
             listed = as_json(prediction, str(file), top=args.top is not None)
             show(json.dumps(listed) if args.json else _lines(prediction, file))
@@ -75,7 +81,8 @@ def _image_files(arguments: list[str], skip: Path | None) -> tuple[list[Path], l
     files, problems = [], []
     drawn = set(skip.glob("*.attention.png")) if skip else set()
     for path in (Path(argument).expanduser() for argument in arguments):
-        found = [path]
+        # The shells of Windows leave * and ? to the program.
+        found = [path] if path.exists() else [*map(Path, sorted(glob.glob(str(path))))] or [path]
         if path.is_dir():
             found = [file for file in find_images(path) if absolute(file) not in drawn]
         if not found:

@@ -6,6 +6,7 @@ from argparse import Namespace
 
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
+from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.loading import names_in
 from cond_attention.storage.files import absolute
 from cond_attention.tables.definitions import TABLES, get_table
@@ -23,6 +24,7 @@ def run(args: Namespace) -> int:
     if args.json or args.seeds < 1:
         raise InputError("--json goes with --list, and --seeds must be above 0.")
 
+    check_data_libraries()
     from cond_attention.tables.command import Request, make_table  # Spares --list tfds.
     from cond_attention.tables.estimate import dry_run
 

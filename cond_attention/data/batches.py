@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
-import grain
 import jax
 from ml_collections import ConfigDict
 
@@ -20,6 +19,8 @@ def training_batches(
     Each epoch is a new shuffle of the indices, and a batch may span two. The whole batch is the
     same on any number of hosts.
     """
+    import grain  # Windows has none, but imports this.
+
     share = config.train.batch_size // jax.process_count()
     stream = grain.MapDataset.source(indices).shuffle(config.seed).repeat()
     shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]

@@ -43,7 +43,7 @@ def with_margin(box: Box) -> Box:
 
     def span(start: float, size: float) -> tuple[int, int]:
         first, stop = (round(start + size / 2 + side * size * (0.5 + MARGIN)) for side in (-1, 1))
-        return first, max(stop - first, 1)
+        return first, stop - first + (stop == first)  # At least 1, even while JAX traces it.
 
     (left, width), (top, height) = span(box.left, box.width), span(box.top, box.height)
     return Box(left, top, width, height)
@@ -60,5 +60,9 @@ def cut(image: Image.Image, window: Box) -> Image.Image:
 
 
 def to_pixels(image: Image.Image, height: int, width: int) -> UInt8[np.ndarray, "height width 3"]:
-    """The one resize that both preparation and `predict` use."""
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    """The one resize that both preparation and `predict` use, and that an ONNX export repeats.
+
+    It goes across and then down. Pillow's own order, and so its rounding, depends on its version.
+    """
+    across = image.resize((width, image.height), Image.Resampling.BILINEAR)
+    return np.asarray(across.resize((width, height), Image.Resampling.BILINEAR))

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
-
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
@@ -23,6 +21,8 @@ def read_text(path: Path, encoding: str = "") -> Text:
 def decoded(content: bytes, encoding: str, name: str) -> Text:
     """With no encoding given, a byte-order mark decides; or else UTF-8, or else Windows-1252."""
     if not encoding:
+        from bs4.dammit import UnicodeDammit  # Slow to import, and `predict` seldom needs it.
+
         found = UnicodeDammit(content, user_encodings=[UTF_8, "windows-1252"])
         return Text(found.unicode_markup or "", found.original_encoding or UTF_8)
     try:

@@ -68,6 +68,23 @@ def beam_search(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None =
     return Found(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
 
 
+def greedy(step: Step, state: PyTree, rules: Rules) -> Found:
+    """What a beam of 1 finds, by a fixed number of steps, which any runtime can run."""
+
+    def advance(carry: PyTree, time: Array) -> tuple[PyTree, Found]:
+        state, last = carry
+        state, logits, aux = step(state, last)
+        log_p, ended = _allowed(logits, last, time, rules, None), (last == EOS) & (time > 0)
+        forced = ended | (time == rules.max_words)
+        words = jnp.where(forced, EOS, log_p.argmax(axis=-1))
+        chosen = jnp.where(ended, 0, jnp.where(forced, log_p[..., EOS], log_p.max(axis=-1)))
+        return (state, words), Found(words, chosen, aux)
+
+    start = for_each_caption(state, 1), jnp.full((len(jax.tree.leaves(state)[0]), 1), EOS, int)
+    _, found = jax.lax.scan(advance, start, jnp.arange(rules.max_words + 1))
+    return jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), found)
+
+
 def finished(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Finished:
     """Every caption that is in the beam at some time, with an end put to it."""
 
@@ -99,17 +116,10 @@ def _advance(
     last = search.live.words[..., time - 1]  # At first an EOS.
     state, logits, aux = step(search.state, last)
     history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
-    classes = jnp.arange(logits.shape[-1])
-    given = 0 if prefix is None else (prefix != EOS).sum()
-    banned = ((classes == EOS) & (time == given)) | ((classes == UNK) & rules.suppress_unk)
-    if rules.never_last:
-        banned |= (classes == EOS) & jnp.isin(last, jnp.array(rules.never_last))[..., None]
-    if prefix is not None:
-        banned = jnp.where(time < given, classes != prefix[time], banned)
-    log_p = jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
+    log_p = _allowed(logits, last, time, rules, prefix)
     totals = (search.live_log_p[..., None] + log_p).reshape(len(images), -1)
     totals, choices = jax.lax.top_k(totals, rules.beam_size)
-    parents, words = jnp.divmod(choices, len(classes))
+    parents, words = jnp.divmod(choices, log_p.shape[-1])
     state, grown = jax.tree.map(lambda x: x[images, parents], (state, search.live))
     grown = _put(grown, time, _Path(words, log_p[images, parents, words], parents))
 
@@ -125,6 +135,24 @@ def _advance(
     if_ended = (search.live_log_p + log_p[..., EOS]) / length
     search = _Search(time + 1, state, history, live, live_log_p, best, best_score)
     return search, Finished(ended.words, ended.log_p, if_ended)
+
+
+def _allowed(
+    logits: Float[Array, "batch beams classes"],
+    last: Int[Array, "batch beams"],
+    time: Int[Array, ""],
+    rules: Rules,
+    prefix: Prefix | None,
+) -> Float[Array, "batch beams classes"]:
+    """Log-probabilities, with minus infinity for a word that may not come next."""
+    classes = jnp.arange(logits.shape[-1])
+    given = 0 if prefix is None else (prefix != EOS).sum()
+    banned = ((classes == EOS) & (time == given)) | ((classes == UNK) & rules.suppress_unk)
+    if rules.never_last:
+        banned |= (classes == EOS) & jnp.isin(last, jnp.array(rules.never_last))[..., None]
+    if prefix is not None:
+        banned = jnp.where(time < given, classes != prefix[time], banned)
+    return jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
 
 
 def _put(paths: _Path, time: Array, values: _Path) -> _Path:

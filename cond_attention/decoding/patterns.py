@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 from re import _compiler, _parser  # type: ignore[attr-defined]
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from jaxtyping import Bool
@@ -44,7 +44,21 @@ def automaton(pattern: str, characters: tuple[str, ...], length: int) -> Automat
     count = len(builder.takes)
     builder.follows[0, list(whole.first)] = True
     final = np.isin(range(count), [*whole.last, *[0] * whole.optional])
-    return Automaton(np.array(builder.takes), builder.follows[:count, :count].copy(), final)
+    return Automaton(np.array(builder.takes, bool), builder.follows[:count, :count].copy(), final)
+
+
+def fitting(pattern: str, texts: Sequence[str]) -> list[str]:
+    """Those that match whole. Unlike `re`, it takes no more than a step a character."""
+    characters = tuple(sorted(set().union(*texts)))
+    takes, follows, final = automaton(pattern, characters, max(map(len, texts), default=0))
+
+    @functools.cache
+    def step(states: tuple[int, ...], character: str) -> tuple[int, ...]:
+        reached = follows[list(states)].any(axis=0) & takes[:, characters.index(character)]
+        return tuple(np.flatnonzero(reached).tolist())
+
+    ends, start = set(np.flatnonzero(final).tolist()), cast(tuple[int, ...], (0,))
+    return [text for text in texts if ends.intersection(functools.reduce(step, text, start))]
 
 
 class _Builder:

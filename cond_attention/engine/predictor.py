@@ -13,7 +13,7 @@ from cond_attention.data.crops import Box, Size, to_pixels
 from cond_attention.data.records import Labels, Truth
 from cond_attention.engine.inputs import Inputs, cached_pixels
 from cond_attention.errors import InputError
-from cond_attention.layers.shapes import Images
+from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores
 from cond_attention.storage.files import PathLike
@@ -54,6 +54,9 @@ class Request(NamedTuple):
 
 Entries = PathLike | Iterable[str]  # Of a lexicon: a file with one a line, or themselves.
 Search = Callable[[Any], list[list[Decoded]]]  # For each of the inputs, its texts, the best first.
+
+# In an exported program: a window of the image, or all of it, resized to a height and width.
+Look = Callable[[Box | None, int, int], Pixels]
 
 
 class Predictor(abc.ABC):
@@ -134,6 +137,14 @@ class Predictor(abc.ABC):
 
     @abc.abstractmethod
     def search(self, request: Request) -> Search: ...
+
+    @abc.abstractmethod
+    def traced(self, look: Look, size: Size) -> Decoded:
+        """What it makes of one image, all in JAX and with no loop that depends on the image."""
+
+    def located(self, decoded: Decoded, size: Size) -> tuple[Box, Any] | None:
+        """The text's box, and a point for each step, if the model gives them."""
+        return None
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         """Without the image's size, it has no box."""

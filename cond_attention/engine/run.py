@@ -18,6 +18,7 @@ from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import note, say
+from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.fallback import fallback_values
 from cond_attention.settings.former import former_values
@@ -39,6 +40,7 @@ _TUNING_EPOCHS = 3500  # For one image. 50 images get 335 epochs, 500 get 84, an
 
 
 def check_run(task: Task) -> None:
+    check_data_libraries()
     config = task.config
     task.check()
     devices.check_batch_size(config.train.batch_size)

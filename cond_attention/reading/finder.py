@@ -6,9 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.data.crops import Box
+from cond_attention.engine.predictor import Look
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading.augment import centre_view
 from cond_attention.reading.models.box_finder import Boxes, BoxFinder, best_box
@@ -30,6 +32,10 @@ class Finder:
         """Left, top, width and height, as shares of each image."""
         find = functools.partial(self._find, self.variables)
         return devices.run_batch(find, pixels, pad_to or len(pixels))
+
+    def traced_in(self, window: Box | None, look: Look) -> Float[Array, "4"]:
+        pixels = look(window, self.config.data.height, self.config.data.width)
+        return self._boxes(self.variables, pixels)[0]
 
     def _boxes(self, variables: PyTree, pixels: Pixels) -> Boxes:
         views = jax.vmap(lambda image: centre_view(image, 0))(pixels)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from cond_attention.data.text_files import decoded, note_encoding
 from cond_attention.decoding.constraints import Constraint, Lexicon, Pattern
+from cond_attention.decoding.patterns import fitting
 from cond_attention.engine.predictor import Entries
 from cond_attention.errors import InputError
 from cond_attention.reading.direction import as_seen
@@ -57,8 +57,7 @@ def _lexicon(
     cleaned = (unicodedata.normalize("NFC", line.strip()) for line in lines)
     entries = list(dict.fromkeys(filter(None, cleaned)))
     if pattern is not None:
-        Pattern(pattern, characters, length)  # It refuses what is malformed.
-        entries = list(filter(re.compile(pattern).fullmatch, entries))
+        entries = fitting(pattern, [entry for entry in entries if len(entry) <= length])
     if not entries:
         raise InputError(
             f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."

@@ -15,7 +15,15 @@ from cond_attention.data.records import Labels, Truth
 from cond_attention.decoding.constraints import Constraint
 from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.engine.bootstrap import resampled_sums
-from cond_attention.engine.predictor import Answer, Decoded, Entries, Predictor, Request, Search
+from cond_attention.engine.predictor import (
+    Answer,
+    Decoded,
+    Entries,
+    Look,
+    Predictor,
+    Request,
+    Search,
+)
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
@@ -94,14 +102,10 @@ class Reader(Predictor):
         fitting = self._fitting or constraint(self.spec, None, None)
 
         def texts(best: Decoded) -> list[Decoded]:
-            found = (
-                map(self._as_typed, self._best(best, fitting, request.top))
-                if request.top > 1
-                else ()
-            )
+            found = map(self._as_typed, self._best(best, fitting, request.top))
             return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
 
-        return lambda inputs: list(map(texts, self.run(inputs)))
+        return lambda inputs: [texts(x) if request.top > 1 else [x] for x in self.run(inputs)]
 
     def _best(self, decoded: Decoded, fitting: Constraint, count: int) -> list[Decoded]:
         logits = decoded.details.logits.astype(float) / self.config.model.temperature
@@ -130,16 +134,30 @@ class Reader(Predictor):
         details = decoded.details._replace(text=as_seen(text))
         return decoded._replace(log_p=log_p, attention=maps, details=details)
 
+    def traced(self, look: Look, size: Size) -> Decoded:
+        return self.traced_in(None, look)
+
+    def traced_in(self, window: Box | None, look: Look) -> Decoded:
+        if self.config.data.direction == "rtl":
+            raise InputError("data.direction=rtl puts the text in order outside the model")
+        pixels = look(window, self.config.data.height, self.config.data.width)
+        return jax.tree.map(lambda x: x[0], self._read(self.variables, pixels))
+
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         answer = super().answer(decoded, size)
-        if not (size and self.config.locator.boxes and decoded.attention and decoded.length):
+        if not (size and decoded.length and (found := self.located(decoded, size))):
             return answer
-        points = boxes.points(decoded.attention, int(decoded.length), self.seen(decoded, size))
-        box = self.box(decoded, points, size)
-        return answer._replace(box=boxes.inside(box, size), points=boxes.listed(points, size))
+        box: Any = tuple(map(float, found[0]))
+        return answer._replace(box=box, points=boxes.listed(found[1][: decoded.length], size))
 
-    def box(self, decoded: Decoded, points: np.ndarray, size: Size) -> Box:
-        return boxes.around(points, boxes.LONE_HEIGHT * size[1])
+    def located(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
+        if not (self.config.locator.boxes and decoded.attention):
+            return None
+        points = boxes.points(decoded.attention, decoded.length, self.seen(decoded, size))
+        return boxes.inside(self.box(decoded, points, size), size), points
+
+    def box(self, decoded: Decoded, points: boxes.Points, size: Size) -> Box:
+        return boxes.around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
 
     def scores(
         self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool

@@ -1,5 +1,6 @@
 """Locate, then read: a first pass finds the text, and a reader takes its crop from the photo."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +11,7 @@ from PIL import Image
 
 from cond_attention.data.crops import Box, Size, cut, to_pixels, with_margin
 from cond_attention.engine.inputs import Inputs
-from cond_attention.engine.predictor import Answer, Decoded
+from cond_attention.engine.predictor import Answer, Decoded, Look
 from cond_attention.reading import boxes
 from cond_attention.reading.finder import Finder
 from cond_attention.reading.reader import Reader
@@ -53,8 +54,33 @@ def _first_pass(spec: Spec) -> Reader | Finder:
 
 
 def _found(box: Box, size: Size) -> Place:
-    box = Box(*boxes.inside(box, size))
+    box = boxes.inside(box, size)
     return Place(box, with_margin(box))
+
+
+def _closer(place: Place) -> Box:
+    """Where a supervised locator looks again."""
+    box = place.located
+    return Box(*map(round, boxes.grown(box, 1.5 * box.height, 0.6 * box.height)))
+
+
+def _moved(place: Place, view: Box, size: Size) -> Place:
+    """From a view's pixels to the picture's."""
+    left, top, *extent = place.located
+    return _found(Box(left + view.left, top + view.top, *extent), size)
+
+
+def _at(decoded: Decoded, place: Place) -> Decoded:
+    return decoded._replace(details=decoded.details._replace(place=place))
+
+
+def _surer(far: Decoded, near: Decoded) -> Decoded:
+    return boxes.either(near.log_p.sum() > far.log_p.sum(), near, far)
+
+
+def _box_or(reader: Reader, decoded: Decoded, size: Size, otherwise: Box) -> Box:
+    found = reader.located(decoded, size)
+    return boxes.either(decoded.length > 0, found[0], otherwise) if found else otherwise
 
 
 class TwoPassReader(Reader):
@@ -84,15 +110,18 @@ class TwoPassReader(Reader):
         pixels = np.stack([to_pixels(x, locator.height, locator.width) for x in pictures])
 
         def place(found: Any, picture: Image.Image) -> Place:
-            if isinstance(first, Finder):
-                return _found(Box(*found * (picture.size * 2)), picture.size)
-            answer = first.answer(found, picture.size)
-            box = Box(*answer.box or (0, 0, *picture.size))
-            # This box is rough, and may lack a character that the first pass missed.
-            slack = max(box.height, 0.4 * picture.height) / 2
-            return Place(box, with_margin(boxes.grown(box, slack, slack / 2)), answer.text)
+            text = None if isinstance(first, Finder) else first.answer(found).text
+            return self._place(found, picture.size)._replace(first_text=text)
 
         return list(map(place, first.run(pixels, pad_to), pictures))
+
+    def _place(self, found: Any, size: Size) -> Place:
+        if isinstance(self.first, Finder):
+            return _found(Box(*map(operator.mul, found, (*size, *size))), size)
+        box = _box_or(self.first, found, size, Box(0, 0, *size))
+        # This box is rough, and may lack a character that the first pass missed.
+        slack = boxes.library(box).maximum(box.height, 0.4 * size[1]) / 2
+        return Place(box, with_margin(boxes.grown(box, slack, slack / 2)))
 
     def crops(self, pictures: Pictures, places: Sequence[Place]) -> UInt8[np.ndarray, "n h w 3"]:
         cuts = map(cut, pictures, (place.window for place in places))
@@ -108,31 +137,34 @@ class TwoPassReader(Reader):
         """Reads each picture's crop and then a closer one, and keeps the surer reading."""
 
         def read(places: Sequence[Place]) -> list[Decoded]:
-            pairs = zip(Reader.run(self, self.crops(inputs, places), pad_to), places, strict=True)
-            return [x._replace(details=x.details._replace(place=place)) for x, place in pairs]
+            return list(map(_at, Reader.run(self, self.crops(inputs, places), pad_to), places))
 
-        far = read(places := self.locate(inputs, pad_to))
+        far, sizes = read(places := self.locate(inputs, pad_to)), [x.size for x in inputs]
         if isinstance(self.first, Finder):
-            near = read(self._locate_again(inputs, places, pad_to))
+            views = list(map(_closer, places))
+            closer = map(_moved, self.locate(list(map(cut, inputs, views)), pad_to), views, sizes)
         else:
-            near = read(list(map(self._around_points, inputs, far)))
-        return [
-            max(both, key=lambda x: float(x.log_p.sum())) for both in zip(far, near, strict=True)
-        ]
+            closer = map(self._around_points, far, sizes)
+        return list(map(_surer, far, read(list(closer))))
 
-    def _locate_again(self, pictures: Pictures, places: list[Place], pad_to: int) -> list[Place]:
-        grown = (boxes.grown(box, 1.5 * box.height, 0.6 * box.height) for box, *_ in places)
-        views = [Box(*map(round, box)) for box in grown]
-        again = self.locate(list(map(cut, pictures, views)), pad_to)
-        return [
-            _found(box._replace(left=box.left + view.left, top=box.top + view.top), picture.size)
-            for (box, *_), view, picture in zip(again, views, pictures, strict=True)
-        ]
+    def traced(self, look: Look, size: Size) -> Decoded:
+        """`_read_twice`, for one image."""
 
-    def _around_points(self, picture: Image.Image, decoded: Decoded) -> Place:
+        def read(place: Place) -> Decoded:
+            return _at(self.traced_in(place.window, look), place)
+
+        self.first.variables = part(self.variables, "locator")
+        far = read(place := self._place(self.first.traced_in(None, look), size))
+        if not isinstance(self.first, Finder):
+            return _surer(far, read(self._around_points(far, size)))
+        view: Any = _closer(place)
+        again = self._place(self.first.traced_in(view, look), view[2:])
+        return _surer(far, read(_moved(again, view, size)))
+
+    def _around_points(self, decoded: Decoded, size: Size) -> Place:
         """Three quarters of the window, centred where the reader looked."""
         place = decoded.details.place
-        box, window = Box(*self.answer(decoded, picture.size).box or place.located), place.window
+        box, window = _box_or(self, decoded, size, place.located), place.window
         x, y = (0.75 * window.width - box.width) / 2, (0.75 * window.height - box.height) / 2
         return place._replace(window=Box(*map(round, boxes.grown(box, x, y))))
 
@@ -142,7 +174,9 @@ class TwoPassReader(Reader):
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         return super().answer(decoded, size)._replace(first_text=decoded.details.place.first_text)
 
-    def box(self, decoded: Decoded, points: np.ndarray, size: Size) -> Box:
+    def box(self, decoded: Decoded, points: boxes.Points, size: Size) -> Box:
         """The second pass's points are finer than the first's, but a trained box is better."""
         located = decoded.details.place.located
-        return located if isinstance(self.first, Finder) else boxes.around(points, located.height)
+        if isinstance(self.first, Finder):
+            return located
+        return boxes.around(points, decoded.length, located.height)

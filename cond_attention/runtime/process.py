@@ -11,6 +11,8 @@ import platform
 import re
 from pathlib import Path
 
+from cond_attention.errors import InputError
+
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
 
 
@@ -24,6 +26,14 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc" and not accelerated:
         for setting, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(setting, value)
+
+
+def check_data_libraries() -> None:
+    if not all(map(importlib.util.find_spec, ("array_record", "grain", "tensorflow_datasets"))):
+        raise InputError(
+            "Training and opening data sets need array-record, Grain and tfds, which are not "
+            "installed on Windows; use WSL (wsl --install). predict, export, score and serve work."
+        )
 
 
 def cache_home() -> Path:
@@ -52,7 +62,7 @@ def heal_compiled(warning: str) -> bool:
 def tune_for_jax() -> None:
     """Call it before JAX starts. Compiled programs go to our cache, unless JAX has its own."""
     keep_freed_memory()
-    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
+    gc.set_threshold(500_000)  # Importing and tracing make many objects and little garbage.
     atexit.register(gc.freeze)
 
     import jax

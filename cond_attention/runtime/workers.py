@@ -7,15 +7,12 @@ therefore needs no `if __name__ == "__main__"`.
 import collections
 import faulthandler
 import os
-import resource
 import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import BrokenExecutor, Future
-from typing import TypeVar
-
-import loky
+from typing import Any, TypeVar
 
 from cond_attention.errors import InputError
 
@@ -26,6 +23,10 @@ _WORTH_STARTING = 3.0  # Seconds of work. The processes take about one to start.
 
 def cores() -> int:
     """Those that this process may use, and has descriptors to keep busy."""
+    import resource  # Windows has none.
+
+    import loky
+
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return min(loky.cpu_count(), max(descriptors // 8, 1) if descriptors > 0 else 2**16)
 
@@ -56,7 +57,9 @@ def apart(function: Callable[[Job], Result], job: Job) -> Result | None:
         pool.shutdown(kill_workers=True)
 
 
-def _pool(count: int) -> loky.ProcessPoolExecutor:
+def _pool(count: int) -> Any:
+    import loky  # Slow to import, and `predict` needs none.
+
     setup = {"initializer": _serve, "initargs": (os.getpid(),), "env": {"OMP_NUM_THREADS": "1"}}
     return loky.ProcessPoolExecutor(count, **setup)
 

@@ -62,6 +62,8 @@ def read_config(name: str, if_any: str = "") -> Config:
 
 def base_config(task: str) -> Config:
     """Every key of a task. A key that is added there must default to the old behaviour."""
+    if not task.isidentifier():  # A stored config must never choose a file to run.
+        raise InputError(f"There is no task {task!r}.")
     return read_config(f"{task}_base")
 
 

@@ -7,6 +7,7 @@ import safetensors.numpy
 
 from cond_attention.errors import InputError
 from cond_attention.storage.files import Location, write_atomically
+from cond_attention.storage.own_paths import split_paths, write_paths
 from cond_attention.storage.spec import (
     CONFIG_FILE,
     FORMAT_VERSION,
@@ -28,6 +29,8 @@ def write_export(folder: Location, spec: Spec, weights: Named, compact: bool = F
         weights = {name: _halved(x) if x.ndim > 1 else x for name, x in weights.items()}
     metadata = {"format_version": str(version), "checksum": str(checksum(weights))}
     write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(weights, metadata))
+    spec, paths = split_paths(spec)
+    write_paths(folder, paths)
     write_spec(folder, spec, version)
 
 

@@ -19,6 +19,7 @@ VOCABULARY_FILE = "vocabulary.json"
 ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
 # Keys that a run settles when it begins, with what a model that was stored without them did.
 SETTLED = {"data.split_by": "path", "data.direction": "ltr", "data.tokens": "english"}
+_LATER = ("images", "encoder", "scores", "data_name")  # Fields that early releases lack.
 
 
 class Spec(NamedTuple):
@@ -30,6 +31,8 @@ class Spec(NamedTuple):
     defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
     images: Sequence[str] = ()  # As `sample`, but of the files' content instead of their names.
     encoder: Mapping[str, Any] | None = None  # Its `source` and `checksum`, if it is left out.
+    scores: Mapping[str, Any] | None = None  # For its card: a `split`, and the scores on it.
+    data_name: str = ""  # The last part of `data.path`, which an export does not publish.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
@@ -71,8 +74,8 @@ def has_spec(folder: Location) -> bool:
 def read_spec(folder: Location) -> Spec:
     if not (folder / CONFIG_FILE).exists():
         raise InputError(
-            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, text, "
-            "house-numbers or captions."
+            f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, hf://OWNER/NAME, "
+            "text, house-numbers or captions."
         )
     path = folder / CONFIG_FILE
     try:
@@ -84,7 +87,8 @@ def read_spec(folder: Location) -> Spec:
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
-        return Spec(config, vocabulary, *rest, stored.get("images", ()), stored.get("encoder"))
+        later = {key: stored[key] for key in _LATER if key in stored}
+        return Spec(config, vocabulary, *rest, **later)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

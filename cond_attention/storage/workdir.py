@@ -1,6 +1,7 @@
 """The folder of one training run."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,15 +30,8 @@ SCORES_FILE, PICTURES = "scores.json", "attention"
 _NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, PICTURES)
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
-    *(
-        "init_from",
-        "fallback",
-        "dtype",
-        "parallelism",
-        "encoder.weights",
-        "locator.boxes",
-        "model.temperature",
-    ),
+    *("init_from", "fallback", "dtype", "parallelism", "encoder.weights"),
+    *("locator.boxes", "model.temperature"),
     *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
     *("data.encoding", "data.columns", "data.entities", "data.corpus", "data.no_text"),
     *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
@@ -89,6 +83,13 @@ class Workdir:
     def stored_spec(self) -> Spec | None:
         """The run that is here. One that never reached a checkpoint has nothing to protect."""
         return read_spec(self.path) if self.latest.steps() or self.best.steps() else None
+
+    def scores(self, steps: int) -> dict[str, Any] | None:
+        """Of the best checkpoint. A run short of its `steps` may have had a better one since."""
+        with contextlib.suppress(OSError, ValueError):
+            found = json.loads((self.path / SCORES_FILE).read_bytes())
+            return found if steps in self.latest.steps() else None
+        return None
 
     def claim(self, spec: Spec) -> None:
         """Records the run, unless the folder holds a different one."""

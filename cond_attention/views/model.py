@@ -16,6 +16,7 @@ from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, note
+from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.config import changed
 from cond_attention.storage.files import PathLike, location
 from cond_attention.storage.models import read_model
@@ -37,7 +38,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
         spec = self.predictor.spec._replace(encoder=None)
-        return _built, (spec, to_named(self.predictor.variables), "the pickle")
+        return built, (spec, to_named(self.predictor.variables), "the pickle")
 
     def predict(
         self,
@@ -86,6 +87,7 @@ class Model:
     def evaluation(
         self, path: PathLike | None, split: str, entities: PathLike | None = None
     ) -> Evaluation:
+        check_data_libraries()
         from cond_attention.data.prepared import Prepared, prepare  # Only this needs tfds.
 
         task, split = self._task(path), split_name(split)
@@ -125,18 +127,23 @@ class Model:
 
 def load(model: PathLike) -> Model:
     """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
-    return _built(*read_model(model), model)
+    return built(*read_model(model), model)
 
 
-def _built(spec: Spec, weights: Named, origin: PathLike) -> Model:
+def built(spec: Spec, weights: Named, origin: PathLike, checked: bool = True) -> Model:
     predictor = task_for(spec.config).predictor(spec)
-    weights = predictor.whole(weights)
-    wanted = named_leaves(jax.eval_shape(predictor.initial_variables, jax.random.key(0)))
-    for name, array in wanted.items():
-        if name not in weights or weights[name].shape != array.shape:
+    predictor.variables = devices.replicate(nest(predictor.whole(weights)), local=True)
+    if checked:
+        check_weights(predictor, origin)
+    return Model(predictor)
+
+
+def check_weights(predictor: Predictor, origin: PathLike) -> None:
+    stored = named_leaves(predictor.variables)
+    wanted = jax.eval_shape(lambda: predictor.initial_variables(jax.random.key(0)))
+    for name, array in named_leaves(wanted).items():
+        if name not in stored or stored[name].shape != array.shape:
             raise InputError(
                 f"The weights in {origin} do not fit its config and vocabulary, at {name}; restore "
                 "the files that were stored together, or the code of a model of your own."
             )
-    predictor.variables = devices.replicate(nest(weights), local=True)
-    return Model(predictor)

@@ -1,5 +1,6 @@
 """Draws attention maps over a picture."""
 
+import base64
 import io
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -55,6 +56,19 @@ def encoded(picture: Image.Image, path: PathLike, **options: Any) -> bytes:
         raise InputError(f"{path} names no picture format; end it with .png or .jpg.")
     picture.save(file := io.BytesIO(), form, **options)
     return file.getvalue()
+
+
+def data_url(picture: Image.Image) -> str:
+    content = encoded(picture, "picture.jpg", quality=88)
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
+
+
+def one_map(backdrop: Backdrop, attention: Attention, token: int) -> Image.Image:
+    """For a page: the deepest layer's map, or else the mask over channels."""
+    if maps := [maps for name, maps in attention.items() if name != "channels"]:
+        return overlay(backdrop, min(maps, key=np.size)[token])
+    colours, _ = mask_colours(attention["channels"])
+    return Image.fromarray(colours[token][None]).resize((768, 96), Image.Resampling.NEAREST)
 
 
 def draw_attention(

@@ -20,7 +20,7 @@ from cond_attention.storage.outputs import Output
 from cond_attention.storage.spec import ROWS_FILE
 from cond_attention.tasks import task_for
 from cond_attention.views.model import Model
-from cond_attention.views.pictures import mask_colours, overlay
+from cond_attention.views.pictures import data_url, one_map
 from cond_attention.views.prediction import Prediction, predictions
 
 _CARDS = 12
@@ -79,7 +79,8 @@ def _card(record: Record, prediction: Prediction) -> str:
     for index, token in enumerate(prediction.tokens):
         text = html.escape(token.text)
         if prediction.attention:
-            picture = _image(_attention(prediction, index), f"Attention for {token.text}", "map")
+            looked = one_map(prediction._backdrop, prediction.attention, index)
+            picture = _image(looked, f"Attention for {token.text}", "map")
             text = f'<button title="Probability {token.probability:.2f}">{text}</button>{picture}'
         tokens.append(text)
     direction = "auto"
@@ -94,20 +95,11 @@ def _card(record: Record, prediction: Prediction) -> str:
     )
 
 
-def _attention(prediction: Prediction, token: int) -> Image.Image:
-    if maps := [maps for name, maps in prediction.attention.items() if name != "channels"]:
-        return overlay(prediction._backdrop, min(maps, key=np.size)[token])  # The deepest layer.
-    colours, _ = mask_colours(prediction.attention["channels"])
-    return Image.fromarray(colours[token][None]).resize((768, 96), Image.Resampling.NEAREST)
-
-
 def _image(picture: Image.Image, alt: str, kind: str = "") -> str:
-    picture.save(file := io.BytesIO(), "JPEG", quality=88)
-    return _embedded(file.getvalue(), "jpeg", alt, kind)
+    return _embedded(data_url(picture), alt, kind)
 
 
-def _embedded(content: bytes, form: str, alt: str, kind: str = "") -> str:
-    source = f"data:image/{form};base64,{base64.b64encode(content).decode()}"
+def _embedded(source: str, alt: str, kind: str = "") -> str:
     return f'<img class="{kind}" alt="{html.escape(alt)}" src="{source}">'
 
 
@@ -124,4 +116,5 @@ def _curves(rows: list[dict[str, Any]]) -> str:
                 axes.legend()
         axes.set(title=title, xlabel="step")
     figure.savefig(file := io.BytesIO(), format="svg")
-    return _embedded(file.getvalue(), "svg+xml", "The training loss and validation scores, by step")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return _embedded(source, "The training loss and validation scores, by step")

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
+from cond_attention.decoding import patterns as patterns_module
 from cond_attention.decoding.constraints import Lexicon, Pattern
 from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.errors import InputError
@@ -54,6 +55,11 @@ def test_a_pattern_s_best_texts_are_those_of_exhaustive_search(pattern, seed, st
     wanted = sorted(fitting, key=lambda text: -score(text, log_p, stops))[:count]
     found = search(Pattern(pattern, CHARACTERS, LENGTH), log_p, count, stops, empty)
     assert [x.text for x in found] == wanted
+    assert patterns_module.fitting(pattern, TEXTS[not empty :]) == fitting
+
+
+def test_a_pattern_that_would_make_re_backtrack_for_hours_filters_a_lexicon():
+    assert patterns_module.fitting("((a*)*)*b", ["a" * 60, "aab"]) == ["aab"]
 
 
 @seeded

@@ -64,8 +64,9 @@ def _java(*arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
     try:
         yield java
     finally:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, AttributeError):  # Windows has no process groups.
             os.killpg(java.pid, signal.SIGKILL)  # `java` may be a script around the real one.
+        java.kill()
         with contextlib.suppress(OSError), java:  # Closes its pipes, and waits.
             pass
         java.wait()

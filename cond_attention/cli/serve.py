@@ -1,0 +1,38 @@
+"""`cond-attention serve`."""
+
+import socket
+from argparse import Namespace
+from pathlib import PurePath
+
+from PIL import Image
+
+from cond_attention.cli.loading import configured
+from cond_attention.errors import InputError, needing_extra
+from cond_attention.runtime.console import say
+
+
+def run(args: Namespace) -> None:
+    with needing_extra("serve"):
+        import python_multipart  # noqa: F401
+        import uvicorn
+
+        from cond_attention.shipping.server import application
+
+    six = ":" in args.host
+    try:
+        family = socket.AF_INET6 if six else socket.AF_INET
+        listener = socket.create_server((args.host, args.port), family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Could not listen on {args.host}:{args.port} ({error}); change --port or --host."
+        ) from error
+    with listener:
+        model = configured(args)
+        model.predict(Image.new("RGB", (64, 64)))  # So that no client waits for the compiler.
+        app, host = (
+            application(model, PurePath(args.model).name),
+            f"[{args.host}]" if six else args.host,
+        )
+        say(f"Open http://{host}:{listener.getsockname()[1]}/ to try it. Ctrl-C stops.")
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,76 @@
+"""An export's README.md, which the model hub shows as its card."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from cond_attention.runtime.console import metric_name, metric_value, one_line
+from cond_attention.storage.spec import Spec
+
+CARD_FILE = "README.md"
+_SHOWN = 300  # Tokens.
+
+
+def card(name: str, spec: Spec, terms: Sequence[str]) -> str:
+    """Of a spec that has no paths. What came from the user's data is set as code, to stay text."""
+    config, scores = spec.config, dict(spec.scores or {})
+    split, data = scores.pop("split", ""), spec.data_name or "images that the package draws"
+    start, words = config.init_from, "decode" in config
+    facts = {
+        "Task": "Captions photos" if words else "Reads a short text",
+        "Model": _code(config.model.name) + (f", tuned from {_code(start)}" if start else ""),
+        "Data": _code(data),
+        "Input": f"Any image, resized to {config.data.height}x{config.data.width} pixels",
+        "Vocabulary" if words else "Alphabet": (
+            f"{len(spec.vocabulary):,} words, in vocabulary.json"
+            if words
+            else _code("".join(spec.vocabulary[:_SHOWN])) + " ..." * (len(spec.vocabulary) > _SHOWN)
+        ),
+    }
+    metrics = [{"type": key, "value": value} for key, value in scores.items() if value is not None]
+    result = {
+        "task": {"type": "image-to-text"},
+        "dataset": {"name": data, "type": "custom", "split": split},
+        "metrics": [metric for metric in metrics if metric["type"] != "examples"],
+    }
+    metadata = {
+        "library_name": "cond-attention",
+        "pipeline_tag": "image-to-text",
+        "tags": ["jax", "flax", "attention", "image-captioning" if words else "ocr"],
+    } | ({"model-index": [{"name": name, "results": [result]}]} if result["metrics"] else {})
+    rows = (f"| {metric_name(key)} | {metric_value(key, value)} |" for key, value in scores.items())
+    parts = [
+        "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in metadata.items()), "---"]),
+        f"# {_code(name)}",
+        "A cond-attention model, which can also show where it looked.",
+        "\n".join(f"- **{key}:** {value}" for key, value in facts.items()),
+        "## Use",
+        _USE,
+        "## Scores",
+        "\n".join([f"| metric | {split} |", "|---|---|", *rows]) if scores else "None were stored.",
+        *(["## Terms", *map(str.strip, terms)] if terms else []),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _code(text: str) -> str:
+    fence = "`" + max(re.findall("`+", text), key=len, default="")
+    return (
+        f"{fence} {one_line(text)} {fence}" if "`" in text or " " in text else f"`{one_line(text)}`"
+    )
+
+
+_USE = """\
+MODEL is this folder, or `hf://OWNER/NAME` once it is on the hub.
+
+```sh
+cond-attention predict MODEL image.jpg --attention=maps
+cond-attention serve MODEL
+```
+
+```python
+import cond_attention
+
+[prediction] = cond_attention.load("MODEL").predict(["image.jpg"])
+print(prediction.text, prediction.confidence)
+```"""
