@@ -3,7 +3,7 @@ COLAB_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo quick test lint colab colab-gpu colab-tpu
+.PHONY: install demo quick test lint platforms colab colab-gpu colab-tpu
 
 install: $(VENV)/installed
 
@@ -27,6 +27,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+# Resolves the package for other systems. promise, which tfds needs, is pure Python with no wheel.
+platforms: install
+	for system in windows macos; do for python in 3.11 3.13; do \
+	  MACOSX_DEPLOYMENT_TARGET=14.0 $(BIN)/uv pip compile pyproject.toml --extra=onnx --extra=serve --quiet \
+	    --python-platform=$$system --python-version=$$python --only-binary=:all: --no-binary=promise >/dev/null || exit; \
+	done; done
 
 # Runs the notebook among the packages of each Colab runtime, in environments that it then removes.
 colab: colab-gpu colab-tpu

@@ -13,8 +13,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cond_attention
 from cond_attention.reading.metrics import deployment_scores
@@ -34,20 +35,20 @@ def ours(name: str) -> Contender:
     return Contender(name, size, lambda files: [model.predict(x)[0].text for x in files])
 
 
-def rapid_ocr() -> Contender:
+def rapid_recogniser() -> Callable[[Any], str]:
+    """Of a file or an array. Its package holds its weights."""
     import rapidocr
 
-    [weights] = Path(rapidocr.__file__).parent.glob("models/*_rec_*.onnx")
     settings = {"Global.log_level": "error", "Global.text_score": 0.0}
     threads = {"EngineConfig.onnxruntime.intra_op_num_threads": len(os.sched_getaffinity(0))}
     engine = rapidocr.RapidOCR(params=settings | threads)
+    return lambda image: "".join(engine(image, use_det=False, use_cls=False).txts or ())
 
-    def read(file: str) -> str:
-        return "".join(engine(file, use_det=False, use_cls=False).txts or ())
 
-    return Contender(
-        f"RapidOCR ({weights.stem})", weights.stat().st_size, lambda files: list(map(read, files))
-    )
+def rapid_ocr() -> Contender:
+    [weights] = Path(str(resources.files("rapidocr"))).glob("models/*_rec_*.onnx")
+    name, read = f"RapidOCR ({weights.stem})", rapid_recogniser()
+    return Contender(name, weights.stat().st_size, lambda files: list(map(read, files)))
 
 
 def tesseract() -> Contender:

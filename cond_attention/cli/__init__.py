@@ -12,7 +12,12 @@ from typing import Any
 
 from cond_attention.cli.arguments import parse
 from cond_attention.errors import InputError
-from cond_attention.runtime.process import heal_compiled, tune_for_jax
+from cond_attention.runtime.process import (
+    check_data_libraries,
+    heal_compiled,
+    tune_for_jax,
+    uncollected,
+)
 from cond_attention.settings.user_code import import_user_code
 
 
@@ -24,8 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("default", module="cond_attention")
-            _start(args)
-            return importlib.import_module(f"{__name__}.{args.command}").run(args) or 0
+            with uncollected():
+                _start(args)
+                command = importlib.import_module(f"{__name__}.{args.command}")
+            return command.run(args) or 0
     except BrokenPipeError:  # As in `predict ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
@@ -45,6 +52,8 @@ def _start(args: Namespace) -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)  # Advice from tfds and Orbax to us.
     # On a GPU, XLA logs a complaint for each kernel that it times. Real failures are raised.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if args.command in ("data", "eval", "report", "train"):
+        check_data_libraries()
     if args.command != "score":
         tune_for_jax()
     if "coordinator" in args:

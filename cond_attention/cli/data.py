@@ -13,7 +13,6 @@ from cond_attention.data.summary import describe, in_memory, summarise, survey
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import held_notes, say
-from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.overrides import override
 from cond_attention.tasks import get_config, task_for
 from cond_attention.views.contact_sheet import ContactSheet, spaced
@@ -30,7 +29,6 @@ class Opened(NamedTuple):
 
 
 def run(args: Namespace) -> None:
-    check_data_libraries()
     sheet = ContactSheet(args.sheet) if args.sheet else None
     name, task, source, splits, notes = _open(args, args.config) if args.config else _guess(args)
     with held_notes() as more:

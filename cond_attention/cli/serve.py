@@ -1,5 +1,6 @@
 """`cond-attention serve`."""
 
+import gc
 import socket
 from argparse import Namespace
 from pathlib import PurePath
@@ -29,6 +30,8 @@ def run(args: Namespace) -> None:
     with listener:
         model = configured(args)
         model.predict(Image.new("RGB", (64, 64)))  # So that no client waits for the compiler.
+        gc.freeze()
+        gc.set_threshold(700)  # Python's own: a request's garbage may hold a photo.
         app, host = (
             application(model, PurePath(args.model).name),
             f"[{args.host}]" if six else args.host,

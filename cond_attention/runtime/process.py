@@ -9,6 +9,7 @@ import importlib.util
 import os
 import platform
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from cond_attention.errors import InputError
@@ -59,10 +60,21 @@ def heal_compiled(warning: str) -> bool:
     return True
 
 
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports, which make many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def tune_for_jax() -> None:
     """Call it before JAX starts. Compiled programs go to our cache, unless JAX has its own."""
     keep_freed_memory()
-    gc.set_threshold(500_000)  # Importing and tracing make many objects and little garbage.
+    gc.set_threshold(50_000)  # Tracing makes many objects and little garbage.
     atexit.register(gc.freeze)
 
     import jax

@@ -19,7 +19,7 @@ from cond_attention.views.model import Model, built
 from cond_attention.views.prediction import Prediction, predictions
 
 ONNX_FILE = "model.onnx"
-_SAMPLES, _AGREEING = 8, 6  # Rounding may break a near tie the other way.
+_SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a near tie.
 
 
 def write_onnx(folder: Location, spec: Spec, weights: Named) -> None:

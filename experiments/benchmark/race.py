@@ -95,5 +95,6 @@ def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
     if case.peer:
         result["ratio"] = result["ours"] / result["peer"]
         result["flops_per_image"] = ends["peer"][1]
+    if case.peer and ends["ours"][2]:  # Two different models have no answers to share.
         result["difference"] = worst_difference(ends["ours"][2], ends["peer"][2])
     return result

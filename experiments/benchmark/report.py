@@ -38,7 +38,7 @@ def _row(name: str, case: dict[str, Any], peak: float | None) -> tuple[str, ...]
         ", ".join(f"{case[side] * flops / peak:.0%}" for side in sides) if flops and peak else "",
         ", ".join(f"{case['compile_seconds'][side]:.0f}" for side in sides),
         ", ".join(f"{case['peak_gb'][side]:.1f}" for side in sides),
-        f"{case['difference']:.0e}" if case["peer"] else "",
+        f"{case['difference']:.0e}" if "difference" in case else "",
     )
 
 

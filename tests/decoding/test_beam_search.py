@@ -9,7 +9,7 @@ import pytest
 from scipy.special import log_softmax
 
 from cond_attention.captioning.alternatives import edit_distance, next_best
-from cond_attention.decoding.beam_search import Rules, beam_search, finished
+from cond_attention.decoding.beam_search import Rules, beam_search, finished, greedy
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.engine.predictor import Decoded, Request
 
@@ -59,10 +59,17 @@ def test_some_words_may_not_come_last():
 
 def test_a_beam_of_1_is_greedy():
     for rows, caption in zip(TABLE, table_search(TABLE, 1, length_power=1.0), strict=True):
-        greedy = [rows[0, 1:].argmax() + 1]
-        while len(greedy) < 3 and greedy[-1] != EOS:
-            greedy.append(rows[int("".join(map(str, greedy)), 4)].argmax())
-        assert list(caption) == greedy + [EOS] * (4 - len(greedy))
+        words = [rows[0, 1:].argmax() + 1]
+        while len(words) < 3 and words[-1] != EOS:
+            words.append(rows[int("".join(map(str, words)), 4)].argmax())
+        assert list(caption) == words + [EOS] * (4 - len(words))
+
+
+def test_the_exported_greedy_search_is_a_beam_of_1():
+    rules = Rules(1, 3, suppress_unk=True, never_last=(3,))
+    found, wanted = (search(*table_model(TABLE), rules) for search in (greedy, beam_search))
+    np.testing.assert_array_equal(found.words, wanted.words)
+    np.testing.assert_allclose(found.log_p, wanted.log_p, rtol=1e-5)
 
 
 def test_batch_mates_change_nothing():

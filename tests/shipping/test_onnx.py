@@ -1,0 +1,118 @@
+"""model.onnx under ONNX Runtime, against the package on images that export did not check."""
+
+import json
+import subprocess
+import sys
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+from helpers import ROOT, TINY, TINY_CAPTIONS, configured, randomised
+from PIL import Image
+
+import cond_attention
+from cond_attention.storage.exports import write_export
+from cond_attention.storage.spec import Spec
+from cond_attention.storage.trees import to_named
+from cond_attention.tasks import task_for
+
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.slow
+NUMBER = Image.open(ROOT / "docs" / "number.png").convert("RGB")
+SIZES = [NUMBER.size, (1, 1), (300, 19), (31, 200), (1100, 700)]
+IMAGES = [np.asarray(NUMBER.resize(size)) for size in SIZES]
+READER = TINY | {"data.alphabet": "aé京", "data.max_length": 3, "data.crop": "none"}
+READER |= {"data.direction": "ltr"}
+WORDS = {"model.onward": True, "model.mixers": 1, "model.any_size": True, "model.stops": True}
+MODELS = {
+    "words": ("reader_from_scratch", READER | WORDS | {"data.no_text": True}),
+    "two passes": ("svhn_two_pass:small", READER | {"data.trim": 1, "locator.width": 48}),
+    "captioner": ("coco_hybrid:small", TINY_CAPTIONS | {"decode.never_last": "b"}),
+}
+
+
+def untrained(folder, name, settings):
+    config = configured(name, settings)
+    spec = Spec(config, ["<EOS>", "<UNK>", *"abc"] if "decode" in config else list("aé京"))
+    model = task_for(config).predictor(spec)
+    variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)), 0.3)
+    named = to_named(variables)
+    write_export(folder, spec, {k: abs(x) if k.endswith("var") else x for k, x in named.items()})
+    return folder
+
+
+def assert_same_answers(folder, model, images):
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    names = [output.name for output in session.get_outputs()]
+    assert names[:3] == ["tokens", "probabilities", "confidence"]
+    for image, wanted in zip(images, model.predict(images), strict=True):
+        found, count = dict(zip(names, session.run(None, {"image": image}), strict=True)), 0
+        for count, token in enumerate(wanted.tokens, start=1):
+            assert found["tokens"][count - 1] == token.text
+            assert found["probabilities"][count - 1] == pytest.approx(token.probability, abs=5e-3)
+        assert not any(found["tokens"][count:])
+        assert found["confidence"] == pytest.approx(wanted.confidence, abs=5e-3)
+        np.testing.assert_allclose(found.get("box", 0), wanted.box or 0, atol=0.11)
+        np.testing.assert_allclose(found["seen"], wanted._backdrop.seen, atol=1e-3)
+        for name, maps in wanted.attention.items():
+            np.testing.assert_allclose(found[f"attention_{name}"][:count], maps, atol=5e-3)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_export_answers_as_the_package_does(kind, tmp_path, cli):
+    folder = untrained(tmp_path / "model", *MODELS[kind])
+    status, _, err = cli("export", folder, tmp_path / "out", "--format=onnx")
+    assert (status, err) == (0, "")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["model.onnx"]
+    if "decode" in (model := cond_attention.load(folder)).config:
+        model.config.decode.beam_size = 1
+    assert_same_answers(tmp_path / "out", model, IMAGES)
+
+
+def test_the_bundled_locating_reader_runs_without_jax(tmp_path, cli):
+    assert cli("export", "house-numbers", tmp_path, "--format=onnx")[0] == 0
+    assert_same_answers(tmp_path, cond_attention.load("house-numbers"), IMAGES)
+    example = (ROOT / "docs" / "shipping.md").read_text().split("```python\n")[1].split("```")[0]
+    example = example.replace("out/", "").replace("word.png", str(ROOT / "docs" / "number.png"))
+    program = f"import sys; sys.modules['jax'] = sys.modules['cond_attention'] = None\n{example}"
+    out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert out.startswith("2741 0.9")
+    before = (tmp_path / "model.onnx").read_bytes()
+    assert "already holds" in cli("export", "house-numbers", tmp_path, "--format=onnx")[2]
+    assert (tmp_path / "model.onnx").read_bytes() == before
+
+
+@cond_attention.register_model("calls_back")
+class CallsBack(nn.Module):
+    num_classes: int
+    length: int
+
+    @nn.compact
+    def __call__(self, images, train):
+        x = nn.Dense(self.num_classes)(images[:, 0, : self.length])
+        return jax.pure_callback(np.abs, jax.ShapeDtypeStruct(x.shape, x.dtype), x), {}
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [({"model.name": "calls_back"}, "pure_callback"), ({"data.direction": "rtl"}, "rtl")],
+)
+def test_what_cannot_be_converted_is_named_and_nothing_is_written(changes, named, tmp_path, cli):
+    own = {key: value for key, value in READER.items() if not key.startswith("model.")}
+    folder = untrained(tmp_path / "model", "reader_from_scratch", own | changes)
+    status, _, err = cli("export", folder, tmp_path / "out", "--format=onnx")
+    assert (status, named in err, err.count("\n")) == (2, True, 1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_graph_that_answers_otherwise_is_refused(workdir, tmp_path, cli, monkeypatch):
+    from cond_attention.shipping import onnx_program
+
+    wrong = onnx_program._RESIZE.replace(
+        '"linear", antialias = 1, exclude_outside = 1', '"nearest"'
+    )
+    monkeypatch.setattr(onnx_program, "_RESIZE", wrong)
+    status, _, err = cli("export", workdir, tmp_path, "--format=onnx")
+    assert (status, "of 16 images" in err, list(tmp_path.iterdir())) == (2, True, [])
+    assert json.loads((workdir / "config.json").read_text())["config"]["model"]["name"] in err

@@ -1,0 +1,200 @@
+"""`serve`, through HTTP and in a real browser."""
+
+import concurrent.futures
+import contextlib
+import http.client
+import io
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.parse
+
+import pytest
+import requests
+from helpers import ROOT
+
+pytestmark = pytest.mark.slow
+CHROMIUM, NUMBER = shutil.which("chromium"), ROOT / "docs" / "number.png"
+HOSTILE = "../<img src=x onerror=alert(1)>'$(id)&amp; 京.png"
+
+
+@contextlib.contextmanager
+def serving(model):
+    program = "import sys, cond_attention.cli; sys.exit(cond_attention.cli.main())"
+    command = [sys.executable, "-c", program, "serve", model, "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def url():
+    with serving("house-numbers") as url:
+        yield url
+
+
+def post(url, content=None, name="number.png", files=(), **fields):
+    files = {"image": (name, NUMBER.read_bytes() if content is None else content), **dict(files)}
+    response = requests.post(f"{url}predict", fields, files=files, timeout=60)
+    return response.status_code, response.json()
+
+
+def test_it_answers_as_predict_does(url, cli, monkeypatch):
+    monkeypatch.chdir(NUMBER.parent)
+    flags = "--top=3", r"--pattern=\d{3}", "--min-confidence=0.5"
+    wanted = [
+        json.loads(cli("predict", "house-numbers", "number.png", "--json", *x)[1])
+        for x in ((), flags)
+    ]
+    assert post(url, pattern="") == (200, wanted[0])
+    assert post(url, top=3, pattern=r"\d{3}", min_confidence=0.5) == (200, wanted[1])
+    assert post(url, name=HOSTILE)[1]["file"] == HOSTILE
+    assert post(url, lexicon="27\r\n2747")[1]["text"] == "2747"
+    assert post(url, files={"lexicon": io.BytesIO("2747".encode("utf-16"))})[1]["text"] == "2747"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"content": b""}, "is empty or not an image"),
+        ({"content": NUMBER.read_bytes()[:300]}, "truncated"),
+        ({"name": None, "content": str(NUMBER)}, "Send one file"),
+        ({"top": "many"}, "give a whole number"),
+        ({"top": 0}, "from 1 to 100"),
+        ({"diverse": "perhaps"}, "true or false"),
+        ({"prefix": "a"}, "for captioners"),
+        ({"pattern": "["}, "not a regular expression"),
+        ({"patern": "1"}, "did you mean 'pattern'"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_request_gets_400_and_its_cause(url, given, message):
+    status, answer = post(url, **given)
+    assert (status, message in answer["error"]) == (400, True)
+
+
+def test_no_file_of_the_machine_is_opened_or_served(url, tmp_path):
+    (tmp_path / "list.txt").write_text("2741")
+    assert "can give no entry" in post(url, lexicon=str(tmp_path / "list.txt"))[1]["error"]
+    for path in ("server.py", "page/../server.py", f"file={NUMBER}", "%2e%2e/setup.py"):
+        assert requests.get(url + path, timeout=60).status_code == 404
+
+
+@pytest.mark.parametrize("stated", [True, False])
+def test_a_large_upload_gets_413_before_it_ends(url, stated):
+    address = urllib.parse.urlsplit(url)
+    with contextlib.closing(http.client.HTTPConnection(address.netloc, timeout=60)) as connection:
+        connection.putrequest("POST", "/predict")
+        connection.putheader("Content-Type", "multipart/form-data; boundary=x")
+        connection.putheader(
+            *("Content-Length", 10**10) if stated else ("Transfer-Encoding", "chunked")
+        )
+        connection.endheaders()
+        head = b'--x\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
+        for chunk in [] if stated else [head, bytes(32_000_000)]:
+            connection.send(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+        response = connection.getresponse()
+        assert (response.status, "32 MB" in json.load(response)["error"]) == (413, True)
+    assert post(url)[0] == 200
+
+
+def test_each_of_eight_clients_gets_its_own_answers(url):
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda n: post(url, name=f"{n}", pattern=f"{n}")[1], range(48))
+        assert [(x["file"], x["text"]) for x in found] == [(f"{n}", f"{n}") for n in range(48)]
+
+
+def test_a_port_that_is_taken_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        status, _, err = cli("serve", "house-numbers", f"--port={taken.getsockname()[1]}")
+    assert (status, "change --port" in err) == (2, True)
+
+
+@contextlib.contextmanager
+def opened(url, **options):
+    """Fails if the page asks another host, shows a dialog or throws."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+        flags += ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page, events, asked = browser.new_page(**options), [], []
+        for event in ("dialog", "pageerror", "requestfailed"):
+            page.on(event, lambda what: events.append(what))
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("filechooser", lambda _: None)  # Only then does the browser hand them over.
+        page.goto(url)
+        page.locator("label:visible").wait_for()
+        yield page
+        assert not events
+        assert all(address.startswith((url, "data:")) for address in asked)
+
+
+def given(event, content):
+    """A script that drops or pastes a file."""
+    kind = "DragEvent" if event == "drop" else "ClipboardEvent"
+    return f"""() => {{
+        const data = new DataTransfer();
+        data.items.add(new File([new Uint8Array({list(content)})], {json.dumps(HOSTILE)}));
+        const options = {{dataTransfer: data, clipboardData: data}};
+        document.dispatchEvent(new {kind}("{event}", options));
+    }}"""
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_page_by_keyboard_at_a_phones_width(url):
+    from playwright.sync_api import expect
+
+    with opened(url, viewport={"width": 320, "height": 640}) as page:
+        page.keyboard.press("Tab")
+        with page.expect_file_chooser() as chooser:
+            page.keyboard.press("Enter")
+        chooser.value.set_files(
+            {"name": HOSTILE, "mimeType": "image/png", "buffer": NUMBER.read_bytes()}
+        )
+        expect(page.locator("#text")).to_have_text("2741")
+        expect(page.locator("#alternatives li")).to_have_count(3)
+        expect(page.locator("#box")).to_contain_text("Box")
+        picture, sources = page.locator("#picture"), set()
+        for _ in range(3):
+            page.keyboard.press("Tab")
+        for character in "2741":
+            page.keyboard.press("Tab")
+            expect(picture).to_have_attribute("alt", f"Attention for {character}")
+            sources.add(picture.get_attribute("src"))
+        assert len(sources) == 4
+        page.get_by_label("Pattern").press_sequentially("1..\n")
+        expect(page.locator("#text")).to_have_text(re.compile("^1..$"))
+        page.locator("#tokens button").first.hover()
+        expect(picture).to_have_attribute("alt", "Attention for 1")
+
+        page.evaluate(given("drop", b"no image"))
+        expect(page.get_by_role("status")).to_contain_text("<img src=x onerror=alert(1)>")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+        page.evaluate(given("paste", NUMBER.read_bytes()))
+        expect(picture).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+        page.get_by_text("Take a photo").click()
+        page.wait_for_function("() => document.querySelector('video').videoWidth")
+        page.get_by_text("Shoot").click()
+        expect(picture).to_have_attribute("alt", "photo.jpg")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_a_captioners_page_has_a_prefix():
+    from playwright.sync_api import expect
+
+    with serving(ROOT / "tests/stored/v1/conditional_export") as url, opened(url) as page:
+        expect(page.get_by_label("Pattern")).to_be_hidden()
+        page.get_by_label("Start the caption with").fill("two")
+        page.evaluate(given("drop", NUMBER.read_bytes()))
+        expect(page.locator("#text")).to_have_text(re.compile("^two "), timeout=60_000)
+        page.locator("#tokens button").first.hover()
+        expect(page.locator("#picture")).to_have_attribute("alt", "Attention for two")
