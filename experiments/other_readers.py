@@ -41,7 +41,7 @@ def rapid_recogniser() -> Callable[[Any], str]:
 
     settings = {"Global.log_level": "error", "Global.text_score": 0.0}
     threads = {"EngineConfig.onnxruntime.intra_op_num_threads": len(os.sched_getaffinity(0))}
-    engine = rapidocr.RapidOCR(params=settings | threads)
+    engine: Any = rapidocr.RapidOCR(params=settings | threads)
     return lambda image: "".join(engine(image, use_det=False, use_cls=False).txts or ())
 
 

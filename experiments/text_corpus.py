@@ -61,7 +61,8 @@ class Checked(NamedTuple):
 def shapes(glyphs: list[Glyph]) -> Shapes:
     """Each glyph's ink, stretched to a square and blurred, as a unit vector."""
     squares = (g.mask.resize((16, 16), Image.Resampling.BOX) for g in glyphs)
-    x = np.array([np.ravel(s.filter(ImageFilter.GaussianBlur(1))) for s in squares], np.float32)
+    x = np.array([s.filter(ImageFilter.GaussianBlur(1)) for s in squares], np.float32)
+    x = x.reshape(len(x), -1)
     x -= x.mean(axis=1, keepdims=True)
     return x / (np.linalg.norm(x, axis=1, keepdims=True) + 1)
 
@@ -96,7 +97,9 @@ def check(path: Path, known: Shapes) -> Checked | None:
     wrong = "".join(found.keys() - right.keys())
     characters = "".join(c for c in glyphs if c not in wrong)
     round_one = glyphs["O" if upper in right else "o"].mask
-    stroke = np.sum(round_one) / 255 / (np.pi / 2 * sum(round_one.size)) / round_one.height
+    stroke = (
+        np.asarray(round_one).sum() / 255 / (np.pi / 2 * sum(round_one.size)) / round_one.height
+    )
     looks = b"".join(glyphs[c].mask.tobytes() for c in characters if c.isalpha())
     family = (font.getname()[0] or path.stem).split()[0]
     return Checked(
@@ -119,7 +122,8 @@ def unpack(folder: Path) -> None:
 
 
 def gather(unpacked: Path, folder: Path) -> None:
-    known, kept = known_shapes(), {}
+    known = known_shapes()
+    kept: dict[bytes, tuple[Path, Checked]] = {}
     paths = sorted(p for p in unpacked.rglob("*.[otOT][tT][fF]") if not p.is_symlink())
     paths = [path for path in paths if not path.name.startswith(_MISLEADING)]
     for path in progress("Checking fonts", paths, unit="font"):

@@ -70,8 +70,8 @@ class _Builder:
     def sequence(self, items: Any, flags: int, opens: bool, closes: bool) -> _Part:
         """`opens` and `closes` say whether it is at the start and at the end of the expression."""
         parts = [
-            self._item(*item, flags, opens and i == 0, closes and i == len(items) - 1)
-            for i, item in enumerate(items)
+            self._item(kind, value, flags, opens and i == 0, closes and i == len(items) - 1)
+            for i, (kind, value) in enumerate(items)
         ]
         return functools.reduce(self._joined, parts, _Part())
 
@@ -97,7 +97,7 @@ class _Builder:
             )
             return _Part(any(optional), frozenset().union(*first), frozenset().union(*last))
         if kind.name in ("MAX_REPEAT", "MIN_REPEAT"):
-            return self._repeated(*value, flags)
+            return self._repeated(value[0], value[1], value[2], flags)
         if kind.name == "AT" and (
             (opens and value.name in _STARTS) or (closes and value.name in _ENDS)
         ):

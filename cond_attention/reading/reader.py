@@ -115,7 +115,7 @@ class Reader(Predictor):
         def chosen(text: str, own: np.ndarray) -> Decoded:
             steps = np.r_[own, ends[len(text)], np.zeros(len(log_p))][: len(log_p)]
             details = decoded.details._replace(text=text)
-            return decoded._replace(log_p=steps, length=len(text), details=details)
+            return decoded._replace(log_p=steps, length=len(text), details=details)  # type: ignore[arg-type]
 
         return list(itertools.starmap(chosen, fitting.best(log_p[:, :-1], ends, count)))
 

@@ -68,7 +68,7 @@ def _check(content: bytes, model: Model) -> None:
 
 def agrees(found: dict[str, np.ndarray], wanted: Prediction) -> bool:
     texts, probabilities = [x.text for x in wanted.tokens], [x.probability for x in wanted.tokens]
-    pairs = [(found["probabilities"], probabilities)]
+    pairs = [(found["probabilities"], np.array(probabilities))]
     pairs += [(found[f"attention_{name}"], maps) for name, maps in wanted.attention.items()]
     return (
         list(filter(None, found["tokens"])) == texts

@@ -1,5 +1,6 @@
 """The page to try a model, and POST /predict. Nothing here opens a path that a client names."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,8 @@ def application(model: Model, name: str) -> Starlette:
     def post(pictured: bool) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
             async with _limited(request).form(max_files=4, max_part_size=MOST_BYTES) as form:
-                work = _answer, model, form, pictured
-                return JSONResponse(await anyio.to_thread.run_sync(*work, limiter=one_at_a_time))
+                work = functools.partial(_answer, model, form, pictured)
+                return JSONResponse(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
 
         return respond
 
@@ -119,7 +120,7 @@ def _shown(image: Image.Image) -> Image.Image:
 
 def _options(form: FormData) -> dict[str, Any]:
     """An empty field is as good as none."""
-    options = {}
+    options: dict[str, Any] = {}
     for given, value in form.items():
         if (key := given.replace("-", "_")) == "image":
             continue

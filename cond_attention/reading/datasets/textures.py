@@ -59,7 +59,7 @@ def _clouds(rng: Random) -> Image.Image:
     for octave in range(1, 9):
         shape = [max(2**octave // n, 1) for n in drawn_out]
         layer = Image.fromarray(noise.standard_normal(shape, np.float32) * roughness**octave)
-        total += layer.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+        total += np.asarray(layer.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
     share = Image.fromarray(
         (128 + 60 * (total - total.mean()) / total.std()).clip(0, 255).astype(np.uint8)
     )

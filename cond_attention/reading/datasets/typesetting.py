@@ -82,7 +82,8 @@ def set_text(text: str, face: Typeface, corpus: Corpus, rng: Random) -> Ink:
 
 def _line(text: str, face: Typeface, tracking: float, rng: Random) -> list[Stamp]:
     """The pen starts at 0, on the baseline."""
-    stamps, pen = [], 0.0
+    stamps: list[Stamp] = []
+    pen = 0.0
     uneven = rng.choice((0, 0, 0, 0, 0, 0, 0, 0.5, 0.5, 1.5))
     initial = rng.uniform(1.15, 1.5) if rng.random() < 0.07 else 1  # As with small capitals.
     for character in text:
