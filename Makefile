@@ -3,7 +3,7 @@ COLAB_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo quick test lint platforms colab colab-gpu colab-tpu
+.PHONY: install demo quick test test-onnx lint platforms colab colab-gpu colab-tpu
 
 install: $(VENV)/installed
 
@@ -21,6 +21,11 @@ quick: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+
+# Apart from the rest, because jax2onnx brings an older Orbax than other users get.
+test-onnx: install
+	$(BIN)/python -m pip install --quiet --editable '.[onnx]'
+	$(BIN)/python -m pytest --numprocesses=2 tests/shipping/test_onnx.py tests/cli/test_windows.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -25,6 +25,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.update(column_pools=1, attend=("conv4_1",), hidden=128, positions=True)
     config.model.update(mixers=2, any_size=True, context=True, stops=True, onward=True, ctc=1.0)
     config.optimizer.update(name="muon", schedule="trapezoid", learning_rate=4e-3)
-    config.train.update(steps=21_000, batch_size=128, attention_loss=0.3, calibrate=True)
+    config.train.update(steps=16_000, batch_size=128, attention_loss=0.3, calibrate=True)
     config.train.update(eval_every=1000, checkpoint_every=250)
     return config

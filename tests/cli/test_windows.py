@@ -1,5 +1,6 @@
 """The commands without the modules that Windows lacks. .ci/run checks that the rest resolve."""
 
+import importlib.util
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow
+ONNX = importlib.util.find_spec("jax2onnx")
 PROGRAM = """
 import contextlib, io, json, os, sys, warnings
 import shutil, subprocess, zoneinfo  # The standard library has its own ways on each system.
@@ -35,7 +37,7 @@ def test_models_can_be_used_and_training_points_to_wsl(workdir, folder, tmp_path
         ("predict", workdir, folder / "1?.png", "--attention=maps"): (0, "19.png"),
         ("predict", captioner, folder / "1.png"): (0, "1.png"),
         ("export", workdir, "out"): (0, "Exported"),
-        ("export", "out", "out", "--format=onnx"): (0, "Exported"),
+        ("export", "out", "out", "--format=onnx"): (0, "Exported") if ONNX else (2, "[onnx] extra"),
         ("score", "said.json", "true.json"): (0, "ROUGE-L 100.0"),
         ("serve", "out", "--port=0"): (0, "It serves."),
         ("train", "--config=demo"): (2, "use WSL"),

@@ -17,6 +17,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
 from cond_attention.tasks import task_for
 
+pytest.importorskip("jax2onnx", reason="needs the onnx extra: make test-onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.slow
 NUMBER = Image.open(ROOT / "docs" / "number.png").convert("RGB")

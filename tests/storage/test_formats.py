@@ -112,7 +112,10 @@ def test_every_other_built_in_model_keeps_its_array_names():
     assert {name: " ".join(array_names(name, normalise=False)) for name in pinned} == pinned
     later = json.loads((STORED / "v2" / "names.json").read_text())
     assert {name: " ".join(array_names(name)) for name in later} == later
+    words = json.loads((STORED / "v2" / "text_names.json").read_text())
+    assert {name: " ".join(array_names(name)) for name in words} == words
     assert {name for name, model in MODELS.items() if model.built_in} | {"narrow"} == {
         *(cond_attention.get_config(name).model.name for name in pinned),
+        *(cond_attention.get_config(name).model.name for name in words),
         *(read_model(path)[0].config.model.name for path in FOLDERS),
     }
