@@ -37,8 +37,12 @@ def run_steps(
     # Scores are comparable only within one stage, on the same labels, decoded the same way.
     scored_on = digest([(stage.name, spec.labels, spec.config.to_dict().get("decode"))])
     start, state, any_host = int(state.step), train.place(state), hosts.poll()
-    best = workdir.best.newest() if hosts.is_leader() else None
-    best_score = best.info["score"] if best and best.info["contest"] == scored_on else -math.inf
+
+    def stored_score() -> float:
+        best = workdir.best.newest()
+        return best.info["score"] if best and best.info["contest"] == scored_on else -math.inf
+
+    best_score = hosts.on_leader(stored_score, "read the best score")  # All must save alike.
     title = stage.name or "Training"
     note("Compiling the first step, which can take a minute.")
     with (

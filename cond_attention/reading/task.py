@@ -57,13 +57,15 @@ class Reading(Task):
     def check(self) -> None:
         super().check()
         data = self.config.data
-        if self.config.train.attention_loss and not data.corpus:
+        if data.skip_bad and not (self.config.is_given("data.no_text") or data.corpus):
+            data.no_text = False  # Programs rely on it to leave out the rows that have no label.
+
+    def begin(self, stored: Spec | None) -> None:
+        if self.config.train.attention_loss and not self.config.data.corpus:
             raise InputError(
                 "train.attention_loss needs the characters' places, which only drawn text has; "
                 "give data.corpus, or tune on your own images with --config=reader."
             )
-        if data.skip_bad and not (self.config.is_given("data.no_text") or data.corpus):
-            data.no_text = False  # Programs rely on it to leave out the rows that have no label.
 
     def measure(self, train: Split) -> None:
         data = self.config.data

@@ -18,6 +18,8 @@ class Config(ConfigDict):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.__dict__.update(_given=set())
         super().__init__(*args, **kwargs)
+        if args and isinstance(args[0], Config):  # A copy has made no choices of its own.
+            self._given.intersection_update(args[0]._given)
 
     def __setitem__(self, key: str, value: Any) -> None:
         kind = ModelConfig if key == "model" else Config

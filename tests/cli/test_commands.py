@@ -28,6 +28,7 @@ def test_eval_and_predict_agree_on_every_example(cli, folder, workdir, tmp_path)
     assert len(rows) > 64  # More than one batch, and a padded last one.
     right = sum(row["text"] == row["label"] for row in rows.values())
     keys = {"examples", "sequence_accuracy", "digit_accuracy", "coverage_at_98"}
+    keys |= {"alnum_accuracy", "character_error_rate", "threshold_at_98"}
     assert json.loads(out).keys() == keys
     assert json.loads(out)["sequence_accuracy"] == right / len(rows)
 

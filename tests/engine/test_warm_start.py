@@ -24,7 +24,7 @@ MODELS = {
 @pytest.mark.parametrize("alphabet", ["xca", "ba", "0cbza"])
 @pytest.mark.parametrize("model", MODELS)
 def test_shared_characters_and_the_blank_keep_their_logits(model, alphabet):
-    config = configured("reader", MODELS[model] | SIZES)
+    config = configured("reader_from_scratch", MODELS[model] | SIZES)
     old, new = (task_for(config).predictor(Spec(config, list(x))) for x in ("abc", alphabet))
     trained, fresh = (
         randomised(jax.eval_shape(reader.initial_variables, jax.random.key(0)), scale)

@@ -66,7 +66,7 @@ def test_coverage_is_the_best_of_all_thresholds():
         right, confidences = RNG.random(30) < 0.8, RNG.integers(9, size=30) / 9
         kept = [confidences >= threshold for threshold in confidences]
         wanted = max((k.mean() for k in kept if right[k].mean() >= 0.9), default=0)
-        assert coverage(right, [True] * 30, confidences, 0.9) == pytest.approx(wanted)
+        assert coverage(right, [True] * 30, confidences, 0.9)[0] == pytest.approx(wanted)
 
 
 def test_calibration_undoes_a_planted_overconfidence():
