@@ -1,6 +1,7 @@
 """Two real processes on loopback, with one device each, against one process with two."""
 
 import json
+import shutil
 import signal
 import time
 
@@ -87,6 +88,17 @@ def test_a_staged_captioner_reaches_one_process_s_weights_and_scores(start, tmp_
     Workdir(one).best.save(best.step, nest(best.arrays), **best.info)
     for log in finish(start([["eval", two], ["eval", one]]), 2, 2):
         assert "different weights" in log
+
+
+def test_hosts_that_resume_keep_a_best_checkpoint_that_they_do_not_beat(
+    start, workdir, folder, tmp_path
+):
+    run = Workdir(shutil.copytree(workdir, tmp_path / "run"))
+    step, arrays, info = run.best.newest()
+    run.best.save(step, arrays, **info | {"score": 2.0})
+    command = ["train", *tiny_flags(folder, **{"train.steps": 201}), f"--workdir={run.path}"]
+    finish(start([command] * 2))
+    assert (run.best.steps()[-1], run.latest.steps()[-1]) == (step, 201)
 
 
 def test_a_run_moves_between_8_devices_1_and_2_hosts(start, folder, tmp_path):

@@ -46,7 +46,7 @@ def training_program(module, variables, inputs):
         if isinstance(bound, Decoder):
             return found.outputs, bound.losses(found, jnp.ones((2, 1, 1)))
         own = found.losses(jnp.zeros((2, 2), int), jnp.ones((2, 2))) if found.losses else {}
-        return found.logits, own
+        return found.logits, own, jnp.asarray(found.stops)
 
     apply = functools.partial(module.apply, rngs=KEY, mutable=DenyList("params"), method=run)
     try:
