@@ -67,6 +67,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "profile_calls": 0,
         "calibrate": False,
         "attention_loss": 0.0,
+        "loss_knee": 0.0,
     }
     if preset in ("small", "fast"):
         config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)

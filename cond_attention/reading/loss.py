@@ -35,10 +35,17 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     terms = dict(losses(labels, errors) if losses else {})
     if weight := model.config.train.attention_loss:
         terms["attention"] = weight * sum(_astray(x, batch["boxes"]) for x in attention.values())
-    loss, metrics = with_terms((errors * counted).mean() if entropy else 0.0, terms)
+    mean = functools.partial(_bent_mean, model.config.train.loss_knee / labels.shape[1])
+    main = mean((errors * counted).mean(axis=1)) if entropy else 0.0
+    loss, metrics = with_terms(main, jax.tree.map(mean, terms))
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
     return loss, (changed, metrics)
+
+
+def _bent_mean(knee: float, each: Float[Array, "*batch"]) -> Scalar:
+    """Past the knee, an image's own loss grows only as its logarithm."""
+    return jnp.mean(knee * jnp.log1p(each / knee) if knee and jnp.ndim(each) else each)
 
 
 def _astray(

@@ -11,7 +11,7 @@ from cond_attention.decoding.positions import most_probable
 from cond_attention.layers.attention import _KNOTS, OnwardPrior
 from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.pooling import max_pool
-from cond_attention.reading.loss import _astray
+from cond_attention.reading.loss import _astray, _bent_mean
 from cond_attention.reading.models.conditional import ConditionalReader
 from cond_attention.reading.models.ctc import collapsed, ctc_loss
 
@@ -110,7 +110,7 @@ def test_the_ctc_loss_sums_over_every_path_and_spares_a_text_that_has_too_few_co
     ]
     assert chances[3] == 0
     labels = np.array([text + [2] * (3 - len(text)) for text in texts])
-    assert ctc_loss(columns, labels) == pytest.approx(-np.log(chances[:3]).sum() / 12, rel=1e-4)
+    np.testing.assert_allclose(3 * ctc_loss(columns, labels), [*-np.log(chances[:3]), 0], 1e-4)
 
 
 def test_the_ctc_reader_s_text_is_its_best_path_s():
@@ -118,6 +118,12 @@ def test_the_ctc_reader_s_text_is_its_best_path_s():
     ids, _ = most_probable(collapsed(columns, 4), stops=True, empty=True)
     found = [[c for c in row if c != 2] for row in ids.tolist()]
     assert found == [spelt(path)[:4] for path in columns.argmax(-1).tolist()]
+
+
+def test_past_the_knee_an_image_counts_less():
+    each = np.array([0.0, 2.0, 18.0])
+    np.testing.assert_allclose(3 * jax.grad(_bent_mean, 1)(2.0, each), [1, 0.5, 0.1], 1e-5)
+    assert _bent_mean(0, each) == pytest.approx(20 / 3)
 
 
 def test_the_attention_loss_is_least_at_the_character_s_place_and_ignores_the_end():

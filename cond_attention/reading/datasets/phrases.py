@@ -31,7 +31,7 @@ _KINDS = {"9": string.digits, "A": string.ascii_uppercase, "a": string.ascii_low
 
 
 def phrase(corpus: Corpus, rng: Random) -> str:
-    kinds = {_word: 58, _words: 7, _marked: 7, _number: 8, _code: 11, _initials: 6, _jumble: 3}
+    kinds = {_word: 64, _words: 7, _marked: 6, _number: 7, _code: 10, _initials: 4, _jumble: 2}
     [kind] = rng.choices(list(kinds), list(kinds.values()))
     return kind(corpus, rng)[:LONGEST].strip()
 
@@ -43,7 +43,7 @@ def _word(corpus: Corpus, rng: Random) -> str:
 
 
 def _words(corpus: Corpus, rng: Random) -> str:
-    parts = [rng.choice((_word,) * 7 + (_number, _marked)) for _ in range(rng.choice((2, 2, 3, 4)))]
+    parts = [rng.choice((_word,) * 7 + (_number, _marked)) for _ in range(rng.choice((2, 2, 2, 3)))]
     return _cased(" ".join(part(corpus, rng) for part in parts), rng)
 
 

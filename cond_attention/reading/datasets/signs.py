@@ -33,7 +33,7 @@ def sign(corpus: Corpus, rng: Random) -> Sign:
         face = corpus.typeface(rng)
         text = face.spelt(phrase(corpus, rng))
     ink = set_text(text, face, corpus, rng)
-    contrast = rng.choice((rng.uniform(35, 120), rng.uniform(80, 240)))
+    contrast = rng.choice((rng.uniform(25, 110), rng.uniform(70, 240)))
     image = _photographed(_painted(ink, contrast, rng), contrast, ink.capital, rng)
     return Sign(image, text, ink.boxes)
 
@@ -66,6 +66,8 @@ def _painted(ink: Ink, contrast: float, rng: Random) -> Image.Image:
         contrast / 255 * rng.choices((0, 0.25, 0.6, 1.0), (3, 3, 2.5, 1.5))[0] * rng.uniform(0.5, 1)
     )
     image, face = _surface(size, colour(wall, rng), rough, rng), colour(paint, rng)
+    if contrast < 70 and rng.random() < 0.4:  # As red on brick: its hue tells it apart.
+        face = colour(paint, rng, vivid=130)
     unit = ink.capital / 28
     if ink.others:
         image.paste(rng.choice((face, colour(rng.uniform(0, 255), rng))), mask=ink.others)
@@ -77,7 +79,7 @@ def _painted(ink: Ink, contrast: float, rng: Random) -> Image.Image:
     if abs(sum(edge) - sum(face)) < 120:  # It would only clot the letters.
         edge = colour((wall + 255 * (paint < wall)) / 2, rng)
     outer = _grown(mask, unit * rng.uniform(0.5, 2)) if rng.random() < 0.16 else mask
-    if rng.random() < 0.2:  # A shadow, or the sides of raised letters.
+    if rng.random() < 0.27:  # A shadow, or the sides of raised letters.
         x, y = rng.gauss(0, 2 * unit), rng.gauss(unit, 1.5 * unit)
         shadow = outer.filter(ImageFilter.BoxBlur(rng.choice((0, 0, 1, 2))))
         shade = rng.choice(
@@ -118,7 +120,7 @@ def _photographed(image: Image.Image, contrast: float, capital: float, rng: Rand
         lamps = bytes(rng.randint(110, 255) for _ in range(6))
         light = Image.frombytes("L", (3, 2), lamps).resize(image.size, _BILINEAR)
         image = ImageChops.multiply(image, light.convert("RGB"))
-    if rng.random() < 0.4:
+    if rng.random() < 0.5:
         blur = capital / 28 * rng.uniform(0.3, rng.choice((1, 1.3, 1.9)))
         radii = rng.choice(((blur, blur), (blur, blur), (1.2 * blur, 0.3), (0.3, 1.2 * blur)))
         image = image.filter(ImageFilter.GaussianBlur(radii))
@@ -128,7 +130,7 @@ def _photographed(image: Image.Image, contrast: float, capital: float, rng: Rand
         image = image.resize((max(round(image.width * scale), 4), round(HEIGHT * scale)), _BILINEAR)
     if deviation := int(contrast * rng.choice((0, 0, 0.015, 0.03, 0.06)) * rng.uniform(0.5, 1.3)):
         image = with_grain(image, deviation, rng)
-    if rng.random() < 0.6:
+    if rng.random() < 0.75:
         image.save(file := io.BytesIO(), "JPEG", quality=rng.randint(30 if scale > 0.6 else 60, 95))
         return Image.open(file, formats=["JPEG"])
     return image

@@ -12,9 +12,9 @@ Colour = tuple[int, int, int]
 _SIDE, _COUNT = 256, 1200
 
 
-def colour(light: float, rng: Random) -> Colour:
+def colour(light: float, rng: Random, vivid: float = 0) -> Colour:
     """Any hue, at about this brightness."""
-    vivid = rng.choice((0, 0, 20, 50, 100, 220)) * rng.uniform(0.5, 1)
+    vivid = (vivid or rng.choice((0, 0, 20, 50, 100, 220))) * rng.uniform(0.5, 1)
     hue = rng.choice((rng.random(), rng.gauss(0.06, 0.06), rng.gauss(0.6, 0.05)))  # Warm, or blue.
     tint = [vivid * x for x in colorsys.hsv_to_rgb(hue % 1, 1, 1)]
     shift = light - (0.3 * tint[0] + 0.59 * tint[1] + 0.11 * tint[2])

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import Images, Map, Scalar
+from cond_attention.layers.shapes import Images, Map
 from cond_attention.reading.models.base import Ids, Logits, Output
 from cond_attention.reading.models.layered import LayeredReader
 
@@ -19,12 +19,12 @@ def column_logits(layer: Map, classes: int) -> Columns:
     return nn.Dense(classes, dtype=jnp.float32, name="ctc")(layer.mean(axis=1))
 
 
-def ctc_loss(columns: Columns, labels: Ids) -> Scalar:
+def ctc_loss(columns: Columns, labels: Ids) -> Float[Array, " batch"]:
     """For each position of the labels, as the cross entropy is."""
     blank = columns.shape[-1] - 1
     padding = jnp.zeros(columns.shape[:2]), (labels == blank).astype(jnp.float32)
     each = optax.ctc_loss(columns, padding[0], labels, padding[1], blank_id=blank)
-    return jnp.where(each < _IMPOSSIBLE, each, 0).sum() / labels.size
+    return jnp.where(each < _IMPOSSIBLE, each, 0) / labels.shape[1]
 
 
 def collapsed(columns: Columns, length: int) -> Logits:
