@@ -108,9 +108,9 @@ def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, A
             "file": file,
             "text": prediction.text,
             "confidence": prediction.confidence,
-            "accepted": prediction.accepted,
             "tokens": [token._asdict() for token in prediction.tokens],
             "box": prediction.box,
+            "accepted": prediction.accepted,
         }
         | ({"points": prediction.points} if prediction.box else {})
         | ({"alternatives": others} if top else {})
