@@ -3,6 +3,8 @@
 from argparse import Namespace
 from pathlib import PurePath
 
+from ml_collections import ConfigDict
+
 from cond_attention.errors import InputError, needing_extra
 from cond_attention.runtime.console import note, say
 from cond_attention.shipping.card import CARD_FILE, card
@@ -33,7 +35,7 @@ def _as_safetensors(args: Namespace, folder: Location) -> None:
         model = task_for(spec.config).predictor(spec)
         spec, weights = spec._replace(encoder=None), model.whole(weights)
         spec, weights = model.compact(weights) if args.compact else (spec, weights)
-    spec = spec._replace(data_name=spec.data_name or _data_name(spec.config.data.path))
+    spec = spec._replace(data_name=spec.data_name or _data_name(spec.config.data))
     write_export(folder, spec, weights, args.compact)
     if (folder / CARD_FILE).exists():
         note(f"{folder / CARD_FILE} is kept, so no model card is written.")
@@ -42,7 +44,10 @@ def _as_safetensors(args: Namespace, folder: Location) -> None:
     write_atomically(folder / CARD_FILE, card(folder.name, split_paths(spec)[0], terms))
 
 
-def _data_name(path: str) -> str:
+def _data_name(data: ConfigDict) -> str:
     """A table such as labels.csv is known by its folder."""
-    place = PurePath(path)
-    return place.parent.name if place.stem.lower() in ("labels", "metadata", "gt") else place.name
+    place = PurePath(data.path)
+    name = place.parent.name if place.stem.lower() in ("labels", "metadata", "gt") else place.name
+    if data.get("corpus") or (data.rendered and not name):
+        return "images that the package draws" + f"; scored on {name}" * bool(name)
+    return name

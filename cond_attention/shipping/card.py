@@ -14,7 +14,7 @@ _SHOWN = 300  # Tokens.
 def card(name: str, spec: Spec, terms: Sequence[str]) -> str:
     """Of a spec that has no paths. What came from the user's data is set as code, to stay text."""
     config, scores = spec.config, dict(spec.scores or {})
-    split, data = scores.pop("split", ""), spec.data_name or "images that the package draws"
+    split, data = scores.pop("split", ""), spec.data_name or "not recorded"
     start, words = config.init_from, "decode" in config
     facts = {
         "Task": "Captions photos" if words else "Reads a short text",

@@ -1,5 +1,6 @@
 """Writes model.onnx, once it has given the package's own answers."""
 
+import logging
 import tempfile
 from pathlib import Path
 
@@ -27,6 +28,7 @@ def write_onnx(folder: Location, spec: Spec, weights: Named) -> None:
         raise InputError(f"{folder} already holds a {ONNX_FILE}; remove it or name a new folder.")
     plain = {"dtype": "float32"} | ({"decode.beam_size": 1} if "decode" in spec.config else {})
     model = built(spec._replace(config=changed(spec.config, plain)), weights, "this model")
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # Its remarks are for the converter.
     # The converter knows no mesh.
     model.predictor.variables = jax.device_put(jax.device_get(model.predictor.variables))
     try:
@@ -41,11 +43,16 @@ def write_onnx(folder: Location, spec: Spec, weights: Named) -> None:
     write_atomically(folder / ONNX_FILE, content)
 
 
+def _options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Failures are raised.
+    return options
+
+
 def _simplified(graph: onnx.ModelProto) -> bytes:
     """The runtime folds its constants once, into standard operators, so that it loads quickly."""
-    options = onnxruntime.SessionOptions()
+    options = _options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.log_severity_level = 4
     with tempfile.TemporaryDirectory() as folder:
         options.optimized_model_filepath = str(path := Path(folder, ONNX_FILE))
         onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -56,7 +63,7 @@ def _simplified(graph: onnx.ModelProto) -> bytes:
 
 
 def _check(content: bytes, model: Model) -> None:
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(content, _options(), ["CPUExecutionProvider"])
     names, agreeing = [output.name for output in session.get_outputs()], 0
     for seed in range(_SAMPLES):
         image = np.asarray(house_number("", np.random.default_rng(seed)).picture("none"))

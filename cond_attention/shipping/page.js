@@ -39,7 +39,7 @@ function show({ file, text, confidence, tokens, box, alternatives, picture, maps
   $("tokens").replaceChildren(...(order?.map((index) => parts[index]) ?? parts));
   $("alternatives").replaceChildren(...alternatives.map((other) => {
     const item = made("li");
-    item.append(made("bdi", { textContent: other.text || "(no text)" }), ` ${percent(other.confidence)}`);
+    item.append(made("bdi", { textContent: other.text || "(no text)" }), ` (${percent(other.confidence)})`);
     return item;
   }));
   const seen = `${layers}` === "channels" ? "its mask, which is over channels, not places" : "where the model looked";

@@ -49,7 +49,8 @@ def test_a_card_keeps_the_users_text_as_text_and_the_terms_of_bundled_weights(tm
     assert found.data.eval_results[0].dataset_name == "a: b\n---"
     assert "``` ``<b> ```" in found.text
     cli("export", "house-numbers", tmp_path / "a")
-    assert "non-commercial" in (tmp_path / "a" / "README.md").read_text()
+    written = (tmp_path / "a" / "README.md").read_text()
+    assert ("non-commercial" in written, "a subset of SVHN" in written) == (True, True)
     (tmp_path / "README.md").write_text("Mine")
     assert cli("export", tmp_path / "a", tmp_path)[0] == 0
     assert (tmp_path / "README.md").read_text() == "Mine"
