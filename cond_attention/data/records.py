@@ -117,9 +117,8 @@ def split_name(split: str) -> str:
 
 def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
     """`count` training images, and a twelfth as many each for validation and test."""
-    code = inspect.getsource(
-        sys.modules[getattr(draw, "func", draw).__module__]
-    )  # Other code draws other pictures.
+    module = sys.modules[getattr(draw, "func", draw).__module__]
+    code = inspect.getsource(module)  # Other code draws other pictures.
 
     def records(split: str, indices: range) -> Iterator[Record]:
         for index in indices:

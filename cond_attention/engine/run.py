@@ -29,13 +29,8 @@ from cond_attention.storage.spec import Spec, read_spec, settle
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
-_OWN_PATHS = {
-    "data.path",
-    "data.corpus",
-    "data.entities",
-    "init_from",
-    "encoder.weights",
-}  # Each machine's own.
+# Each machine's own.
+_OWN_PATHS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
 _TUNING_EPOCHS = 3500  # For one image. 50 images get 335 epochs, 500 get 84, and 50,000 get 5.
 
 

@@ -99,13 +99,15 @@ class Reader(Predictor):
     def search(self, request: Request) -> Search:
         if request.prefix or request.diverse:
             raise InputError("prefix and diverse are for captioners; a reader takes a pattern.")
+        if request.top == 1:
+            return lambda inputs: [[decoded] for decoded in self.run(inputs)]
         fitting = self._fitting or constraint(self.spec, None, None)
 
         def texts(best: Decoded) -> list[Decoded]:
             found = map(self._as_typed, self._best(best, fitting, request.top))
             return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
 
-        return lambda inputs: [texts(x) if request.top > 1 else [x] for x in self.run(inputs)]
+        return lambda inputs: list(map(texts, self.run(inputs)))
 
     def _best(self, decoded: Decoded, fitting: Constraint, count: int) -> list[Decoded]:
         logits = decoded.details.logits.astype(float) / self.config.model.temperature
