@@ -1,8 +1,8 @@
-"""Reads your own images: see docs/your-images.md.
+"""Tunes the bundled reader `text` on your own images: see docs/your-images.md.
 
     cond-attention train --config=reader --config.data.path=FOLDER
 
-Our scores and run times: docs/results.md.
+The input's size and the number of steps follow from the data.
 """
 
 from ml_collections import ConfigDict
@@ -13,6 +13,10 @@ NO_FAST_PRESET = True
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config("reader_from_scratch")
+    config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
+    config.update(init_from="text", fallback="reader_from_scratch")
     config.data.no_text = True
+    config.model.update(text.model)
+    config.optimizer.update(name="muon", learning_rate=1e-3)
+    config.train.update(steps=0, calibrate=True)
     return config

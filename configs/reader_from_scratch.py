@@ -1,4 +1,4 @@
-"""The small att2 reader on your own images, from random weights.
+"""The small att2 reader on your own images, from random weights. `reader` learns from far fewer.
 
     cond-attention train --config=reader_from_scratch --config.data.path=FOLDER
 

@@ -11,7 +11,7 @@ from cond_attention.errors import InputError
 
 _MODEL = (
     "a workdir (its best checkpoint), an exported folder, hf://OWNER/NAME[@REVISION], "
-    "house-numbers or captions"
+    "or text, house-numbers or captions"
 )
 _DATA_KEYS = (
     "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."

@@ -75,7 +75,7 @@ def read_spec(folder: Location) -> Spec:
     if not (folder / CONFIG_FILE).exists():
         raise InputError(
             f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, hf://OWNER/NAME, "
-            "house-numbers or captions."
+            "text, house-numbers or captions."
         )
     path = folder / CONFIG_FILE
     try:

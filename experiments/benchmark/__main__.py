@@ -1,4 +1,4 @@
-"""Times this package beside PyTorch and pycocoevalcap, and checks that both give the same answers.
+"""Times this package beside PyTorch, pycocoevalcap and RapidOCR, and checks shared answers.
 
     python -m experiments.benchmark [--json] [CASE ...]
 
@@ -30,6 +30,7 @@ def _cases(accelerated: bool) -> dict[str, Case]:
         "caption_train": Case("ours.captioning", "peers.captioning", (32,)),
         "beam_search": Case("ours.beam_search", "peers.beam_search", (32,)),
         "score": Case("score_case.score", "coco_peer.score", (5000,)),
+        "onnx_text": Case("onnx_case.ours", "onnx_case.peer", (64,)),
         "svhn_input": Case("input_case.svhn", arguments=(4096, 512)),
         "coco_input": Case("input_case.coco", "loader_peer.training", (1024, 32)),
         "coco_decode": Case("input_case.coco_decode", "loader_peer.decoding", (1024, 32)),
@@ -42,6 +43,7 @@ def _cases(accelerated: bool) -> dict[str, Case]:
 def _lacking(case: Case) -> list[str]:
     needs = {"peers": ["torch"], "loader_peer": ["torch"], "coco_peer": ["pycocoevalcap"]}
     needs["input_case"] = ["tensorflow_datasets", "grain"]
+    needs["onnx_case"] = ["jax2onnx", "rapidocr"]
     names = [name for side in case[:2] for name in needs.get(side.partition(".")[0], [])]
     lacking = [name for name in dict.fromkeys(names) if not importlib.util.find_spec(name)]
     return lacking + ["java"] * ("pycocoevalcap" in names and not shutil.which("java"))
