@@ -14,6 +14,9 @@ NO_FAST_PRESET = True
 
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reader")
-    config.data.crop = "none"
-    config.locator.update(name="supervised", boxes=True, share=0.6, height=192, width=256)
+    config.fallback = ""
+    config.data.update(crop="none", trim=4, no_text=False)
+    config.augment.update(keep_whole=False, zoom=0.1)
+    config.locator.update(name="supervised", boxes=True, share=0.7, height=192, width=256)
+    config.train.steps = 6000
     return config

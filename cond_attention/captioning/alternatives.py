@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from cond_attention.decoding.beam_search import Finished, Rules
 from cond_attention.decoding.words import EOS
@@ -38,13 +39,4 @@ def next_best(best: Decoded, found: Finished, request: Request, given: int) -> l
 def _differ(a: Sequence[int], b: Sequence[int], diverse: bool) -> bool:
     """Diverse captions are two words apart or more, and a third of the longer one."""
     needed = max(2, math.ceil(max(len(a), len(b)) / 3)) if diverse else 1
-    return edit_distance(a, b) >= needed
-
-
-def edit_distance(a: Sequence[object], b: Sequence[object]) -> int:
-    row = list(range(len(b) + 1))
-    for i, x in enumerate(a, start=1):
-        above, row = row, [i]
-        for j, y in enumerate(b):
-            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
-    return row[-1]
+    return Levenshtein.distance(a, b) >= needed

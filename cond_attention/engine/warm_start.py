@@ -24,11 +24,17 @@ def warm_start(model: Predictor, variables: PyTree, theirs: Spec, stored: Named)
                 fitting |= {} if matched is None else {name: matched}
     if not fitting:
         raise InputError(f"init_from: no weight of {source} fits this model; use the same model.*.")
-    rest = ", ".join(sorted(fresh.keys() - fitting.keys())) or "none"
+    begun = set(map(_part, fitting))
+    left = {name if _part(name) in begun else _part(name) for name in fresh.keys() - fitting.keys()}
+    rest = ", ".join(sorted(left)) or "none"
     say(f"Loaded {len(fitting)} of {len(fresh)} arrays from {source}. Not loaded: {rest}")
     if new := set(tokens) - set(theirs.vocabulary):
         note(f"{len(new)} tokens are new to {source}; {len(tokens) - len(new)} keep their weights.")
     return from_named(fresh | fitting, like=variables)
+
+
+def _part(name: str) -> str:
+    return "/".join(name.split("/")[:2])
 
 
 def _growth(model: Predictor, arrays: Named) -> Named:

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from helpers import ROOT, noise
 from PIL import Image
+from rapidfuzz.distance import Levenshtein
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.captioning.alternatives import edit_distance
 
 pytestmark = pytest.mark.slow
 STORED = ROOT / "tests" / "stored" / "v1"
@@ -31,7 +31,7 @@ def test_top_keeps_the_answer_and_adds_less_probable_ones(model, diverse):
         assert (len(texts), plain.alternatives) == (3, [])
         assert list(confidences) == sorted(confidences, reverse=True)
         pairs = itertools.combinations(map(str.split, texts), 2)
-        assert min(itertools.starmap(edit_distance, pairs)) > diverse
+        assert min(itertools.starmap(Levenshtein.distance, pairs)) > diverse
 
 
 def test_the_start_of_its_own_answer_changes_nothing_of_greedy_decoding(model, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from cond_attention.captioning.alternatives import edit_distance, next_best
+from cond_attention.captioning.alternatives import next_best
 from cond_attention.decoding.beam_search import Rules, beam_search, finished, greedy
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.engine.predictor import Decoded, Request
@@ -108,12 +108,6 @@ def levenshtein(a, b):
         return len(a) + len(b)
     replaced = levenshtein(a[1:], b[1:]) + (a[0] != b[0])
     return min(replaced, levenshtein(a[1:], b) + 1, levenshtein(a, b[1:]) + 1)
-
-
-def test_edit_distance_equals_its_recursive_definition():
-    for _ in range(200):
-        a, b = (RNG.integers(3, size=RNG.integers(6)).tolist() for _ in range(2))
-        assert edit_distance(a, b) == levenshtein(a, b)
 
 
 @pytest.mark.parametrize(
