@@ -43,7 +43,8 @@ def get_config(preset: str = "") -> ConfigDict:
         "keep_whole": False,
         "colours": False,
     }
-    config.model = {"name": "conditional_reader", "temperature": 1.0}  # The model adds its own.
+    # The model adds its own.
+    config.model = {"name": "conditional_reader", "temperature": 1.0, "spelling": 0.0}
     config.locator = {"boxes": False, "name": "", "share": 0.5, "height": 40, "width": 128}
     config.optimizer = {
         "name": "adam",

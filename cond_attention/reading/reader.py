@@ -33,6 +33,7 @@ from cond_attention.reading.limits import constraint
 from cond_attention.reading.metrics import accuracies, accuracy, deployment_scores, right_counts
 from cond_attention.reading.models.base import Logits, as_output
 from cond_attention.reading.places import box_scores, point_scores
+from cond_attention.reading.spelling import leaning, word_list
 from cond_attention.runtime.console import Scores
 from cond_attention.settings.models import build_model
 from cond_attention.storage.spec import Spec
@@ -69,7 +70,8 @@ class Reader(Predictor):
         return build_model(self.config, **sizes, dtype=self.dtype, axis_name=axis_name)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
-        return self.module.init(key, self.blank_view(), False)
+        words = {"spelling": {"words": word_list()}} if self.config.model.spelling else {}
+        return self.module.init(key, self.blank_view(), False) | words
 
     def decode(self, inputs: Pixels) -> Decoded:
         return self._compiled(self.variables, inputs)
@@ -77,6 +79,8 @@ class Reader(Predictor):
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
         views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
         logits, attention, stops, *_ = as_output(self.module.apply(variables, views, False))
+        if bonus := self.config.model.spelling:
+            logits = leaning(logits, variables["spelling"]["words"], self.spec.vocabulary, bonus)
         tempered = logits / self.config.model.temperature
         ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)

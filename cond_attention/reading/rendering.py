@@ -12,6 +12,7 @@ from cond_attention.engine.task import Batch, StageFunctions
 from cond_attention.reading.datasets.corpus import open_corpus
 from cond_attention.reading.datasets.signs import sign, sign_record
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.spelling import WordList, word_list
 from cond_attention.reading.task import Reading
 from cond_attention.storage.spec import Spec
 
@@ -34,6 +35,9 @@ class Rendering(Reading):
             return (drawn if name == "train" else real).open(name)
 
         return real._replace(open=open_split)
+
+    def words(self, inherited: WordList) -> WordList:
+        return word_list(open_corpus(self.config.data.corpus).commonest)
 
     def functions(self, model: Reader, stage: Stage) -> StageFunctions:
         data, corpus = self.config.data, open_corpus(self.config.data.corpus)

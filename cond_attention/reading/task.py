@@ -16,10 +16,13 @@ from cond_attention.reading.direction import as_seen, direction_of
 from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
 from cond_attention.reading.sizes import choose_size
+from cond_attention.reading.spelling import WordList, listed_share, word_list
 from cond_attention.runtime.console import note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 from cond_attention.storage.spec import Spec
+
+_WORDY = 0.3  # Of the labels.
 
 
 class Reading(Task):
@@ -94,6 +97,18 @@ class Reading(Task):
         if outlook := _outlook(self.config):
             say(outlook)
         return alphabet
+
+    def first_variables(self, random: PyTree) -> PyTree:
+        variables = super().first_variables(random)
+        if "spelling" in variables:
+            variables["spelling"]["words"] = self.words(variables["spelling"]["words"])
+        return variables
+
+    def words(self, inherited: WordList) -> WordList:
+        if listed_share(self._texts, inherited) >= _WORDY:
+            return inherited
+        say("Few labels are listed words, so the reader will not lean towards any.")
+        return word_list()
 
     def targets(self, step: int, indices: list[int]) -> Batch:
         return {"labels": self.encoded([self._texts[index] for index in indices])}

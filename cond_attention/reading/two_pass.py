@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 def _first_pass(spec: Spec) -> Reader | Finder:
     """The attention locator is the reader's own model, set up as `svhn_weak_att2:small` is."""
-    config = changed(spec.config, {"locator.boxes": True})
+    config = changed(spec.config, {"locator.boxes": True, "model.spelling": 0.0})
     config.data.update(height=config.locator.height, width=config.locator.width, trim=0)
     config.augment.update(keep_whole=True, zoom=0.1, rotate=1.5, shear=0.15)
     supervised = config.locator.name == "supervised"

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from cond_attention.errors import IMPORT, InputError, suggest
 from cond_attention.settings.rules import check_value
 
-TASK_KEYS = {"name", "temperature"}  # Under `model`, but they hold for every model of a task.
+TASK_KEYS = {"name", "temperature", "spelling"}  # Under `model`, but for every model of a task.
 
 
 class Family(NamedTuple):

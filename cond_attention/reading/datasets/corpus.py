@@ -57,6 +57,7 @@ class Corpus:
             )
             self._faces = [Typeface(folder / row["file"], row["characters"]) for row in fonts]
             self._words = [row["word"] for row in words]
+            self.commonest = [x["word"] for x in sorted(words, key=lambda x: -float(x["share"]))]
             self._face_sums, self._word_sums = (
                 list(itertools.accumulate(float(row["share"]) for row in rows))
                 for rows in (fonts, words)
