@@ -42,6 +42,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "shear": 0.0,
         "keep_whole": False,
         "colours": False,
+        "wear": 0.0,
     }
     # The model adds its own.
     config.model = {"name": "conditional_reader", "temperature": 1.0, "spelling": 0.0}

@@ -26,6 +26,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.update(mixers=2, any_size=True, context=True, stops=True, onward=True, ctc=1.0)
     config.model.spelling = 4.0
     config.optimizer.update(name="muon", schedule="trapezoid", learning_rate=3e-3)
-    config.train.update(steps=21_000, batch_size=128, attention_loss=0.3, calibrate=True)
+    config.train.update(steps=12_500, batch_size=128, attention_loss=0.3, calibrate=True)
     config.train.update(loss_knee=8.0, eval_every=1000, checkpoint_every=250)
     return config

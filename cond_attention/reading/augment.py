@@ -20,11 +20,12 @@ def centre_view(pixels: Stored, trim: int) -> View:
 def random_view(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
     """A reader's view for training. With no warp in the settings it is the paper's random crop."""
     place_key, order_key, sign_key = jax.random.split(key, 3)
-    if settings.zoom or settings.rotate or settings.shear or settings.keep_whole:
+    if any(settings[name] for name in ("zoom", "rotate", "shear", "keep_whole", "wear")):
         height, width, _ = centre(pixels, trim).shape
         view = _standardise(_warp(pixels, place_key, (height, width), settings))
     else:
         view = _standardise(random_window(pixels, place_key, trim))
+    view = _worn(view, jax.random.fold_in(key, 3), settings.wear) if settings.wear else view
     return _recolour(view, order_key, sign_key) if settings.colours else view
 
 
@@ -59,6 +60,25 @@ def _recolour(view: View, order_key: PRNGKeyArray, sign_key: PRNGKeyArray) -> Vi
     return sign * view[..., jax.random.permutation(order_key, 3)]
 
 
+def _worn(view: View, key: PRNGKeyArray, wear: float) -> View:
+    """With blur, a ghost of itself, uneven light, stains and grain, each by its own amount."""
+    amounts_key, ghost_key, light_key, stain_key, grain_key = jax.random.split(key, 5)
+    blur, ghost, light, stain, grain = wear * jax.random.uniform(amounts_key, (5,)) ** 2
+    height, width, _ = view.shape
+    small = jax.image.resize(view, (height // 2, width // 2, 3), "linear")
+    view += blur * (jax.image.resize(small, view.shape, "linear") - view)
+    offset = jax.random.randint(ghost_key, (2,), 0, jnp.array([height, width]))
+    view += 0.4 * ghost * jnp.roll(view[::-1], offset, (0, 1))
+    view *= jnp.exp(0.6 * light * _smooth_noise(light_key, (height, width, 1), 24))
+    view += 0.8 * stain * _smooth_noise(stain_key, view.shape, 12)
+    return _standardise(255 * (view + 0.2 * grain * jax.random.normal(grain_key, view.shape)))
+
+
+def _smooth_noise(key: PRNGKeyArray, shape: tuple[int, ...], spacing: int) -> Array:
+    knots = (shape[0] // spacing + 2, shape[1] // spacing + 2, shape[2])
+    return jax.image.resize(jax.random.normal(key, knots), shape, "linear")
+
+
 def _warp(pixels: Stored, key: PRNGKeyArray, shape: tuple[int, int], settings: ConfigDict) -> View:
     """A random affine map. Points are (row, column), measured from the middle of each picture."""
     angle, shear, *draws = jax.random.uniform(key, (6,), minval=-1, maxval=1)
@@ -79,6 +99,9 @@ def _warp(pixels: Stored, key: PRNGKeyArray, shape: tuple[int, int], settings: C
     # Written out, because a TPU rounds a matrix product's inputs to 16 bits.
     (a, b), (c, d) = forward / (forward[0, 0] * forward[1, 1] - forward[0, 1] * forward[1, 0])
     y, x = jnp.mgrid[: shape[0], : shape[1]] - (target + shift)[:, None, None]
+    if settings.wear:  # Uneven spacing, and a line that wanders.
+        bend = 2.5 * settings.wear * _smooth_noise(jax.random.fold_in(key, 1), (*shape, 2), 28)
+        y, x = y + 0.6 * bend[..., 0], x + bend[..., 1]
     points = [d * y - b * x + source[0], a * x - c * y + source[1]]
     sample = jax.vmap(lambda channel: map_coordinates(channel, points, 1, "nearest"), 2, 2)
     return sample(pixels.astype(jnp.float32))

@@ -35,6 +35,7 @@ class Reading(Task):
         "optimizer.name": one_of("adam", "muon"),
         "model.temperature": ABOVE_0,
         "augment.zoom augment.shear": BELOW_1,
+        "augment.wear": Rule("from 0 to 1", lambda x: 0 <= x <= 1),
         "locator.name": one_of("", "attention", "supervised"),
         "locator.height locator.width": Rule("8 or more", lambda x: x >= 8),
         "locator.share": Rule("between 0 and 1", lambda x: 0 < x < 1),

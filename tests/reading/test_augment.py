@@ -11,7 +11,8 @@ from cond_attention.reading.augment import centre_view, random_view
 
 def views(pixels, trim, count=200, **settings):
     plain = {"zoom": 0.0, "rotate": 0.0, "shear": 0.0, "keep_whole": False, "colours": False}
-    view = jax.vmap(lambda key: random_view(pixels, key, trim, ConfigDict(plain | settings)))
+    settings = ConfigDict(plain | {"wear": 0.0} | settings)
+    view = jax.vmap(lambda key: random_view(pixels, key, trim, settings))
     return np.asarray(jax.jit(view)(jax.random.split(jax.random.key(0), count)))
 
 
@@ -33,3 +34,15 @@ def test_keep_whole_never_loses_a_corner(corner, keep_whole):
     pixels[corner[0] : corner[0] + 3, corner[1] : corner[1] + 3] = 255
     seen = views(pixels, 0, zoom=0.2, rotate=8.0, shear=0.3, keep_whole=keep_whole)
     assert (seen.max((1, 2, 3)) > 5).all() == keep_whole
+
+
+@pytest.mark.slow
+def test_wear_changes_a_view_by_degrees_and_leaves_its_pattern():
+    pixels = np.kron(noise(4, 12), np.ones((10, 10, 1), np.uint8))
+    clean = np.asarray(centre_view(pixels, 0))
+    worn = [views(pixels, 0, wear=wear) for wear in (1e-4, 0.3, 1.0)]
+    np.testing.assert_allclose(np.std(worn, axis=(2, 3, 4)), 1, atol=1e-3)
+    none, some, full = (worn * clean).mean(axis=(2, 3, 4))  # Correlations.
+    assert none.min() > 0.999
+    assert 0.99 > some.mean() > full.mean() + 0.1
+    assert full.min() > 0.4
