@@ -16,7 +16,8 @@ def get_config(preset: str = "") -> ConfigDict:
     config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
     config.update(init_from="text", fallback="reader_from_scratch")
     config.data.no_text = True
+    config.augment.wear = 1.0
     config.model.update(text.model)
-    config.optimizer.update(name="muon", learning_rate=1e-3)
+    config.optimizer.update(name="muon", learning_rate=3e-3)
     config.train.update(steps=0, calibrate=True)
     return config

@@ -1,6 +1,6 @@
 """Writes a folder of rendered 4:1 strips with a labels.csv, to try the `reader` config on.
 
-python -m experiments.strips FOLDER [--count=3000]
+python -m experiments.strips FOLDER [--count=3000] [--tests=0]
 """
 
 import argparse
@@ -13,6 +13,8 @@ from PIL import Image
 
 from cond_attention.data.crops import Box, crop
 from cond_attention.reading.datasets.rendered import render
+
+_FIRST_TEST = 10**9
 
 
 def strip(rng: np.random.Generator) -> tuple[Image.Image, str]:
@@ -29,17 +31,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder")
     parser.add_argument("--count", type=int, default=3000)
+    parser.add_argument("--tests", type=int, default=0, help="a test split, alike for any count")
     args = parser.parse_args()
     if args.folder.exists():
         parser.error(f"{args.folder} exists; name a new folder.")
     args.folder.mkdir(parents=True)
     with (args.folder / "labels.csv").open("w", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["file", "text"])
-        for index in range(args.count):
+        table.writerow(["file", "text", "split"][: 3 if args.tests else 2])
+        for index in (*range(args.count), *range(_FIRST_TEST, _FIRST_TEST + args.tests)):
             image, text = strip(np.random.default_rng(index))
             image.save(args.folder / f"{index}.png")
-            table.writerow([f"{index}.png", text])
+            split = ["train" if index < _FIRST_TEST else "test"] if args.tests else []
+            table.writerow([f"{index}.png", text, *split])
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def test_the_bundled_locating_reader_runs_without_jax(tmp_path, cli):
     assert cli("export", "house-numbers", tmp_path, "--format=onnx")[0] == 0
     assert_same_answers(tmp_path, cond_attention.load("house-numbers"), IMAGES)
     example = (ROOT / "docs" / "shipping.md").read_text().split("```python\n")[1].split("```")[0]
-    example = example.replace("out/", "").replace("word.png", str(ROOT / "docs" / "number.png"))
+    example = example.replace("out/", "").replace("docs/word.png", str(ROOT / "docs/number.png"))
     program = f"import sys; sys.modules['jax'] = sys.modules['cond_attention'] = None\n{example}"
     out = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert out.startswith("2741 0.9")
