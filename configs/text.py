@@ -24,7 +24,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.update(widths=(32, 64, 128, 192), depths=(2, 2, 2, 1), pools=(2, 2, 2, 1))
     config.model.update(column_pools=1, attend=("conv4_1",), hidden=128, positions=True)
     config.model.update(mixers=2, any_size=True, context=True, stops=True, onward=True, ctc=1.0)
-    config.model.spelling = 4.0
+    config.model.spelling = 5.0
     config.optimizer.update(name="muon", schedule="trapezoid", learning_rate=3e-3)
     config.train.update(steps=12_500, batch_size=128, attention_loss=0.3, calibrate=True)
     config.train.update(loss_knee=8.0, eval_every=1000, checkpoint_every=250)
