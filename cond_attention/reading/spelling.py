@@ -40,7 +40,9 @@ def leaning(logits: Logits, words: WordList, alphabet: Sequence[str], bonus: flo
     member = np.array([[True] * len(names), *fitting], np.float32)
     p = jax.nn.softmax(logits[:, :_PLACES].astype(jnp.float32))
     ended = np.tile(member[1], (len(p), _PLACES - p.shape[1], 1))
-    log_p = jnp.log((jnp.concatenate([p, ended], axis=1)[:, :, None] * member).sum(axis=3) + 1e-30)
+    # As a broadcast product and a sum, XLA 0.10 gets this wrong on a CPU for a batch of one.
+    shares = jnp.matmul(jnp.concatenate([p, ended], axis=1), member.T, precision="highest")
+    log_p = jnp.log(shares + 1e-30)
     scores = _word_scores(log_p, words)
     word = jax.nn.one_hot(jnp.asarray(words)[scores.argmax(axis=0)], len(_SYMBOLS))
     others = scores.max(axis=0)[:, None, None] - (word * log_p).sum(axis=2, keepdims=True)

@@ -58,3 +58,13 @@ def test_it_sees_no_text_where_there_is_none(model):
 def test_it_seldom_invents_text_in_photos(model):
     found = model.predict(sorted(shared("flickr8k").rglob("*.jpg"))[-500:])
     assert np.mean([bool(x.text) and x.confidence > 0.5 for x in found]) <= 0.01
+
+
+@pytest.mark.parametrize("name", ["text", "house-numbers"])
+def test_an_image_alone_is_read_as_it_is_among_others(name):
+    model = cond_attention.load(name)
+    images = [written("Bakery"), written("4821"), ROOT / "docs" / "word.png"]
+    for image, among in zip(images, model.predict(images), strict=True):
+        [alone] = model.predict(image)
+        assert alone.text == among.text
+        assert alone.confidence == pytest.approx(among.confidence, abs=1e-4)
