@@ -53,7 +53,8 @@ class OnwardPrior(nn.Module):
         bonuses = shaped + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
         # Before the first look, the map is zeros, and counts as just left of the image.
         columns = jnp.hstack([1 - last.sum(axis=(1, 2))[:, None], last.sum(axis=1)])
-        near = jnp.tensordot(columns, tents, (1, 1))  # Of each knot's distance, for each column.
+        near = columns @ np.hstack(list(tents))  # Of each knot's distance, for each column.
+        near = near.reshape(-1, len(_KNOTS), width)
         return jnp.tile((bonuses[..., None] * near).sum(axis=1), height)
 
 

@@ -51,6 +51,10 @@ def _options() -> onnxruntime.SessionOptions:
 
 def _simplified(graph: onnx.ModelProto) -> bytes:
     """The runtime folds its constants once, into standard operators, so that it loads quickly."""
+    for node in graph.graph.node:  # A dense layer over places, which is faster by its own name.
+        if node.op_type == "Einsum" and node.attribute[0].s == b"abc,cd->abd":
+            node.op_type = "MatMul"
+            del node.attribute[:]
     options = _options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with tempfile.TemporaryDirectory() as folder:

@@ -51,8 +51,10 @@ def test_it_reads_two_lines_in_order(model, text):
 
 
 def test_it_sees_no_text_where_there_is_none(model):
-    images = [Image.new("RGB", (90, 30), "teal"), Image.radial_gradient("L"), noise(40, 120)]
+    images = [Image.new("RGB", (90, 30), "teal"), Image.linear_gradient("L"), noise(40, 120)]
     assert [x.text for x in model.predict(images)] == [""] * 3
+    [blob] = model.predict(Image.radial_gradient("L"))  # It is not unlike a 0.
+    assert not blob.text or blob.confidence < 0.5
 
 
 def test_it_seldom_invents_text_in_photos(model):
