@@ -31,7 +31,9 @@ from cond_attention.storage.workdir import Workdir
 
 # Each machine's own.
 _OWN_PATHS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
-_TUNING_EPOCHS = 4800  # For one image. 50 images get 310 epochs, 500 get 62, and 50,000 get 2.5.
+_TUNING_EPOCHS = (
+    4800  # Over images ** 0.7, and for 400 images at least: 72 epochs, and 2.5 for 50,000.
+)
 
 
 def check_run(task: Task) -> None:
@@ -70,7 +72,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     task.prepare(earlier)
     if not train.steps:
         count = len(task.prepared["train"])
-        epochs = train.epochs or _TUNING_EPOCHS / count**0.7
+        epochs = train.epochs or _TUNING_EPOCHS / max(count, 400) ** 0.7
         train.steps = max(math.ceil(epochs * count / train.batch_size), fewest_steps(task.stages()))
         say(f"Steps: {train.steps:,}, for train.epochs={epochs:.4g}")
     stages = plan(task.stages(), train.steps, starts)

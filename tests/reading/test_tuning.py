@@ -79,7 +79,7 @@ def test_a_run_that_began_from_scratch_resumes_under_reader(folder, tmp_path, cl
 def test_reader_loads_all_of_text_and_takes_its_steps_from_the_data(
     folder, tmp_path, cli, monkeypatch
 ):
-    monkeypatch.setattr("cond_attention.engine.run._TUNING_EPOCHS", 1)
+    monkeypatch.setattr("cond_attention.engine.run._TUNING_EPOCHS", 3.5)
     own = flags({"data.path": folder, "train.batch_size": 2, "optimizer.learning_rate": 1e-9})
     status, out, _ = cli("train", "--config=reader", f"--workdir={tmp_path}", *own)
     assert (status, "from text. Not loaded: none" in out) == (0, True)

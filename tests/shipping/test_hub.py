@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 
 import huggingface_hub
 import pytest
@@ -62,6 +63,11 @@ def test_it_is_a_model_for_commands_and_init_from_and_then_works_offline(
     wanted = cli("predict", workdir, folder / "0.png")[1]
     for name in (NAME, f"{NAME}@v1"):
         assert cli("predict", name, folder / "0.png")[:2] == (0, wanted)
+    with socket.socket() as refusing:  # Bound, but not listening.
+        refusing.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{refusing.getsockname()[1]}"
+        monkeypatch.setitem(huggingface_hub.hf_hub_download.keywords, "endpoint", endpoint)
+        assert cli("predict", NAME, folder / "0.png")[:2] == (0, wanted)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)
     assert cli("predict", NAME, folder / "0.png")[:2] == (0, wanted)
