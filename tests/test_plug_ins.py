@@ -43,6 +43,7 @@ def test_the_reader(guide):
     assert json.loads(Path("runs/queries/config.json").read_text())["config"]["model"] == {
         "name": "queries",
         "temperature": 1.0,
+        "spelling": 0.0,
         "width": 32,
     }
     assert guide("report runs/queries")[0] == 0

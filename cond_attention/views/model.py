@@ -115,7 +115,7 @@ class Model:
         """The raw examples at a path, or the model's own."""
         task = self._task(path)
         data = task.config.data
-        if not (data.path or data.rendered or any(downloads_dir().glob("*_*"))):
+        if not (data.path or data.rendered or (data.url and any(downloads_dir().glob("*_*")))):
             raise InputError("The model's own data is not on this machine; give some with --data.")
         own = data.path == self.config.data.path
         return task.source(None if own else self.predictor.spec).open(split_name(split))

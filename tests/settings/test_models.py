@@ -99,7 +99,7 @@ def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
     assert CONFIGS.keys() == {name for name, model in MODELS.items() if model.built_in}
     for name, preset in itertools.product(names_in(FOLDER), ("", ":small")):
         model = get_config(name + preset).model
-        assert set(model) - {"name", "temperature"} == MODELS[model.name].fields.keys()
+        assert set(model) - {"name", "temperature", "spelling"} == MODELS[model.name].fields.keys()
 
 
 @pytest.mark.parametrize(
@@ -161,6 +161,7 @@ def test_a_registered_model_has_its_own_defaults_unless_the_user_sets_them(
     assert task_for(passed(config)).config.model.to_dict() == {
         "name": "mine",
         "temperature": 1.0,
+        "spelling": 0.0,
         "hidden": wanted,
     }
 

@@ -113,7 +113,8 @@ def test_every_other_built_in_model_keeps_its_array_names():
     later = json.loads((STORED / "v2" / "names.json").read_text())
     assert {name: " ".join(array_names(name)) for name in later} == later
     words = json.loads((STORED / "v2" / "text_names.json").read_text())
-    assert {name: " ".join(array_names(name)) for name in words} == words
+    assert {name: " ".join(array_names(name, spelling=0.0)) for name in words} == words
+    assert array_names("text") == [*words["text"].split(), "spelling/words"]
     assert {name for name, model in MODELS.items() if model.built_in} | {"narrow"} == {
         *(cond_attention.get_config(name).model.name for name in pinned),
         *(cond_attention.get_config(name).model.name for name in words),
