@@ -31,9 +31,7 @@ from cond_attention.storage.workdir import Workdir
 
 # Each machine's own.
 _OWN_PATHS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
-_TUNING_EPOCHS = (
-    4800  # Over images ** 0.7, and for 400 images at least: 72 epochs, and 2.5 for 50,000.
-)
+_TUNING_EPOCHS = 4800  # Scaled down so that 400 images or fewer get 72, and 50,000 get 2.5.
 
 
 def check_run(task: Task) -> None:

@@ -48,13 +48,12 @@ class OnwardPrior(nn.Module):
     ) -> Float[Array, "batch places"]:
         _, height, width = last.shape
         distance = np.arange(width) - np.arange(-1, width)[:, None]
-        tents = np.array([np.interp(distance, _KNOTS, one) for one in np.eye(len(_KNOTS))])
+        tents = np.hstack([np.interp(distance, _KNOTS, one) for one in np.eye(len(_KNOTS))])
         shaped = nn.Dense(len(_KNOTS), kernel_init=nn.initializers.zeros, name="shape")(query)
         bonuses = shaped + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
         # Before the first look, the map is zeros, and counts as just left of the image.
         columns = jnp.hstack([1 - last.sum(axis=(1, 2))[:, None], last.sum(axis=1)])
-        near = columns @ np.hstack(list(tents))  # Of each knot's distance, for each column.
-        near = near.reshape(-1, len(_KNOTS), width)
+        near = (columns @ tents).reshape(-1, len(_KNOTS), width)  # Of each knot's distance.
         return jnp.tile((bonuses[..., None] * near).sum(axis=1), height)
 
 

@@ -71,7 +71,8 @@ def _worn(view: View, key: PRNGKeyArray, wear: float) -> View:
     view += 0.4 * ghost * jnp.roll(view[::-1], offset, (0, 1))
     view *= jnp.exp(0.6 * light * _smooth_noise(light_key, (height, width, 1), 24))
     view += 0.8 * stain * _smooth_noise(stain_key, view.shape, 12)
-    return _standardise(255 * (view + 0.2 * grain * jax.random.normal(grain_key, view.shape)))
+    view += 0.2 * grain * jax.random.normal(grain_key, view.shape)
+    return _standardise(255 * view)  # Its floor on the deviation is in pixel values.
 
 
 def _smooth_noise(key: PRNGKeyArray, shape: tuple[int, ...], spacing: int) -> Array:
