@@ -57,6 +57,11 @@ def test_it_sees_no_text_where_there_is_none(model):
     assert not blob.text or blob.confidence < 0.5
 
 
+@pytest.mark.xfail(reason="It answers 0, with a low confidence.", strict=True)
+def test_it_sees_no_text_in_a_round_blob(model):
+    assert model.predict(Image.radial_gradient("L"))[0].text == ""
+
+
 def test_it_seldom_invents_text_in_photos(model):
     found = model.predict(sorted(shared("flickr8k").rglob("*.jpg"))[-500:])
     assert np.mean([bool(x.text) and x.confidence > 0.5 for x in found]) <= 0.01
