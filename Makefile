@@ -2,6 +2,7 @@ PYTHON ?= python3
 COLAB_PYTHON ?= python3.13
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
 
 .PHONY: install demo quick test test-onnx lint platforms colab colab-gpu colab-tpu
 
@@ -10,7 +11,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml setup.py
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	@touch $@
 
 demo: install
@@ -24,7 +25,7 @@ test: install
 
 # Apart from the rest, because jax2onnx brings an older Orbax than other users get.
 test-onnx: install
-	$(BIN)/python -m pip install --quiet --editable '.[onnx]'
+	$(INSTALL) --quiet --editable '.[onnx]'
 	$(BIN)/python -m pytest --numprocesses=2 tests/shipping/test_onnx.py tests/cli/test_windows.py
 
 lint: install

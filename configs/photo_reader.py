@@ -16,7 +16,9 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reader")
     config.fallback = ""
     config.data.update(crop="none", trim=4, no_text=False)
-    config.augment.update(keep_whole=False, zoom=0.1)
+    config.augment.update(keep_whole=False, zoom=0.1, wear=1.0)
+    config.model.fixed_norm = False
+    config.optimizer.update(name="muon", learning_rate=3e-3, weight_decay=0.1)  # The finder is new.
     config.locator.update(name="supervised", boxes=True, share=0.7, height=192, width=256)
-    config.train.steps = 6000
+    config.train.steps = 5000
     return config

@@ -16,8 +16,10 @@ def get_config(preset: str = "") -> ConfigDict:
     config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
     config.update(init_from="text", fallback="reader_from_scratch")
     config.data.no_text = True
-    config.augment.wear = 1.0
+    config.augment.wear = 0.5
     config.model.update(text.model)
-    config.optimizer.update(name="muon", learning_rate=3e-3)
+    # So that a few images do not undo what it knows: SGD's steps shrink with the error.
+    config.model.fixed_norm = True
+    config.optimizer.update(name="sgd", learning_rate=2e-2, weight_decay=0.0)
     config.train.update(steps=0, calibrate=True)
     return config

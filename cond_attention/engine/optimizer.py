@@ -1,4 +1,4 @@
-"""Adam, with the papers' L2 terms and clipping, or with decoupled weight decay."""
+"""Adam, Muon or SGD, with the papers' L2 terms and clipping, or with decoupled weight decay."""
 
 import functools
 from typing import Any
@@ -33,7 +33,6 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
     Every part is always there, so that the state has the same stored names in every run.
     """
     norm, value = settings.clip_norm, settings.clip_value
-    adam = optax.scale_by_adam(settings.beta1, eps=settings.epsilon)
 
     def by_group(updates: PyTree, _: PyTree) -> PyTree:
         return {g: optax.tree.scale(-stage.rate_of(g) / stage.rate, updates[g]) for g in updates}
@@ -43,10 +42,17 @@ def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransfor
         ("encoder_l2", optax.add_decayed_weights(settings.get("encoder_l2", 0.0), _in_encoder)),
         ("clip_norm", optax.clip_by_global_norm(norm) if norm else optax.identity()),
         ("clip_value", optax.clip(value) if value else optax.identity()),
-        ("adam", _with_muon(adam, settings.beta1) if settings.get("name") == "muon" else adam),
+        ("adam", _direction(settings)),
         ("decay", optax.add_decayed_weights(settings.weight_decay, _decayed)),
         ("groups", optax.stateless(by_group)),
     )
+
+
+def _direction(settings: ConfigDict) -> optax.GradientTransformation:
+    if settings.get("name") == "sgd":
+        return optax.trace(settings.beta1, nesterov=True)
+    adam = optax.scale_by_adam(settings.beta1, eps=settings.epsilon)
+    return _with_muon(adam, settings.beta1) if settings.get("name") == "muon" else adam
 
 
 def _with_muon(adam: optax.GradientTransformation, momentum: float) -> optax.GradientTransformation:

@@ -31,7 +31,7 @@ from cond_attention.storage.workdir import Workdir
 
 # Each machine's own.
 _OWN_PATHS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
-_TUNING_EPOCHS = 4800  # Scaled down so that 400 images or fewer get 72, and 50,000 get 2.5.
+_TUNING_EPOCHS = 4000  # Scaled down so that 400 images or fewer get 60, and 50,000 get 2.
 
 
 def check_run(task: Task) -> None:

@@ -53,6 +53,7 @@ class CNN(nn.Module):
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None  # Batch statistics are shared along this axis.
     column_pools: int = 0  # Only so many of the first blocks pool across; 0 is all.
+    fixed_norm: bool = False
 
     @nn.compact
     def __call__(self, x: Images, train: bool) -> Layers:
@@ -69,7 +70,7 @@ class CNN(nn.Module):
                 options = {"kernel_init": xavier, "dtype": self.dtype, "name": name}
                 x = convolve(x, width, 3, stride, train, promote_dtype=promote, **options)
                 x = nn.BatchNorm(
-                    use_running_average=not train,
+                    use_running_average=self.fixed_norm or not train,
                     momentum=self.norm_momentum,
                     epsilon=1e-3,
                     dtype=self.dtype,

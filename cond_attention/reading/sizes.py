@@ -16,26 +16,27 @@ _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across
 
 def choose_size(config: ConfigDict, train: Split) -> None:
     """Fills in a side that is 0."""
-    data, aspects, lengths = config.data, [], []
+    data, aspects, widths, lengths = config.data, [], [], []
     for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
         with contextlib.suppress(InputError):  # Preparation names the bad files.
             picture = record.picture("box" if config.locator.name else data.crop)
             aspects.append(picture.width / picture.height)
+            widths.append(picture.width)
             lengths.append(len(record.texts[0]))
     aspect = statistics.median(aspects or [1])
     if config.model.get("column_pools"):
-        _as_text_saw(data, aspect, list(filter(None, lengths)) or [1])
+        _by_characters(data, aspect, widths or [1], list(filter(None, lengths)) or [1])
     else:
         _by_area(data, _STRETCH * aspect)
 
 
-def _as_text_saw(data: ConfigDict, aspect: float, lengths: list[int]) -> None:
-    """Characters about 22 pixels high, and 6 or more wide."""
-    filled = (
-        1.3 * aspect / statistics.median(lengths)
-    )  # Of the height, if the text spans the width.
+def _by_characters(data: ConfigDict, aspect: float, widths: list[int], lengths: list[int]) -> None:
+    """Each about 22 pixels high, and from 6 to 32 wide: as wide as the images have detail for."""
+    length = statistics.median(lengths)
+    filled = 1.3 * aspect / length  # Of the height, if the text spans the width.
     data.height = data.height or min(max(16 * round(22 / filled / 16), 32), 64)
-    data.width = data.width or max(32 * math.ceil(6 * max(lengths) / 32), 128)
+    detailed = min(32 * length, statistics.median(widths), 256)
+    data.width = data.width or 32 * max(round(detailed / 32), math.ceil(6 * max(lengths) / 32), 4)
 
 
 def _by_area(data: ConfigDict, aspect: float) -> None:

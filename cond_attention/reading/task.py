@@ -32,7 +32,7 @@ class Reading(Task):
     rules: Mapping[str, Rule] = {
         "data.crop": one_of("auto", "box", "square", "none"),
         "data.direction": one_of("auto", "ltr", "rtl"),
-        "optimizer.name": one_of("adam", "muon"),
+        "optimizer.name": one_of("adam", "muon", "sgd"),
         "model.temperature": ABOVE_0,
         "augment.zoom augment.shear": BELOW_1,
         "augment.wear": Rule("from 0 to 1", lambda x: 0 <= x <= 1),

@@ -60,6 +60,17 @@ def test_muon_s_first_step_is_about_the_gradient_s_nearest_orthogonal_matrix():
         np.testing.assert_allclose(step, -np.sign(gradient), rtol=1e-3)
 
 
+def test_sgd_is_nesterov_s_method():
+    changes = {"optimizer.name": "sgd", "optimizer.weight_decay": 0, "optimizer.clip_norm": 0}
+    optimizer = make_optimizer(tiny_config("", **changes).optimizer, Stage(steps=range(3)))
+    params, velocity = {"layer": {"kernel": np.zeros(4)}}, 0
+    state = optimizer.init(params)
+    for gradient in np.random.default_rng(0).normal(size=(3, 4)):
+        updates, state = optimizer.update({"layer": {"kernel": gradient}}, state, params)
+        velocity = 0.9 * velocity + gradient
+        np.testing.assert_allclose(updates["layer"]["kernel"], -gradient - 0.9 * velocity, 1e-5)
+
+
 def test_a_longer_trapezoid_is_the_same_until_the_shorter_one_falls():
     settings = tiny_config("", **{"optimizer.schedule": "trapezoid"}).optimizer
     short, long = (learning_rates(settings, Stage(steps=range(n))) for n in (5000, 8000))

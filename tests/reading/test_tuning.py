@@ -52,7 +52,10 @@ def test_where_they_fit_it_tunes_them(settings):
     ("name", "size", "text", "wanted"),
     [
         ("reader", (96, 32), "words", (32, 128)),
-        ("reader", (220, 100), "ABC123", (48, 128)),
+        ("reader", (220, 100), "ABC123", (48, 192)),
+        ("reader", (110, 50), "ABC123", (48, 128)),
+        ("reader", (880, 400), "ABC", (32, 128)),
+        ("reader", (1200, 100), "x" * 12, (32, 256)),
         ("reader", (100, 100), "two lines", (64, 128)),
         ("reader", (900, 30), "x" * 40, (32, 256)),
         ("reader_from_scratch", (192, 48), "ABCD1234", (32, 192)),
@@ -88,3 +91,7 @@ def test_reader_loads_all_of_text_and_takes_its_steps_from_the_data(
     shared = [*map(text.vocabulary.index, "bgr"), -1]
     name = "params/classifier/kernel"
     np.testing.assert_allclose(after[name], before[name][:, shared], atol=1e-6)
+    statistics = [name for name in before if name.startswith("batch_stats/")]
+    assert len(statistics) == 14
+    for name in statistics:
+        np.testing.assert_array_equal(after[name], before[name])

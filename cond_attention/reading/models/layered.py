@@ -23,12 +23,14 @@ class LayeredReader(ReaderModel):
     mixers: int = 0  # Blocks of self-attention over each attended layer.
     cnn_dropout: Multiplier = 1.0  # Times the paper's dropout rates in the CNN.
     norm_momentum: Share = 0.99  # Of batch norm's running statistics.
+    fixed_norm: bool = False  # Training uses those statistics too, and leaves them as they are.
 
     def encode(self, images: Images, dense: int, train: bool) -> tuple[Memory, Vectors]:
         """The layers, and the global feature from a last layer that is `dense` wide."""
         layout = self.widths, self.depths, self.pools, dense, self.first_stride
         options = self.cnn_dropout, self.norm_momentum, self.dtype, self.axis_name
-        features = CNN(*layout, *options, self.column_pools, name="encoder")(images, train)
+        cnn = CNN(*layout, *options, self.column_pools, self.fixed_norm, name="encoder")
+        features = cnn(images, train)
         memory = {name: features.layer(name) for name in self.attend}
         if self.positions:
             memory = {name: with_positions(layer) for name, layer in memory.items()}
