@@ -30,7 +30,7 @@ class Layers(NamedTuple):
 
 
 def _with_still_bias(*arrays: Any, **options: Any) -> list[Any]:
-    """Batch norm takes a bias out again, so its gradient is zero and need not be summed."""
+    """Batch norm takes a bias out again or, if fixed, has its own: this one needs no gradient."""
     x, kernel, bias = arrays
     return nn.dtypes.promote_dtype(x, kernel, jax.lax.stop_gradient(bias), **options)
 

@@ -25,18 +25,20 @@ def choose_size(config: ConfigDict, train: Split) -> None:
             lengths.append(len(record.texts[0]))
     aspect = statistics.median(aspects or [1])
     if config.model.get("column_pools"):
-        _by_characters(data, aspect, widths or [1], list(filter(None, lengths)) or [1])
+        width = statistics.median(widths or [1])
+        _by_characters(data, aspect, width, list(filter(None, lengths)) or [1])
     else:
         _by_area(data, _STRETCH * aspect)
 
 
-def _by_characters(data: ConfigDict, aspect: float, widths: list[int], lengths: list[int]) -> None:
+def _by_characters(data: ConfigDict, aspect: float, width: float, lengths: list[int]) -> None:
     """Each about 22 pixels high, and from 6 to 32 wide: as wide as the images have detail for."""
     length = statistics.median(lengths)
     filled = 1.3 * aspect / length  # Of the height, if the text spans the width.
     data.height = data.height or min(max(16 * round(22 / filled / 16), 32), 64)
-    detailed = min(32 * length, statistics.median(widths), 256)
-    data.width = data.width or 32 * max(round(detailed / 32), math.ceil(6 * max(lengths) / 32), 4)
+    detailed = 32 * round(min(32 * length, width, 256) / 32)
+    legible = 32 * math.ceil(6 * max(lengths) / 32)
+    data.width = data.width or max(detailed, legible, 128)
 
 
 def _by_area(data: ConfigDict, aspect: float) -> None:
