@@ -29,6 +29,18 @@ def random_view(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDi
     return _recolour(view, order_key, sign_key) if settings.colours else view
 
 
+def overlong(pixels: Stored, key: PRNGKeyArray, length: int) -> Float[Array, "height width 3"]:
+    """Repeats a stretch of one or two characters' width, in a picture of `length` characters."""
+    size, place = jax.random.uniform(key, (2,))
+    width, margin = pixels.shape[1], 0.12
+    repeated = (1 - 2 * margin) / length * (0.9 + 1.3 * size**2)  # In shares of the width.
+    end = margin + repeated + place * (1 - 2 * margin - repeated)
+    across = (jnp.arange(width) + 0.5) / width * (1 + repeated)
+    sources = (jnp.where(across < end, across, across - repeated) * width - 0.5).clip(0, width - 1)
+    weights = jax.nn.relu(1 - abs(sources[:, None] - jnp.arange(width)))
+    return jnp.einsum("xs,hsc->hxc", weights, pixels.astype(jnp.float32))
+
+
 def random_framing(
     pixels: Stored, box: Float[Array, "4"], key: PRNGKeyArray, colours: bool
 ) -> tuple[View, Float[Array, "4"]]:

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import re
+import string
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,9 +20,9 @@ from cond_attention.runtime.console import note, one_line
 from cond_attention.storage.spec import Spec
 
 
-def constraint(spec: Spec, pattern: str | None, lexicon: Entries | None) -> Constraint:
+def constraint(spec: Spec, length: int, pattern: str | None, lexicon: Entries | None) -> Constraint:
     data = spec.config.data
-    reader = tuple(spec.vocabulary), data.max_length
+    reader = tuple(spec.vocabulary), length
     if not isinstance(pattern, str | None):
         raise InputError(f"pattern is {pattern!r}; give a regular expression as a string.")
     pattern = pattern and unicodedata.normalize("NFC", pattern)
@@ -29,9 +31,12 @@ def constraint(spec: Spec, pattern: str | None, lexicon: Entries | None) -> Cons
     if pattern is not None and data.direction == "rtl":
         raise InputError("A right-to-left reader takes a pattern only with a lexicon.")
     found = Pattern("(?s).*" if pattern is None else pattern, *reader)
-    ends = np.r_[0 if data.no_text else -np.inf, np.zeros(data.max_length)]
-    if not found.best(np.zeros((data.max_length, len(spec.vocabulary))), ends, 1):
-        raise InputError(f"The pattern fits no text that this model can give: {_limits(*reader)}.")
+    ends = np.r_[0 if data.no_text else -np.inf, np.zeros(length)]
+    texts = found.best(np.zeros((length, len(spec.vocabulary))), ends, 1)
+    if not any(len(text) <= length for text, *_ in texts):
+        raise InputError(
+            f"The pattern fits no text that this model can give: it reads {limits(*reader)}."
+        )
     return found
 
 
@@ -63,11 +68,11 @@ def _lexicon(
             f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."
         )
     entries = list(map(as_seen, entries)) if rtl else entries
-    found, limits = Lexicon(entries, characters, length), _limits(characters, length)
+    found, reason = Lexicon(entries, characters, length), f"it reads {limits(characters, length)}"
     if not found.entries:
-        raise InputError(f"This model can give no entry of the lexicon: {limits}.")
+        raise InputError(f"This model can give no entry of the lexicon: {reason}.")
     if lost := sorted(set(entries) - set(found.entries)):
-        note(f"Leaving out {len(lost)} of the lexicon's entries, such as {lost[0]!r}: {limits}.")
+        note(f"Leaving out {len(lost)} of the lexicon's entries, such as {lost[0]!r}: {reason}.")
     return found
 
 
@@ -81,5 +86,16 @@ def _lines(path: Path, content: bytes) -> Iterable[str]:
     return lines
 
 
-def _limits(characters: tuple[str, ...], length: int) -> str:
-    return f"it reads up to {length} characters, from {one_line(''.join(characters)[:100])!r}"
+def limits(characters: tuple[str, ...], length: int) -> str:
+    listed = one_line("".join(characters))
+    for run in (string.digits, string.ascii_uppercase, string.ascii_lowercase):
+        listed = listed.replace(run, f" {run[0]}-{run[-1]} ")
+    return (
+        f"up to {length} characters, of these: {listed[:100].strip()}{'...' * (len(listed) > 100)}"
+    )
+
+
+def example_pattern(characters: tuple[str, ...], length: int) -> str:
+    """Returns a pattern that a reader with this alphabet can match."""
+    kinds = "".join(x for x in ("A-Z", "0-9") if re.search(f"[{x}]", "".join(characters)))
+    return f"{f'[{kinds}]' if kinds else '.'}{{{min(length // 2 + 1, 4)},{min(length, 8)}}}"

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.scipy.special import entr
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, Bool, Float, PyTree
 
 from cond_attention.engine.step import Keys, Loss, with_terms
 from cond_attention.layers.endings import up_to_end
 from cond_attention.layers.shapes import Scalar
-from cond_attention.reading.augment import random_framing, random_view
+from cond_attention.reading.augment import overlong, random_framing, random_view
 from cond_attention.reading.finder import Finder
 from cond_attention.reading.models import box_finder
 from cond_attention.reading.models.base import as_output
@@ -23,7 +23,8 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     view = functools.partial(
         random_view, trim=model.config.data.trim, settings=model.config.augment
     )
-    views, labels = jax.vmap(view)(batch["inputs"], keys.examples), batch["labels"]
+    pixels, too_long = _some_overlong(model, batch, keys)
+    views, labels = jax.vmap(view)(pixels, keys.examples), batch["labels"]
     mutable = [kind for kind in variables if kind != "params"]
     result, changed = model.build(AXIS).apply(
         variables, views, True, rngs=keys.model, mutable=mutable
@@ -33,6 +34,11 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     # Eq. 3.8. Blank positions count too, unless the model stops at the first.
     counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
     terms = dict(losses(labels, errors) if losses else {})
+    if too_long is not None:  # No answer is right for these, so the target is to be unsure.
+        log_p = jax.nn.log_softmax(logits.astype(jnp.float32))
+        unsure = -log_p.mean(axis=-1) - jnp.log(logits.shape[-1])
+        errors = jnp.where(too_long[:, None], unsure, errors)
+        terms = {name: x * ~too_long if jnp.ndim(x) else x for name, x in terms.items()}
     if weight := model.config.train.attention_loss:
         terms["attention"] = weight * sum(_astray(x, batch["boxes"]) for x in attention.values())
     mean = functools.partial(_bent_mean, model.config.train.loss_knee / labels.shape[1])
@@ -41,6 +47,25 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
     return loss, (changed, metrics)
+
+
+def _some_overlong(
+    model: Reader, batch: PyTree, keys: Keys
+) -> tuple[Array, Bool[Array, " batch"] | None]:
+    """Makes some of the longest texts longer still, and returns the pixels and which those are.
+
+    A reader with a fixed number of positions would otherwise drop a character with confidence.
+    """
+    pixels, labels, share = batch["inputs"], batch["labels"], model.config.augment.overlong
+    if not share or getattr(model.module, "reads_any_length", False):
+        return pixels, None
+
+    def one(image: Array, key: Array, last: Array) -> tuple[Array, Array]:
+        choice_key, place_key = jax.random.split(jax.random.fold_in(key, 4))
+        chosen = jax.random.bernoulli(choice_key, share) & (last < len(model.spec.vocabulary))
+        return jnp.where(chosen, overlong(image, place_key, labels.shape[1]), image), chosen
+
+    return jax.vmap(one)(pixels, keys.examples, labels[:, -1])
 
 
 def _bent_mean(knee: float, each: Float[Array, "*batch"]) -> Scalar:

@@ -1,7 +1,8 @@
 """A trained reader of house numbers, meters, plates and the like."""
 
 import copy
-import itertools
+import functools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from cond_attention.data.crops import Box, Size
 from cond_attention.data.records import Labels, Truth
+from cond_attention.decoding.alignment import Text, separators
 from cond_attention.decoding.constraints import Constraint
 from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.engine.bootstrap import resampled_sums
@@ -23,23 +25,28 @@ from cond_attention.engine.predictor import (
     Predictor,
     Request,
     Search,
+    Usage,
 )
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
 from cond_attention.reading.augment import centre_view
 from cond_attention.reading.direction import as_seen, seen_order
-from cond_attention.reading.limits import constraint
+from cond_attention.reading.limits import constraint, example_pattern, limits
+from cond_attention.reading.longer_texts import UNENDED, lengthened, with_clear_end
 from cond_attention.reading.metrics import accuracies, accuracy, deployment_scores, right_counts
 from cond_attention.reading.models.base import Logits, as_output
 from cond_attention.reading.places import box_scores, point_scores
 from cond_attention.reading.spelling import leaning, word_list
 from cond_attention.runtime.console import Scores
-from cond_attention.settings.models import build_model
+from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
 if TYPE_CHECKING:
     from cond_attention.data.prepared import Prepared
+
+# A text that is this much less probable than the unconstrained one is not in the image.
+_LEAST_ODDS = math.log(0.01)
 
 
 class Details(NamedTuple):
@@ -47,9 +54,11 @@ class Details(NamedTuple):
     stops: Bool[Array, " batch"]
     place: Any = None  # Where the first of two passes found the text.
     text: str | None = None  # What a search on the host chose, in place of the ids.
+    unconstrained: tuple[str, float] | None = None  # As in `Answer`.
 
 
 class Reader(Predictor):
+    worst = "The characters that differ are marked, and ␣ is a space."
     _fitting: Constraint | None = None
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
@@ -69,6 +78,16 @@ class Reader(Predictor):
         }
         return build_model(self.config, **sizes, dtype=self.dtype, axis_name=axis_name)
 
+    @functools.cached_property
+    def _decoder(self) -> Any:
+        is_built_in = find_registered(self.config.model.name).built_in
+        return lengthened(self.module, self.blank_view(), is_built_in)
+
+    @property
+    def _steps(self) -> int:
+        """The most characters that it can give."""
+        return getattr(self._decoder, "length", self.config.data.max_length)
+
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         words = {"spelling": {"words": word_list()}} if self.config.model.spelling else {}
         return self.module.init(key, self.blank_view(), False) | words
@@ -78,37 +97,59 @@ class Reader(Predictor):
 
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
         views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
-        logits, attention, stops, *_ = as_output(self.module.apply(variables, views, False))
+        logits, attention, stops, *_ = as_output(self._decoder.apply(variables, views, False))
+        if has_spare_steps := self._steps > self.config.data.max_length:
+            logits = with_clear_end(logits, self.config.data.max_length)
         if bonus := self.config.model.spelling:
             logits = leaning(logits, variables["spelling"]["words"], self.spec.vocabulary, bonus)
         tempered = logits / self.config.model.temperature
         ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
+        if has_spare_steps:
+            is_last = np.arange(self._steps) == self._steps - 1
+            log_p += jnp.where(is_last & (length == self._steps)[:, None], UNENDED, 0.0)
         details = Details(logits.astype(float), jnp.full(len(ids), stops))
         return Decoded(ids, log_p, length, dict(attention), details)
+
+    def usage(self) -> Usage:
+        data, alphabet = self.config.data, tuple(self.spec.vocabulary)
+        wants = "a photo" if self.config.locator.boxes else "a tight crop of one text"
+        hint = f"{self.advice or f'Give it {wants}.'} It reads {limits(alphabet, data.max_length)}"
+        option = "pattern" if data.direction != "rtl" else ""
+        return Usage("character", option, example_pattern(alphabet, data.max_length), hint)
 
     def limited(self, pattern: str | None, lexicon: Entries | None) -> "Reader":
         if pattern is None and lexicon is None:
             return self
         reader = copy.copy(self)
-        reader._fitting = constraint(self.spec, pattern, lexicon)
+        reader._fitting = constraint(self.spec, self._steps, pattern, lexicon)
         return reader
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         found = super().run(inputs, pad_to)
         if self._fitting:
-            found = [self._best(decoded, self._fitting, 1)[0] for decoded in found]
+            found = [self._constrained(decoded, self._fitting) for decoded in found]
         return list(map(self._as_typed, found))
+
+    def _constrained(self, free: Decoded, fitting: Constraint) -> Decoded:
+        [best] = self._best(free, fitting, 1)
+        # Any number of separators may be guessed, as long as each is likely enough on its own.
+        guessed = separators(best.details.text) & (best.log_p[:-1] >= _LEAST_ODDS)
+        if best.log_p.sum() - best.log_p[:-1][guessed].sum() - free.log_p.sum() >= _LEAST_ODDS:
+            return best
+        unconstrained = super().answer(self._as_typed(free))[:2]
+        return best._replace(details=best.details._replace(unconstrained=unconstrained))
 
     def search(self, request: Request) -> Search:
         if request.prefix or request.diverse:
             raise InputError("prefix and diverse are for captioners; a reader takes a pattern.")
         if request.top == 1:
             return lambda inputs: [[decoded] for decoded in self.run(inputs)]
-        fitting = self._fitting or constraint(self.spec, None, None)
+        fitting = self._fitting or constraint(self.spec, self._steps, None, None)
 
         def texts(best: Decoded) -> list[Decoded]:
-            found = map(self._as_typed, self._best(best, fitting, request.top))
+            without_maps = best._replace(attention={})  # An alternative has none.
+            found = map(self._as_typed, self._best(without_maps, fitting, request.top))
             return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
 
         return lambda inputs: list(map(texts, self.run(inputs)))
@@ -118,12 +159,16 @@ class Reader(Predictor):
         log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         ends = end_scores(log_p[:, -1], decoded.details.stops, self.config.data.no_text)
 
-        def chosen(text: str, own: np.ndarray) -> Decoded:
-            steps = np.r_[own, ends[len(text)], np.zeros(len(log_p))][: len(log_p)]
-            details = decoded.details._replace(text=text)
-            return decoded._replace(log_p=steps, length=len(text), details=details)  # type: ignore[arg-type]
+        def chosen(found: Text) -> Decoded:
+            """Each character keeps the map of the position at which it was read."""
+            order = np.r_[found.positions, max(found.positions, default=-1) + 1 : len(log_p)]
+            maps = {name: maps[order.astype(int)] for name, maps in decoded.attention.items()}
+            details = decoded.details._replace(text=found.text)
+            if self.config.data.max_length < len(log_p) <= max(found.positions, default=0) + 1:
+                found.log_p[-1] += UNENDED
+            return Decoded(decoded.ids, found.log_p, len(found.text), maps, details)  # type: ignore[arg-type]
 
-        return list(itertools.starmap(chosen, fitting.best(log_p[:, :-1], ends, count)))
+        return list(map(chosen, fitting.best(log_p[:, :-1], ends, count)))
 
     def tokens(self, decoded: Decoded) -> list[str]:
         text = decoded.details.text
@@ -150,7 +195,7 @@ class Reader(Predictor):
         return jax.tree.map(lambda x: x[0], self._read(self.variables, pixels))
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
-        answer = super().answer(decoded, size)
+        answer = super().answer(decoded, size)._replace(unconstrained=decoded.details.unconstrained)
         if not (size and decoded.length and (found := self.located(decoded, size))):
             return answer
         box: Any = tuple(map(float, found[0]))
@@ -168,12 +213,12 @@ class Reader(Predictor):
     def scores(
         self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
     ) -> Scores:
-        texts, confidences, *_, first_texts = zip(*answers, strict=True)
+        texts, confidences, *_ = zip(*answers, strict=True)
         wanted = [label for (label,) in labels]
         scores = accuracy(texts, wanted)
         if not quick:
             scores |= deployment_scores(texts, wanted, confidences)
-        if first_texts[0] is not None:
+        if first_texts := [x.first_text for x in answers if x.first_text is not None]:
             scores["first_pass_accuracy"] = accuracy(first_texts, wanted)["sequence_accuracy"]
         located = [(a, true) for a, true in zip(answers, truths, strict=False) if a.box]
         if found := [(a.box, true.box, true.size) for a, true in located if true.box]:
@@ -190,6 +235,7 @@ class Reader(Predictor):
         return [
             {"file": name, "text": answer.text, "confidence": answer.confidence, "label": label}
             | ({"box": answer.box, "points": answer.points} if answer.box else {})
+            | ({"accepted": False} if answer.unconstrained else {})
             for name, answer, (label,) in zip(examples.names, answers, examples.texts, strict=True)
         ]
 

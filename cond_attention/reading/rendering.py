@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 
+from cond_attention.data.contents import folder_hash
 from cond_attention.data.crops import to_pixels
 from cond_attention.data.records import Source, Split, generated_source
 from cond_attention.engine.stages import Stage
@@ -14,6 +15,7 @@ from cond_attention.reading.datasets.signs import sign, sign_record
 from cond_attention.reading.reader import Reader
 from cond_attention.reading.spelling import WordList, word_list
 from cond_attention.reading.task import Reading
+from cond_attention.storage.files import absolute
 from cond_attention.storage.spec import Spec
 
 _SAMPLE = 12_000  # Stands for the training images wherever they are described.
@@ -24,7 +26,8 @@ class Rendering(Reading):
         """All of `data.path` but its test split is for validation."""
         if model:
             return super().source(model)
-        drawn = generated_source(functools.partial(sign_record, self.config.data.corpus), _SAMPLE)
+        draw = functools.partial(sign_record, corpus := self.config.data.corpus)
+        drawn = generated_source(draw, _SAMPLE, folder_hash(absolute(corpus)))
         if not self.config.data.path:
             return drawn
         real = super().source()

@@ -3,32 +3,49 @@
 import contextlib
 import itertools
 import math
+import operator
 import statistics
 
 from ml_collections import ConfigDict
 
+from cond_attention.data.images import upright_size
 from cond_attention.data.records import Split
 from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
 
 _AREA = 32 * 192
+_PHOTO_ASPECT = 1.85  # Photos are at most 16:9, and most crops of text are wider.
 _STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
 
 
 def choose_size(config: ConfigDict, train: Split) -> None:
-    """Fills in a side that is 0."""
-    data, aspects, widths, lengths = config.data, [], [], []
+    """Fills in a side that is 0, and says so if the images look like whole photos."""
+    data, sizes, shares, lengths = config.data, [], [], []
     for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
         with contextlib.suppress(InputError):  # Preparation names the bad files.
-            picture = record.picture("box" if config.locator.name else data.crop)
-            aspects.append(picture.width / picture.height)
-            widths.append(picture.width)
+            sizes.append(record.picture("box" if config.locator.name else data.crop).size)
+            shares.append(math.prod(sizes[-1]) / math.prod(upright_size(record.image, "")))
             lengths.append(len(record.texts[0]))
-    aspect = statistics.median(aspects or [1])
+    widths, heights = zip(*sizes or [(1, 1)], strict=True)
+    aspect = statistics.median(map(operator.truediv, widths, heights))
     if config.model.get("column_pools"):
-        width = statistics.median(widths or [1])
+        width = statistics.median(widths)
         _by_characters(data, aspect, width, list(filter(None, lengths)) or [1])
     else:
         _by_area(data, _STRETCH * aspect)
+    if config.locator.name:
+        return
+    if statistics.median(shares or [1]) < 0.2:
+        note(
+            "The boxes are small parts of whole photos. This reader learns from their crops, and "
+            "will need crops too; --config=photo_reader also learns to find the text."
+        )
+    elif aspect < _PHOTO_ASPECT and (shrink := statistics.median(heights) / data.height) >= 3.5:
+        note(
+            f"The images look like whole photos, and are shrunk {shrink:.0f} times to "
+            f"{data.height}x{data.width} pixels, where a small text cannot be read. Crop them to "
+            "the text, or give each a box and use --config=photo_reader."
+        )
 
 
 def _by_characters(data: ConfigDict, aspect: float, width: float, lengths: list[int]) -> None:

@@ -1,5 +1,7 @@
 """The reading task: its data, with the settings that are taken from it, and its loss."""
 
+import contextlib
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -25,16 +27,25 @@ from cond_attention.storage.spec import Spec
 _WORDY = 0.3  # Of the labels.
 
 
+def _has_one_group(pattern: str) -> bool:
+    with contextlib.suppress(re.error):
+        return not pattern or re.compile(pattern).groups == 1
+    return False
+
+
 class Reading(Task):
     predictor = Reader
     loss = staticmethod(reading_loss)
     best_by = "sequence_accuracy"
     rules: Mapping[str, Rule] = {
         "data.crop": one_of("auto", "box", "square", "none"),
+        "data.label_pattern": Rule(
+            r"a regular expression with one group, as (.+)_\d+", _has_one_group
+        ),
         "data.direction": one_of("auto", "ltr", "rtl"),
         "optimizer.name": one_of("adam", "muon", "sgd"),
         "model.temperature": ABOVE_0,
-        "augment.zoom augment.shear": BELOW_1,
+        "augment.zoom augment.shear augment.overlong": BELOW_1,
         "augment.wear": Rule("from 0 to 1", lambda x: 0 <= x <= 1),
         "locator.name": one_of("", "attention", "supervised"),
         "locator.height locator.width": Rule("8 or more", lambda x: x >= 8),

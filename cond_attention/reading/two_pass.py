@@ -58,10 +58,15 @@ def _found(box: Box, size: Size) -> Place:
     return Place(box, with_margin(box))
 
 
-def _closer(place: Place) -> Box:
+def _widened(box: Box, x: float, y: float, size: Size) -> Box:
+    """Grows a box, but not so far sideways that a tall, thin image would take gigabytes."""
+    return boxes.grown(box, boxes.library(x, size).minimum(x, 4 * size[0]), y)
+
+
+def _closer(place: Place, size: Size) -> Box:
     """Where a supervised locator looks again."""
     box = place.located
-    return Box(*map(round, boxes.grown(box, 1.5 * box.height, 0.6 * box.height)))
+    return Box(*map(round, _widened(box, 1.5 * box.height, 0.6 * box.height, size)))
 
 
 def _moved(place: Place, view: Box, size: Size) -> Place:
@@ -121,7 +126,7 @@ class TwoPassReader(Reader):
         box = _box_or(self.first, found, size, Box(0, 0, *size))
         # This box is rough, and may lack a character that the first pass missed.
         slack = boxes.library(box).maximum(box.height, 0.4 * size[1]) / 2
-        return Place(box, with_margin(boxes.grown(box, slack, slack / 2)))
+        return Place(box, with_margin(_widened(box, slack, slack / 2, size)))
 
     def crops(self, pictures: Pictures, places: Sequence[Place]) -> UInt8[np.ndarray, "n h w 3"]:
         cuts = map(cut, pictures, (place.window for place in places))
@@ -141,7 +146,7 @@ class TwoPassReader(Reader):
 
         far, sizes = read(places := self.locate(inputs, pad_to)), [x.size for x in inputs]
         if isinstance(self.first, Finder):
-            views = list(map(_closer, places))
+            views = list(map(_closer, places, sizes))
             closer = map(_moved, self.locate(list(map(cut, inputs, views)), pad_to), views, sizes)
         else:
             closer = map(self._around_points, far, sizes)
@@ -157,7 +162,7 @@ class TwoPassReader(Reader):
         far = read(place := self._place(self.first.traced_in(None, look), size))
         if not isinstance(self.first, Finder):
             return _surer(far, read(self._around_points(far, size)))
-        view: Any = _closer(place)
+        view: Any = _closer(place, size)
         again = self._place(self.first.traced_in(view, look), view[2:])
         return _surer(far, read(_moved(again, view, size)))
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import ROOT, noise, shared
-from PIL import Image, ImageDraw, ImageOps
+from helpers import ROOT, noise, shared, written
+from PIL import Image
 
 import cond_attention
-from cond_attention.data.fonts import font
 from cond_attention.settings.config import flatten
 
 pytestmark = pytest.mark.slow
@@ -15,12 +14,6 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def model():
     return cond_attention.load("text")
-
-
-def written(text, name="DejaVuSans-Bold"):
-    page = Image.new("L", (900, 200))
-    ImageDraw.Draw(page).text((10, 10), text, 255, font(name, 36), align="center", spacing=8)
-    return ImageOps.colorize(ImageOps.expand(page.crop(page.getbbox()), 5), "ivory", "navy")
 
 
 def test_it_is_small_and_is_what_its_config_trains(model):

@@ -31,6 +31,9 @@ def _own(data: ConfigDict, model: Spec | None) -> Source:
         return svhn.svhn_source(parts, data.validation_share)
     if not (found := found or find_other(path, options)):
         raise NoDataError(
-            path, "data for a reader", "SVHN's train and test folders or .tar.gz files"
+            path,
+            "data for a reader",
+            "SVHN's train and test folders or .tar.gz files. If the files' names have the "
+            "labels, say where, as in --config.data.label_pattern='(.+)_\\d+'",
         )
     return divided(found, data, model)

@@ -61,6 +61,10 @@ class ConditionalReader(LayeredReader):
     ctc: float = 0.0  # Weight of a CTC loss on the last layer in `attend`, for training only.
     decoder_dropout: Multiplier = 1.0  # Times the paper's dropout rates around the LSTM.
 
+    @property
+    def reads_any_length(self) -> bool:
+        return self.stops and self.shared_classifier and not self.sweep
+
     @nn.compact
     def __call__(self, images: Images, train: bool) -> Output:
         memory, summary = self.encode(images, 0 if self.any_size else self.hidden, train)

@@ -40,6 +40,8 @@ def collapsed(columns: Columns, length: int) -> Logits:
 class CTCReader(LayeredReader):
     """It has no attention, and reads the last layer in `attend`."""
 
+    reads_any_length = True
+
     @nn.compact
     def __call__(self, images: Images, train: bool) -> Output:
         memory, _ = self.encode(images, 0, train)
