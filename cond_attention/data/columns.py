@@ -76,6 +76,7 @@ class Columns(NamedTuple):
             return [name for name in header if name in names]
 
         found = {role: among(role) or among(*_OTHER_NAMES.get(role, ())) for role in ROLES}
+        found["file"] = found["file"] or [name for name in header if name.endswith("_file_name")]
         if not found["text"] and set(header) >= _FLICKR_30K:
             found["text"] = among("comment")
         return found | {role: among(name) for role, name in self._named(header).items()}

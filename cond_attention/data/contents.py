@@ -10,12 +10,14 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from cond_attention.data.records import digest
+from cond_attention.data.records import digest, stretches
 from cond_attention.runtime.console import progress
 from cond_attention.runtime.process import cache_home
 from cond_attention.runtime.workers import on_all_cores
+from cond_attention.storage import buckets
 from cond_attention.storage.files import write_atomically
 
 _TICK = 2.0  # Seconds. On the coarsest file systems, a second edit this soon gets the same time.
@@ -58,6 +60,13 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
         with contextlib.suppress(OSError):  # A read-only home only costs time.
             write_atomically(memory, json.dumps(kept))
     return [Content(list(zip(known[look.stamp], look.sizes, strict=True))) for look in looks]
+
+
+def folder_hash(path: Path) -> str:
+    """Returns one hash for a file or for all the files in a folder, or "" if there are none."""
+    files = [os.fspath(file) for file in buckets.files(path) if not file.name.startswith(".")]
+    found = contents(stretches(files), f"Checking {path.name}")
+    return digest([[content.fingerprint for content in found]]) if files else ""
 
 
 def _look(paths: Sequence[str]) -> _Look:

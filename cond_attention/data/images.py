@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import itertools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pillow_heif
@@ -18,22 +20,95 @@ from cond_attention.storage.files import PathLike
 ImageLike = PathLike | Image.Image | np.ndarray
 
 MAX_PIXELS = 100_000_000
+_MAX_SIDE = 100_000  # Resizing takes memory for every row, however narrow the image is.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
 SUFFIXES |= {".avif", ".heic", ".heif"}
+_SUBFILE_TYPE, _THUMBNAIL_OR_MASK = ExifTags.Base.NewSubfileType, 0b101
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, KeyError)
 
 pillow_heif.register_heif_opener()
 
 
+class Page(NamedTuple):
+    image: Image.Image
+    number: int | None  # From 1, in a file that has several.
+
+
 def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Image:
-    """`name` stands in an error's message for a source that is no path."""
-    if isinstance(source, Image.Image):
-        return _as_viewed(ImageOps.exif_transpose(source), name, is_file=bool(source.format))
+    """Opens one picture. `name` stands in an error's message for a source that is no path."""
+    with contextlib.closing(open_pages(source, name)) as pages:
+        image, number = next(pages)
+        if number and number > 1:
+            all(pages)  # After the last page, this raises the error that names the first.
+    if number:
+        warnings.warn(
+            "A file has several pages, and only its first is used; save each as a file of its own.",
+            stacklevel=1,
+        )
+    return image
+
+
+def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[Page, None, None]:
+    """Opens each page of a TIFF file in turn. Any other image is one page.
+
+    Damaged pages are passed over, and an error names them after the last good one.
+    """
     if not isinstance(source, bytes | str | os.PathLike):
-        return _as_viewed(_from_array(source), name, is_file=False)
+        given = source if isinstance(source, Image.Image) else _from_array(source)
+        _check_sides(given, name)
+        yield Page(_as_viewed(ImageOps.exif_transpose(given), name, bool(given.format)), None)
+        return
     with _opened(source, name) as (image, name):
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_viewed(image, name, is_file=True)
+        frames, damaged = _page_frames(image, name), []
+        for number, frame in enumerate(frames, start=1):
+            try:
+                image.seek(frame)
+                _check_size(image, name)
+                ImageOps.exif_transpose(image, in_place=True)
+                viewed = _as_viewed(image, name, is_file=True)
+            except _DAMAGE as error:
+                if len(frames) == 1 or isinstance(error, InputError):
+                    raise
+                damaged.append(str(number))
+                continue
+            yield Page(viewed, number if len(frames) > 1 else None)
+        if damaged:
+            raise InputError(f"{name} is truncated or damaged on page {', '.join(damaged[:10])}")
+
+
+def _page_frames(image: Image.Image, name: str) -> list[int]:
+    """A TIFF's thumbnails and masks are no pages, nor are the depth maps in a phone's JPEG."""
+    if image.format == "TIFF":
+        return list(_tiff_pages(image)) or [0]
+    first = image.tell()
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        warnings.warn(f"{name} has several frames, and only one is read.", stacklevel=1)
+    return [first]
+
+
+def _tiff_pages(image: Image.Image) -> Iterator[int]:
+    for frame in itertools.count():
+        try:
+            image.seek(frame)
+        except EOFError:
+            return
+        except _DAMAGE:
+            yield frame  # It counts as a page, so that it is reported. It leads to no other.
+            return
+        if not image.getexif().get(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_MASK:
+            yield frame
+
+
+def _check_size(image: Image.Image, name: str) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    _check_sides(image, name)
+
+
+def _check_sides(image: Image.Image, name: str) -> None:
+    if max(image.size) > _MAX_SIDE:
+        raise InputError(f"{name} is {image.width}x{image.height}: over {_MAX_SIDE:,} pixels long")
 
 
 def upright_size(source: str | bytes | Image.Image, name: str) -> tuple[int, int]:
@@ -53,9 +128,8 @@ def _opened(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Image, 
     else:
         file, name = Path(os.path.expanduser(source)), os.fspath(source)
     try:
-        with _open_header(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+        with Image.open(file, formats=_FORMATS) as image:
+            _check_size(image, name)
             yield image, name
         return
     except InputError:
@@ -70,7 +144,7 @@ def _opened(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Image, 
         problem = "may not be read"
     except Image.UnidentifiedImageError:
         problem = f"is empty or not an image ({', '.join(_FORMATS)})"
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError):
+    except _DAMAGE:
         problem = "is truncated or damaged"
     raise InputError(f"{name} {problem}")
 
@@ -88,17 +162,12 @@ def find_images(folder: Path) -> Iterator[Path]:
 
 def _has_image_header(path: Path) -> bool:
     try:
-        with _open_header(path):
+        with Image.open(path, formats=_FORMATS):
             return True
     except Image.DecompressionBombError:
         return True
     except (OSError, ValueError, RuntimeError):
         return False
-
-
-def _open_header(path: Path | io.BytesIO) -> Image.Image:
-    with warnings.catch_warnings(action="ignore"):  # Pillow's own size warning comes too early.
-        return Image.open(path, formats=_FORMATS)
 
 
 def _as_viewed(image: Image.Image, name: str, is_file: bool) -> Image.Image:

@@ -14,8 +14,10 @@ _DAMAGE = re.compile(
     rf"|\d\d?(-|\. ){_MONTH}|{_MONTH}-\d\d"
     r"|\?\w.*|.*(\?\?\w|\ufffd|\u00c3[\u00a0-\u00bf]|\u00e2\u20ac).*"  # Saved in a wrong encoding.
 )
-# YOLO's, ICDAR's, PaddleOCR's and OpenALPR's.
-_BOXES = re.compile(r'\d+( [01]\.\d+){2}( [\d.]+){2}|(-?\d+, ?){8}|\[\{"|\S+(\t\d+){4}\t')
+# YOLO's, ICDAR's, any in JSON, OpenALPR's and KITTI's.
+_BOXES = re.compile(
+    r'\d+( [01]\.\d+){2}( [\d.]+){2}|(-?\d+, ?){8}|\[\{"|\S+(\t\d+){4}\t|\w+( -?[\d.]+){14}'
+)
 # What is a label's own in one, and a program's doing in all.
 _WRAPPED = re.compile(r"""\d+\.0|".*"|[\[{]['"].*[\]}]""")
 

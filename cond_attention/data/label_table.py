@@ -1,4 +1,4 @@
-"""The rows of a label table: .csv, .tsv, .txt, .jsonl or .xlsx, with a header or without."""
+"""The rows of a label table: .csv, .tsv, .txt, .jsonl, .parquet or .xlsx."""
 
 import os
 import re
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from cond_attention.data.columns import ROLES, Columns
 from cond_attention.data.crops import Box
 from cond_attention.data.delimited import Lines, is_image_name, read_lines
+from cond_attention.data.paddle import paddle_lines
 from cond_attention.data.records import SPLITS
-from cond_attention.data.sheets import Converted, json_lines, workbook_lines
+from cond_attention.data.sheets import Converted, json_lines, parquet_lines, workbook_lines
 from cond_attention.data.text_files import UTF_8, read_text
 from cond_attention.errors import InputError, suggest
 from cond_attention.runtime.console import note
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".token")
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx", ".token")
 _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(("training", "trainset"), "train")
 _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
 _SPLIT_NAMES |= dict.fromkeys(("testing", "testset", "evaluation"), "test")
@@ -56,6 +57,8 @@ def split_in(name: str) -> str:
 def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> list[Row]:  # noqa: B008
     if path.suffix.lower() == ".xlsx":
         sheets, encoding = workbook_lines(path, columns.is_header, split_in), UTF_8
+    elif path.suffix.lower() == ".parquet":
+        sheets, encoding = {"": parquet_lines(path, columns.text_names)}, UTF_8
     else:
         text, encoding = read_text(path, encoding)
         text = text.rstrip("\0\x1a")  # Padding, and the end mark of DOS's `copy`.
@@ -67,7 +70,7 @@ def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> 
         if path.suffix.lower() == ".jsonl":
             sheets = {"": json_lines(path, text, columns.text_names)}
         else:
-            sheets = {"": read_lines(path, text, columns.is_header)}
+            sheets = {"": paddle_lines(path, text) or read_lines(path, text, columns.is_header)}
     if len(sheets) > 1 and not all(map(split_in, sheets)):
         raise InputError(
             f"{path} has labels in the sheets {', '.join(sheets)}; keep one, or name them train, "

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from cond_attention.data import layouts
@@ -13,17 +13,21 @@ from cond_attention.data.image_paths import image_folder, locate, portable
 from cond_attention.data.label_checks import check_labels, remark
 from cond_attention.data.label_table import Row, read_table, split_in
 from cond_attention.data.lmdb_sets import LMDB_FILE, read_lmdb
+from cond_attention.data.named_images import named_rows
 from cond_attention.data.records import Record
+from cond_attention.data.split_folders import splits_of
 from cond_attention.data.splits import Found, Listing, file_key
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
 Entries = list[tuple[Row, Record]]
+_FILE_NAMES = "labels in the files' names"
 
 
 class Options(NamedTuple):
     columns: Columns
     encoding: str
+    label_pattern: str
     skip_bad: bool
     split_by_folder: bool
     gather: bool  # The rows of one file make one record with several captions.
@@ -42,15 +46,27 @@ def find_other(path: Path, options: Options) -> Found | None:
     if not path.is_dir():
         return None
     tables = layouts.named_tables(path)
-    if not tables and (rows := layouts.sidecar_rows(path, options.encoding)):
-        if options.gather:  # A caption a line.
-            rows = [x._replace(text=line.strip()) for x in rows for line in re.split("\n+", x.text)]
-        entries = [(x, Record(x.file, (x.text,), None, str(path / x.file), x.file)) for x in rows]
-        return _found("a text file beside each image", entries, options)
-    if not (tables := tables or layouts.other_tables(path)):
-        return None
-    layouts.note_unread(path, tables)
-    return _from_tables(path, tables, options)
+    if not tables and (found := _from_sidecars(path, options, mirrored=False)):
+        return found
+    if tables := tables or layouts.other_tables(path):
+        layouts.note_unread(path, tables)
+        return _from_tables(path, tables, options)
+    if found := _from_sidecars(path, options, mirrored=True):
+        return found
+    rows = [] if options.gather else named_rows(path, options.label_pattern)
+    return _from_rows(_FILE_NAMES, path, rows, options) if rows else None
+
+
+def _from_sidecars(root: Path, options: Options, mirrored: bool) -> Found | None:
+    rows = layouts.sidecar_rows(root, options.encoding, mirrored)
+    if options.gather:  # A caption a line.
+        rows = [x._replace(text=line.strip()) for x in rows for line in re.split("\n+", x.text)]
+    return _from_rows("a text file beside each image", root, rows, options) if rows else None
+
+
+def _from_rows(layout: str, root: Path, rows: list[Row], options: Options) -> Found:
+    entries = [(x, Record(x.file, (x.text,), None, str(root / x.file), x.file)) for x in rows]
+    return _found(layout, entries, options)
 
 
 def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> Found:
@@ -66,7 +82,8 @@ def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> F
 
 def _split_by_folder(entries: Entries) -> Entries:
     """If every path names a split, as train/1.png and test/1.png do."""
-    splits = [split_in(os.path.dirname(row.file)) for row, _ in entries]
+    hugging_face = entries[0][0].source.stem.lower() == "metadata"
+    splits = splits_of([PurePath(row.file).parent for row, _ in entries], hugging_face)
     if not (all(splits) and {"train"} < set(splits)):
         return entries
     note(f"{entries[0][0].source} names no splits, so those of its images' folders are taken.")
@@ -105,13 +122,20 @@ def _entries(root: Path, table: layouts.Table, options: Options) -> Entries:
 
 
 def _found(layout: str, entries: Entries, options: Options) -> Found:
+    if options.label_pattern and layout != _FILE_NAMES:
+        note(f"data.label_pattern is not used, because the labels are taken from {layout}.")
     check_labels(rows := [row for row, _ in entries])
     encodings = ", ".join(sorted({row.encoding for row in rows}))
     if options.gather:
         remark("Rows with no caption", [x.place for x in rows if not x.text], "They add none.")
         return Found(layout, _gathered([(row.split, record) for row, record in entries]), encodings)
     _name_repeats(entries)
-    return Found(layout, [(row.split, record) for row, record in entries], encodings)
+    first: dict[object, str] = {}
+    twins = {
+        file_key(x.name): first.setdefault((row.source, row.line, row.split), file_key(x.name))
+        for row, x in entries
+    }
+    return Found(layout, [(row.split, record) for row, record in entries], encodings, twins)
 
 
 def _name_repeats(entries: Entries) -> None:

@@ -8,13 +8,17 @@ from typing import NamedTuple
 from cond_attention.data.delimited import is_image_name
 from cond_attention.data.label_table import SUFFIXES, Row, label, split_in, words_in
 from cond_attention.data.lmdb_sets import LMDB_FILE
-from cond_attention.data.text_files import read_text
+from cond_attention.data.paddle import holds_regions
+from cond_attention.data.split_folders import note_pooled, splits_of
+from cond_attention.data.text_files import decoded, read_text
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
 # A table's name is made of these words, and perhaps its split.
 _TABLE_WORDS = {"labels", "label", "gt", "metadata", "captions", "results", "annotations", "rec"}
 _TABLE_WORDS |= {"list", "annotation"}
+_IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
+_LABEL_FOLDERS = {"labels", "label", "gt", "annotations", "captions", "texts", "text", "txt"}
 _DEPTH = 5
 
 
@@ -30,32 +34,56 @@ def own_table(path: Path) -> list[Table]:
     return [Table(path / name) for name in os.listdir(path) if name.lower() == "labels.csv"][:1]
 
 
-def named_tables(folder: Path, split: str = "", depth: int = _DEPTH) -> list[Table]:
+def named_tables(root: Path) -> list[Table]:
     """Those that their names give away: in this folder, or else in the folders below it."""
+    tables = _with_splits(root, files := _named_files(root, _DEPTH))
+    if len({file.parent for file in files}) > 1 and not all(table.split for table in tables):
+        raise _several(root, files)
+    return tables
+
+
+def _named_files(folder: Path, depth: int) -> list[Path]:
     if (folder / LMDB_FILE).is_file():
-        return [Table(folder / LMDB_FILE, split)]
-    named = [file for file in _table_files(folder) if _is_table_name(file.stem)]
+        return [folder / LMDB_FILE]
+    named = _of_crops([file for file in _table_files(folder) if _is_table_name(file.stem)])
     by_split = [file for file in named if split_in(file.stem)]
     if any(split_in(file.stem) == "train" for file in by_split):
         chosen = by_split
     else:
         chosen = [file for file in named if file not in by_split] or by_split
     if chosen or not depth:
-        return _one_for_each_split(folder, chosen, split)
-    below = [
-        table
-        for inner in subfolders(folder)
-        for table in named_tables(inner, split_in(inner.name) or split, depth - 1)
-    ]
-    if len({table.path.parent for table in below}) > 1 and not all(table.split for table in below):
-        raise _several(folder, [table.path for table in below])
-    return below
+        return _one_for_each_split(folder, chosen)
+    return _of_crops([x for inner in subfolders(folder) for x in _named_files(inner, depth - 1)])
+
+
+def _of_crops(files: list[Path]) -> list[Path]:
+    """PPOCRLabel lists each text twice: for a detector by its box, and for a reader as a crop."""
+
+    def has_boxes(file: Path) -> bool:
+        with file.open("rb") as content:
+            return holds_regions(decoded(content.read(2000), "", str(file)).content)
+
+    return [file for file in files if file.suffix != ".txt" or not has_boxes(file)] or files
+
+
+def _with_splits(root: Path, files: list[Path]) -> list[Table]:
+    places = [file.relative_to(root) for file in files]
+    splits = splits_of(places, all(file.stem.lower() == "metadata" for file in files))
+    missing = {"validation", "test"} - set(splits)
+    for index, place in enumerate(places):
+        if place.name == LMDB_FILE and "training" in place.parts[:-3]:  # As training/MJ/MJ_test.
+            splits[index] = "train"
+        elif splits[index] == "train" and split_in(place.stem) in missing:
+            splits[index] = split_in(place.stem)  # As train/val.txt, which is held out of train/.
+    note_pooled(places, splits)
+    return list(map(Table, files, splits))
 
 
 def other_tables(folder: Path) -> list[Table]:
     """Whatever they are called. A .txt may be anything, and so counts only if named for a split."""
     files = [f for f in _table_files(folder) if f.suffix.lower() != ".txt" or split_in(f.stem)]
-    return _one_for_each_split(folder, files, "")
+    files = [file for file in files if file.suffix.lower() != ".parquet"] or files
+    return _with_splits(folder, _one_for_each_split(folder, files))
 
 
 def note_unread(root: Path, tables: list[Table]) -> None:
@@ -71,26 +99,42 @@ def note_unread(root: Path, tables: list[Table]) -> None:
         note(f"{root} also has {names}, which is not read unless its path is given.")
 
 
-def sidecar_rows(root: Path, encoding: str) -> list[Row]:
-    """A text file beside each image: NAME.gt.txt, NAME.txt or NAME.png.txt."""
+def sidecar_rows(root: Path, encoding: str, mirrored: bool) -> list[Row]:
+    """A text file for each image: NAME.gt.txt, NAME.txt or NAME.png.txt.
+
+    It lies beside the image, or with `mirrored` in a labels/ beside the image's folder.
+    """
     rows, bare = [], []
     for folder in folders(root, depth=8):
-        names = _file_names(folder)
-        files = {folded(name): name for name in names} | dict(zip(names, names, strict=True))
-        inside = folder.relative_to(root)
-        split = next(filter(None, map(split_in, reversed(inside.parts))), "")
-        for image in filter(is_image_name, names):
+        if not (images := list(filter(is_image_name, _file_names(folder)))):
+            continue
+        homes = _label_folders(root, folder) if mirrored else [folder]
+        exact = {name: home / name for home in homes for name in _file_names(home)}
+        files = {folded(name): file for name, file in exact.items()} | exact
+        for image in images:
             wanted = _sidecar_names(image) + _sidecar_names(folded(image))
-            if name := next(filter(None, map(files.get, wanted)), None):
-                text, taken = read_text(folder / name, encoding)
-                rows.append(
-                    Row(str(inside / image), label(text), split, None, folder / name, 1, taken)
-                )
+            if file := next(filter(None, map(files.get, wanted)), None):
+                text, taken = read_text(file, encoding)
+                name = str(folder.relative_to(root) / image)
+                rows.append(Row(name, label(text), "", None, file, 1, taken))
             else:
                 bare.append(folder / image)
     if rows and bare:
         note(f"{len(bare)} images have no .txt beside them and are left out, such as {bare[0]}.")
-    return rows
+    splits = splits_of(places := [Path(row.file).parent for row in rows])
+    note_pooled(places, splits)
+    return [row._replace(split=split) for row, split in zip(rows, splits, strict=True)]
+
+
+def _label_folders(root: Path, folder: Path) -> Iterator[Path]:
+    """Yields the folders that mirror one of images, as labels/train does images/train."""
+    parts = folder.relative_to(root).parts
+    for index, name in enumerate(parts):
+        if name.lower() in _IMAGE_FOLDERS:
+            for other in subfolders(root.joinpath(*parts[:index])):
+                mirror = other.joinpath(*parts[index + 1 :])
+                if other.name.lower() in _LABEL_FOLDERS and mirror.is_dir():
+                    yield mirror
 
 
 def folders(root: Path, depth: int) -> Iterator[Path]:
@@ -125,12 +169,13 @@ def _sidecar_names(image: str) -> list[str]:
 def _table_files(folder: Path) -> list[Path]:
     names = _file_names(folder)
     tables = [name for name in names if name.lower().endswith(SUFFIXES)]
+    copies = {f"{Path(name).stem}.parquet" for name in tables if not name.endswith(".parquet")}
     sidecars = {
         name
         for x in filter(is_image_name, names if tables else ())
         for name in _sidecar_names(folded(x))
     }
-    return [folder / name for name in tables if folded(name) not in sidecars]
+    return [folder / name for name in tables if folded(name) not in sidecars and name not in copies]
 
 
 def _is_table_name(stem: str) -> bool:
@@ -138,11 +183,11 @@ def _is_table_name(stem: str) -> bool:
     return known and bool(words_in(stem)) and not any(map(str.isdigit, stem))
 
 
-def _one_for_each_split(folder: Path, files: list[Path], split: str) -> list[Table]:
-    splits = [split_in(file.stem) for file in files]
+def _one_for_each_split(folder: Path, files: list[Path]) -> list[Path]:
+    splits = splits_of([Path(file.stem) for file in files])
     if len(files) > 1 and not (all(splits) and len(set(splits)) == len(splits)):
         raise _several(folder, files)
-    return [Table(file, own or split) for file, own in zip(files, splits, strict=True)]
+    return files
 
 
 def _several(folder: Path, files: list[Path]) -> InputError:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from cond_attention.data.archives import unpacked
 from cond_attention.data.label_table import Row, label
 from cond_attention.data.text_files import decoded
 from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
 from cond_attention.runtime.workers import apart
 from cond_attention.storage.files import check_space
 
@@ -21,7 +23,13 @@ def read_lmdb(file: Path, encoding: str) -> tuple[list[Row], Path]:
     if not importlib.util.find_spec("lmdb"):
         raise InputError(f"{file} needs lmdb: pip install '.[lmdb]' in the checkout.")
     folder, rows = unpacked(file, _unpack), []
-    for number, content in enumerate(json.loads((folder / _LABELS).read_bytes()), start=1):
+    try:
+        labels = json.loads((folder / _LABELS).read_bytes())
+    except (FileNotFoundError, ValueError):
+        note(f"{folder} is damaged, and is unpacked again.")
+        shutil.rmtree(folder)
+        labels = json.loads((unpacked(file, _unpack) / _LABELS).read_bytes())
+    for number, content in enumerate(labels, start=1):
         text, taken = decoded(content.encode("latin-1"), encoding, f"{file}'s label {number}")
         rows.append(Row(f"image-{number:09}", label(text), "", None, file, number, taken))
     return rows, folder

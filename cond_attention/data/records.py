@@ -115,10 +115,15 @@ def split_name(split: str) -> str:
     return "validation" if split == "val" else split
 
 
-def generated_source(draw: Callable[[str, np.random.Generator], Record], count: int) -> Source:
-    """`count` training images, and a twelfth as many each for validation and test."""
+def generated_source(
+    draw: Callable[[str, np.random.Generator], Record], count: int, materials: str = ""
+) -> Source:
+    """`count` training images, and a twelfth as many each for validation and test.
+
+    `materials` is a hash of any files that the pictures are drawn from.
+    """
     module = sys.modules[getattr(draw, "func", draw).__module__]
-    code = inspect.getsource(module)  # Other code draws other pictures.
+    code = inspect.getsource(module) + materials  # Other code draws other pictures.
 
     def records(split: str, indices: range) -> Iterator[Record]:
         for index in indices:

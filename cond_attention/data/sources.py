@@ -47,7 +47,8 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
 
 def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options:
     columns = Columns(data.columns, optional=bool(model))
-    return Options(columns, data.encoding, data.skip_bad, data.split_by != "path", gather)
+    pattern = data.get("label_pattern", "")
+    return Options(columns, data.encoding, pattern, data.skip_bad, data.split_by != "path", gather)
 
 
 def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
@@ -66,7 +67,9 @@ def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
             f"{data.path} names no splits and is not known as the training data: all of it is test."
         )
         return listed_source(found, None)
-    splits = assign_splits(found.listing, data.validation_share, data.test_share, by_content)
+    splits = assign_splits(
+        found.listing, data.validation_share, data.test_share, by_content, found.twins
+    )
     return listed_source(found, splits, repeats=not by_content)
 
 

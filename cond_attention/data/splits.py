@@ -3,6 +3,7 @@
 import functools
 import os
 import unicodedata
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cond_attention.data.contents import contents
@@ -16,6 +17,7 @@ class Found(NamedTuple):
     layout: str
     listing: Listing
     encoding: str = "utf-8"
+    twins: Mapping[str, str] = {}  # For each file, the first one that its table's line lists.
 
 
 def file_key(name: str) -> str:
@@ -32,11 +34,16 @@ def with_contents(records: list[Record], title: str) -> list[Record]:
 
 
 def assign_splits(
-    listing: Listing, validation_share: float, test_share: float, by_content: bool = False
+    listing: Listing,
+    validation_share: float,
+    test_share: float,
+    by_content: bool = False,
+    twins: Mapping[str, str] = {},
 ) -> dict[str, str]:
     """The split of each file. Where none is given, a hash of its content or of its path decides.
 
-    So a file keeps its split when others are added, removed or sorted.
+    So a file keeps its split when others are added, removed or sorted. Files with the same
+    twin are views of one text, and stay together.
     """
     given: dict[str, str] = {}
     for split, record in listing:
@@ -44,6 +51,7 @@ def assign_splits(
             raise InputError(f"{record.origin} is listed in two splits; keep it in one.")
     files = {file_key(record.name): record.content for _, record in listing}
     ranks = {k: int(digest([files[k] if by_content else k]), 16) / 16**16 for k in files}
+    ranks = {key: ranks[twins.get(key, key)] for key in ranks}
     splits = dict.fromkeys(ranks, "train") | given
     for split, share, flip in (("test", test_share, 1), ("validation", validation_share, 0)):
         if split in given.values() or not share:
@@ -55,7 +63,8 @@ def assign_splits(
         chosen = [key for key in free if order[key] < share]
         spare = len(training) - (split == "test" and "validation" not in given.values())
         if not 0 < len(chosen) < spare:  # No split is empty, even of a tiny table.
-            chosen = sorted(free, key=order.__getitem__)[:1]
+            first = [twins.get(key, key) for key in sorted(free, key=order.__getitem__)[:1]]
+            chosen = [key for key in free if twins.get(key, key) in first]
         splits |= dict.fromkeys(chosen, split)
     return splits
 
