@@ -14,6 +14,8 @@ from cond_attention.storage.spec import (
     PLAIN_VERSION,
     VOCABULARY_FILE,
     Spec,
+    mismatch,
+    vocabulary_checksum,
     write_spec,
 )
 from cond_attention.storage.trees import Named, checksum
@@ -27,11 +29,15 @@ def write_export(folder: Location, spec: Spec, weights: Named, compact: bool = F
     version = FORMAT_VERSION if compact else PLAIN_VERSION
     if compact:  # Vectors are small, and a variance may be too large for 16 bits.
         weights = {name: _halved(x) if x.ndim > 1 else x for name, x in weights.items()}
-    metadata = {"format_version": str(version), "checksum": str(checksum(weights))}
+    metadata = {
+        "format_version": str(version),
+        "checksum": str(total := checksum(weights)),
+        "vocabulary_checksum": str(vocabulary_checksum(spec.vocabulary)),
+    }
     write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(weights, metadata))
     spec, paths = split_paths(spec)
     write_paths(folder, paths)
-    write_spec(folder, spec, version)
+    write_spec(folder, spec, version, total)
 
 
 def _halved(array: np.ndarray) -> np.ndarray:
@@ -39,8 +45,8 @@ def _halved(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float16) if fits else array
 
 
-def read_weights(folder: Location) -> Named:
-    """Weights with no checksum, such as an early release's, are taken as they are."""
+def read_weights(folder: Location, spec: Spec) -> Named:
+    """Checks each checksum that the files state. An early release's state none."""
     content = (folder / WEIGHTS_FILE).read_bytes()
     damaged = InputError(f"{folder / WEIGHTS_FILE} is damaged; copy or export it again.")
     try:
@@ -49,8 +55,12 @@ def read_weights(folder: Location) -> Named:
         raise damaged from error
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     metadata = header.get("__metadata__") or {}
-    if (stated := metadata.get("checksum")) and stated != str(checksum(weights)):
+    if metadata.get("checksum") not in (None, str(total := checksum(weights))):
         raise damaged
+    if json.loads((folder / CONFIG_FILE).read_bytes()).get("weights_checksum") not in (None, total):
+        raise mismatch(folder, CONFIG_FILE, WEIGHTS_FILE)
+    if metadata.get("vocabulary_checksum") not in (None, str(vocabulary_checksum(spec.vocabulary))):
+        raise mismatch(folder, VOCABULARY_FILE, WEIGHTS_FILE)
     if int(metadata.get("format_version", PLAIN_VERSION)) == PLAIN_VERSION:
         return weights
     return {k: x.astype(np.float32) if x.dtype == np.float16 else x for k, x in weights.items()}

@@ -4,17 +4,13 @@ import contextlib
 import json
 import os
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, is_url, location, write_atomically
-
-_RESULT_KEYS = (
-    {"file", "text", "confidence", "label", "box", "points"},
-    {"image_id", "caption", "category_id", "bbox", "score"},
-)
 
 
 class Output:
@@ -30,8 +26,8 @@ class Output:
             raise InputError(f"{name} is a folder; name a file for the {kind}.")
         if self.path.exists() and (old := self.path.read_bytes()).strip() and not is_ours(old):
             raise InputError(
-                f"{name} exists and is no earlier {kind}, so it is not overwritten; name another "
-                "file."
+                f"{name} exists and is no {kind} as this command left it, so it is not "
+                "overwritten; remove it or name another file."
             )
         if not is_url(name):
             folder = next(filter(os.path.exists, self.path.parents))
@@ -54,7 +50,7 @@ class ResultsFile(Output):
         super().__init__(name, "results file", _are_results)
 
     def write_results(self, results: list[dict[str, Any]]) -> None:
-        self.write(json.dumps(results, indent=1).encode() + b"\n")
+        self.write(_sealed(json.dumps(results, indent=1).encode()))
 
 
 def _is_stdout(name: PathLike) -> bool:
@@ -65,14 +61,14 @@ def _is_stdout(name: PathLike) -> bool:
     return False
 
 
+def _sealed(content: bytes) -> bytes:
+    """Ends JSON with its checksum, in spaces and tabs, which every JSON reader ignores.
+
+    Results that someone has corrected, and references, look just like results that may be replaced.
+    """
+    bits = f"{zlib.crc32(content):032b}".replace("0", " ").replace("1", "\t")
+    return content + f"{bits}\n".encode()
+
+
 def _are_results(content: bytes) -> bool:
-    """A list of references may have the same keys, but it has an image several times."""
-    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
-        entries = json.loads(content)
-        ids = [entry["image_id"] for entry in entries if "image_id" in entry]
-        keys = set().union(*(entry.keys() for entry in entries))
-        known = any(keys <= ours for ours in _RESULT_KEYS) and bool(
-            keys & {"caption", "confidence"}
-        )
-        return entries == [] or (known and len(set(ids)) == len(ids))
-    return False
+    return content == _sealed(content.rstrip())

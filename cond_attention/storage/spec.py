@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ VOCABULARY_FILE = "vocabulary.json"
 ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
 # Keys that a run settles when it begins, with what a model that was stored without them did.
 SETTLED = {"data.split_by": "path", "data.direction": "ltr", "data.tokens": "english"}
-_LATER = ("images", "encoder", "scores", "data_name")  # Fields that early releases lack.
+_LATER = ("images", "encoder", "scores", "data_name", "terms")  # Fields that early releases lack.
 
 
 class Spec(NamedTuple):
@@ -33,6 +34,7 @@ class Spec(NamedTuple):
     encoder: Mapping[str, Any] | None = None  # Its `source` and `checksum`, if it is left out.
     scores: Mapping[str, Any] | None = None  # For its card: a `split`, and the scores on it.
     data_name: str = ""  # The last part of `data.path`, which an export does not publish.
+    terms: Mapping[str, str] | None = None  # Of each bundled model that its weights come from.
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
@@ -56,10 +58,25 @@ def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> 
         )
 
 
-def write_spec(folder: Location, spec: Spec, version: int = PLAIN_VERSION) -> None:
+def vocabulary_checksum(vocabulary: Sequence[str]) -> int:
+    return zlib.crc32(json.dumps(list(vocabulary)).encode())
+
+
+def mismatch(folder: Location, first: str, second: str) -> InputError:
+    return InputError(
+        f"{first} and {second} in {folder} do not fit each other; one is damaged or is another "
+        "model's. Restore the files that were stored together."
+    )
+
+
+def write_spec(
+    folder: Location, spec: Spec, version: int = PLAIN_VERSION, weights_checksum: int | None = None
+) -> None:
     """The config goes first, because it shows that the folder's other files are ours."""
     stored = {"format_version": version} | spec._asdict() | {"config": spec.config.to_dict()}
     del stored["vocabulary"]
+    stored["vocabulary_checksum"] = vocabulary_checksum(spec.vocabulary)
+    stored["weights_checksum"] = weights_checksum
     write_json(folder / CONFIG_FILE, stored, indent=2)
     write_json(folder / VOCABULARY_FILE, spec.vocabulary)
 
@@ -87,6 +104,8 @@ def read_spec(folder: Location) -> Spec:
         rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
         path = folder / VOCABULARY_FILE
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
+        if stored.get("vocabulary_checksum") not in (None, vocabulary_checksum(vocabulary)):
+            raise mismatch(folder, CONFIG_FILE, VOCABULARY_FILE)
         later = {key: stored[key] for key in _LATER if key in stored}
         return Spec(config, vocabulary, *rest, **later)
     except InputError:

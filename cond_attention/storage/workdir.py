@@ -31,7 +31,7 @@ _NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, P
 # Settings that may change between two starts of the same run.
 _FREE_KEYS = {
     *("init_from", "fallback", "dtype", "parallelism", "encoder.weights"),
-    *("locator.boxes", "model.temperature"),
+    *("locator.boxes", "model.temperature", "optimizer.base_batch_size", "data.label_pattern"),
     *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
     *("data.encoding", "data.columns", "data.entities", "data.corpus", "data.no_text"),
     *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),

@@ -92,7 +92,9 @@ def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:
             prepared[data] = task_for(config)
             prepared[data].prepare()
         search, task = scale == "small", prepared[data]
-        runs[name] = Runs(workdir, table.name, Path(name).stem, config, search, data_of(task))
+        runs[name] = Runs(
+            workdir, table.name, Path(name).stem, config, search, data_of(task, config)
+        )
         runs[name].migrate(task)
     return runs, next(iter(prepared.values()))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cond_attention.engine.learning_rate import choose_learning_rate
 from cond_attention.errors import InputError, suggest
 from cond_attention.settings.config import Config
 from cond_attention.settings.loading import (
@@ -90,4 +91,6 @@ def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
         config.data.split_by = "path"
     override(config, overrides)
     task_for(config).check()
+    if not config.is_given("optimizer.learning_rate"):
+        choose_learning_rate(config, None)
     return config

@@ -35,7 +35,7 @@ def old_name(config: Config) -> str:
 
 def migrate(workdir: Path, outcomes: Outcomes, row: str, config: Config, task: Task) -> None:
     """A score is kept, as `unchecked`, if the test data has as many images as it was taken on."""
-    old, data = workdir / f"data_{task.spec.labels}", data_of(task)
+    old, data = workdir / f"data_{task.spec.labels}", data_of(task, config)
     if revision(config) != 1 or not old.is_dir():
         return
     with file_lock(old / ".lock"):

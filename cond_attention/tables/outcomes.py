@@ -24,23 +24,34 @@ from cond_attention.settings.models import MODELS, find_registered
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import file_lock
 from cond_attention.storage.spec import SETTLED, check_version
+from cond_attention.tables.named_files import named_files
 
 VERSION = 2
 UNIMPORTANT = {"data.path", "data.download", "parallelism", "train.checkpoint_every"}
-UNIMPORTANT |= {"data.encoding", "data.columns", "data.split_by"}  # They show in the data's hash.
+UNIMPORTANT |= {"optimizer.base_batch_size"}  # It shows in the learning rate.
+# These show in the data's hash.
+UNIMPORTANT |= {"data.encoding", "data.columns", "data.label_pattern", "data.split_by"}
+# At these values a key is left out, so that runs that were stored without it keep their names.
+_UNSET = dict.fromkeys(SETTLED, "auto") | {"augment.overlong": 0.0}
 Outcome = dict[str, Any]
 
 
 class Data(NamedTuple):
-    """Hashes of the images and labels that a run is trained and validated on, and tested on."""
+    """Hashes of the images and labels that a run is trained and validated on, and tested on.
+
+    The first also covers the files that its settings name, such as the weights that it starts from.
+    """
 
     training: str
     test: str
 
 
-def data_of(task: Task) -> Data:
+def data_of(task: Task, config: ConfigDict) -> Data:
+    """`task` has the prepared data, and may belong to another row than `config`."""
     training = [task.prepared[split].identity for split in SPLITS[:2]]
-    return Data(digest([training]), task.prepared[task.last_split].identity)
+    return Data(
+        digest([[*training, *named_files(config)]]), task.prepared[task.last_split].identity
+    )
 
 
 def revision(config: ConfigDict) -> int:
@@ -49,7 +60,7 @@ def revision(config: ConfigDict) -> int:
 
 def _settings(config: ConfigDict) -> dict[str, Any]:
     kept = ((key, value) for key, value in flatten(config).items() if key not in UNIMPORTANT)
-    return {key: value for key, value in kept if not (key in SETTLED and value == "auto")}
+    return {key: value for key, value in kept if _UNSET.get(key, ...) != value}
 
 
 def _key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:

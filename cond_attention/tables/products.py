@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cond_attention.captioning.datasets.coco_files import ids_from_names
-from cond_attention.data.images import find_images
+from cond_attention.data.images import find_images, open_image
 from cond_attention.data.records import stretches
 from cond_attention.runtime.console import progress
 from cond_attention.storage.files import write_atomically, write_json
@@ -85,7 +85,7 @@ def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
 def _captions(model: Model, folder: Path) -> list[dict[str, Any]]:
     ids = ids_from_names(map(str, find_images(folder)))
     batches = progress(folder.name, stretches(list(ids), model.predictor.batch_size), unit="batch")
-    found = (prediction for batch in batches for prediction in model.predict(batch))
+    found = (x for batch in batches for x in model.predict(map(open_image, batch)))
     return list(map(as_coco, found, ids.values()))
 
 

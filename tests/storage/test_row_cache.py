@@ -1,4 +1,3 @@
-import io
 import os
 import shutil
 from types import SimpleNamespace
@@ -22,30 +21,33 @@ def test_an_interrupted_or_damaged_cache_is_completed(tmp_path, monkeypatch):
             yield rows[indices[start : start + 3]]
 
     monkeypatch.setattr(row_cache, "_SHARD_ROWS", 4)
-    cache = row_cache.RowCache(tmp_path / "cache", 10, jax.ShapeDtypeStruct((2, 3), np.float16))
+    row = jax.ShapeDtypeStruct((2, 3), np.float16)
+    cache = row_cache.RowCache(tmp_path / "cache", 10, row, make, "")
     with pytest.raises(KeyboardInterrupt):
-        cache.fill(make, "")
+        cache.fill()
     (tmp_path / "cache" / "0.rows").write_bytes(b"cut")
     (tmp_path / "cache" / ".8.rows.0123abcd.partial").write_bytes(b"of a killed run")
-    cache.fill(make, "")
-    cache.fill(make, "")
+    cache.fill()
+    cache.fill()
     assert starts == [list(range(10)), [0, 1, 2, 3, 8, 9]]
     assert sorted(os.listdir(tmp_path / "cache")) == ["0.rows", "4.rows", "8.rows"]
     np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
 
-    class Trickle(io.FileIO):
-        def readinto(self, buffer):
-            return super().readinto(memoryview(buffer).cast("B")[:5])
-
-    monkeypatch.setattr(row_cache, "open", lambda path, *_: Trickle(path), raising=False)
-    np.testing.assert_array_equal(cache.read([9, 0, 5]), rows[[9, 0, 5]])
-    os.truncate(tmp_path / "cache" / "8.rows", 20)
-    with pytest.raises(InputError, match="cut short"):
-        cache.read([9])
+    first, second = (tmp_path / "cache" / name for name in ("0.rows", "4.rows"))
+    for damage in (
+        lambda: first.write_bytes(bytes(first.stat().st_size)),
+        lambda: shutil.copy(second, first),
+        lambda: os.truncate(first, 20),
+        first.unlink,
+    ):
+        damage()
+        del starts[1:]
+        np.testing.assert_array_equal(cache.read([9, 3, 2]), rows[[9, 3, 2]])
+        assert starts[1:] == [[0, 1, 2, 3]]
 
 
 def test_features_that_would_not_fit_on_the_disk_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=5e9))
     row = jax.ShapeDtypeStruct((7, 7, 2048), np.float16)
     with pytest.raises(InputError, match=r"needs 22\.7 GB.*TFDS_DATA_DIR"):
-        row_cache.RowCache(tmp_path / "cache", 113_287, row).fill(None, "")
+        row_cache.RowCache(tmp_path / "cache", 113_287, row, None, "").fill()

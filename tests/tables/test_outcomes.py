@@ -3,16 +3,18 @@
 import csv
 import json
 import re
+import runpy
 import shutil
 
 import jax
 import pytest
-from helpers import ROOT, narrow, write_folder
+from helpers import ROOT, configured, narrow, write_folder
 from PIL import Image
 
 import cond_attention
 from cond_attention.settings.models import MODELS
 from cond_attention.tables import runs
+from cond_attention.tables.named_files import named_files
 
 pytestmark = pytest.mark.slow
 ROW = """
@@ -138,3 +140,25 @@ def test_a_mistake_in_a_table_s_file_is_named(cli, tmp_path, text, message):
     (tmp_path / "table.py").write_text(text)
     status, _, err = cli("tables", tmp_path / "table.py", f"--workdir={tmp_path}")
     assert (status, message in err) == (2, True), err
+
+
+def test_a_file_that_a_setting_names_counts_by_its_content(table, tmp_path):
+    def start_from(seed):
+        shutil.rmtree(tmp_path / "start", ignore_errors=True)
+        config = runpy.run_path(str(tmp_path / "row.py"))["get_config"]()
+        config.update(seed=seed, init_from="")
+        config.data.path = tmp_path / "data"
+        cond_attention.train(config, tmp_path / "start")
+        return table(f"--config.init_from={tmp_path}/start")[1]
+
+    assert [start_from(seed) for seed in (1, 1, 2)] == [True, False, True]
+
+
+@pytest.mark.parametrize("key", ["encoder.weights", "data.entities"])
+def test_an_edit_inside_a_named_folder_is_noticed(tmp_path, key):
+    config, seen = configured("coco_cond:small", {key: tmp_path}), []
+    (tmp_path / "inner").mkdir()
+    for content in "aab":
+        (tmp_path / "inner" / "file").write_text(content)
+        seen.append(named_files(config))
+    assert seen[0] == seen[1] != seen[2]

@@ -1,0 +1,32 @@
+"""The content of the files that a config names, which decides a run as much as its settings do."""
+
+import contextlib
+import os
+
+from ml_collections import ConfigDict
+
+from cond_attention.data.contents import folder_hash
+from cond_attention.encoders.registry import weights_source
+from cond_attention.errors import InputError
+from cond_attention.storage.files import absolute
+from cond_attention.storage.models import read_model
+from cond_attention.storage.trees import checksum
+
+
+def named_files(config: ConfigDict) -> list[object]:
+    """Returns a hash for each file or folder that a setting names, other than the data set."""
+    hashes: list[object] = []
+    if config.init_from:  # A workdir counts by its model, and not by its logs or reports.
+        with contextlib.suppress(InputError):  # The row fails with that error when it is run.
+            spec, weights = read_model(config.init_from)
+            hashes.append((checksum(weights), spec.vocabulary))
+    paths = [config.data.get("corpus"), config.data.get("entities")]
+    paths += [weights_source(config.encoder)] if "encoder" in config else []
+    paths += [x for key, x in config.model.items() if key != "name" and _is_file(x)]
+    # A name on the model hub has no hash.
+    return hashes + list(filter(None, (folder_hash(absolute(path)) for path in paths if path)))
+
+
+def _is_file(value: object) -> bool:
+    """A field of a user's model may name one."""
+    return isinstance(value, str) and os.path.isfile(os.path.expanduser(value))
