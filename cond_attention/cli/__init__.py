@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("default", module="cond_attention")
+            # These remark on sizes that we check ourselves, and on metadata that we do not use.
+            warnings.filterwarnings("ignore", module="PIL|openpyxl")
             with uncollected():
                 _start(args)
                 command = importlib.import_module(f"{__name__}.{args.command}")

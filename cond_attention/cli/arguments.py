@@ -134,6 +134,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     serve = model_command("serve", "Open a page to try a model, and answer POST /predict.")
     serve.add_argument("--host", default="127.0.0.1", help="default: this machine alone")
     serve.add_argument("--port", type=int, default=8000, metavar="N", help="0 takes a free one")
+    serve.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also answer under this name, and to its pages",
+    )
 
     report = split_command(
         "report", "Write one HTML file with a model's curves, scores and attention."

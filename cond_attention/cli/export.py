@@ -10,38 +10,50 @@ from cond_attention.runtime.console import note, say
 from cond_attention.shipping.card import CARD_FILE, card
 from cond_attention.storage.exports import write_export
 from cond_attention.storage.files import Location, location, write_atomically
-from cond_attention.storage.models import read_model, terms_of
+from cond_attention.storage.models import read_model
 from cond_attention.storage.own_paths import split_paths
+from cond_attention.storage.spec import Spec
+from cond_attention.storage.terms import TERMS_FILE, terms_of, terms_text
+from cond_attention.storage.trees import Named
 from cond_attention.tasks import task_for
 
 
 def run(args: Namespace) -> None:
-    (_as_onnx if args.format == "onnx" else _as_safetensors)(args, folder := location(args.out_dir))
+    if args.compact and args.format == "onnx":
+        raise InputError("--compact is not for ONNX; leave it out.")
+    folder, (spec, weights) = location(args.out_dir), read_model(args.model)
+    spec = spec._replace(terms=(terms := terms_of(spec)))
+    if args.format == "onnx":
+        _as_onnx(folder, spec, weights)
+    else:
+        _as_safetensors(folder, spec, weights, args.compact)
+    if terms:
+        _write_if_absent(folder / TERMS_FILE, terms_text(terms) + "\n")
     say(f"Exported to {folder}")
 
 
-def _as_onnx(args: Namespace, folder: Location) -> None:
-    if args.compact:
-        raise InputError("--compact is not for ONNX; leave it out.")
+def _as_onnx(folder: Location, spec: Spec, weights: Named) -> None:
     with needing_extra("onnx"):
         from cond_attention.shipping.onnx_export import write_onnx
 
-    write_onnx(folder, *read_model(args.model))
+        write_onnx(folder, spec, weights)
 
 
-def _as_safetensors(args: Namespace, folder: Location) -> None:
-    spec, weights = read_model(args.model)
-    if args.compact or spec.encoder:  # Any other export needs none of a user's code.
+def _as_safetensors(folder: Location, spec: Spec, weights: Named, compact: bool) -> None:
+    if compact or spec.encoder:  # Any other export needs none of a user's code.
         model = task_for(spec.config).predictor(spec)
         spec, weights = spec._replace(encoder=None), model.whole(weights)
-        spec, weights = model.compact(weights) if args.compact else (spec, weights)
+        spec, weights = model.compact(weights) if compact else (spec, weights)
     spec = spec._replace(data_name=spec.data_name or _data_name(spec.config.data))
-    write_export(folder, spec, weights, args.compact)
-    if (folder / CARD_FILE).exists():
-        note(f"{folder / CARD_FILE} is kept, so no model card is written.")
-        return
-    terms = terms_of(args.model) + terms_of(spec.config.init_from)
-    write_atomically(folder / CARD_FILE, card(folder.name, split_paths(spec)[0], terms))
+    write_export(folder, spec, weights, compact)
+    _write_if_absent(folder / CARD_FILE, card(folder.name, split_paths(spec)[0]))
+
+
+def _write_if_absent(path: Location, text: str) -> None:
+    if not path.exists():
+        write_atomically(path, text)
+    elif path.read_bytes() != text.encode():
+        note(f"{path} is kept, so the export's own is not written.")
 
 
 def _data_name(data: ConfigDict) -> str:

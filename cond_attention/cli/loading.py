@@ -11,7 +11,8 @@ from cond_attention.storage.models import read_model
 from cond_attention.tasks import task_for
 from cond_attention.views.model import Model, built
 
-_DATA_KEYS = ("data.encoding", "data.columns", "data.skip_bad")  # They leave the model as it is.
+# They leave the model as it is.
+_DATA_KEYS = ("data.encoding", "data.columns", "data.label_pattern", "data.skip_bad")
 
 
 def configured(args: Namespace, checked: bool = True) -> Model:

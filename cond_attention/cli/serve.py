@@ -5,8 +5,6 @@ import socket
 from argparse import Namespace
 from pathlib import PurePath
 
-from PIL import Image
-
 from cond_attention.cli.loading import configured
 from cond_attention.errors import InputError, needing_extra
 from cond_attention.runtime.console import say
@@ -17,7 +15,8 @@ def run(args: Namespace) -> None:
         import python_multipart  # noqa: F401
         import uvicorn
 
-        from cond_attention.shipping.server import application
+        from cond_attention.shipping.origins import OwnOriginOnly
+        from cond_attention.shipping.server import application, warm_up
 
     six = ":" in args.host
     try:
@@ -29,13 +28,13 @@ def run(args: Namespace) -> None:
         ) from error
     with listener:
         model = configured(args)
-        model.predict(Image.new("RGB", (64, 64)))  # So that no client waits for the compiler.
+        warm_up(model)
         gc.freeze()
         gc.set_threshold(700)  # Python's own: a request's garbage may hold a photo.
-        app, host = (
-            application(model, PurePath(args.model).name),
-            f"[{args.host}]" if six else args.host,
+        app = OwnOriginOnly(
+            application(model, PurePath(args.model).name), args.host, args.allow_host
         )
+        host = f"[{args.host}]" if six else args.host
         say(f"Open http://{host}:{listener.getsockname()[1]}/ to try it. Ctrl-C stops.")
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
         uvicorn.Server(config).run([listener])

@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import Sequence
 
 from cond_attention.runtime.console import metric_name, metric_value, one_line
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.terms import NOTICES, terms_text
 
 CARD_FILE = "README.md"
 _SHOWN = 300  # Tokens.
 
 
-def card(name: str, spec: Spec, terms: Sequence[str]) -> str:
+def card(name: str, spec: Spec) -> str:
     """Of a spec that has no paths. What came from the user's data is set as code, to stay text."""
     config, scores = spec.config, dict(spec.scores or {})
     split, data = scores.pop("split", ""), spec.data_name or "not recorded"
@@ -39,6 +39,7 @@ def card(name: str, spec: Spec, terms: Sequence[str]) -> str:
         "tags": ["jax", "flax", "attention", "image-captioning" if words else "ocr"],
     } | ({"model-index": [{"name": name, "results": [result]}]} if result["metrics"] else {})
     rows = (f"| {metric_name(key)} | {metric_value(key, value)} |" for key, value in scores.items())
+    terms = {source: text.partition(NOTICES)[0] for source, text in (spec.terms or {}).items()}
     parts = [
         "\n".join(["---", *(f"{k}: {json.dumps(v)}" for k, v in metadata.items()), "---"]),
         f"# {_code(name)}",
@@ -48,7 +49,7 @@ def card(name: str, spec: Spec, terms: Sequence[str]) -> str:
         _USE,
         "## Scores",
         "\n".join([f"| metric | {split} |", "|---|---|", *rows]) if scores else "None were stored.",
-        *(["## Terms", *map(str.strip, terms)] if terms else []),
+        *(["## Terms", terms_text(terms)] if terms else []),
     ]
     return "\n\n".join(parts) + "\n"
 

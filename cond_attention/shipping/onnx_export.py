@@ -15,6 +15,7 @@ from cond_attention.settings.config import changed
 from cond_attention.shipping.onnx_program import program
 from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.terms import terms_text
 from cond_attention.storage.trees import Named
 from cond_attention.views.model import Model, built
 from cond_attention.views.prediction import Prediction, predictions
@@ -32,8 +33,12 @@ def write_onnx(folder: Location, spec: Spec, weights: Named) -> None:
     # The converter knows no mesh.
     model.predictor.variables = jax.device_put(jax.device_get(model.predictor.variables))
     try:
-        content = _simplified(program(model.predictor))
+        graph = program(model.predictor)
+        onnx.helper.set_model_props(graph, {"terms": terms_text(spec.terms)} if spec.terms else {})
+        content = _simplified(graph)
         _check(content, model)
+    except ImportError:  # The converter imports most of its libraries only now.
+        raise
     except Exception as error:  # The converter's and the runtime's have no common class.
         reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise InputError(

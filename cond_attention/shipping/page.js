@@ -1,84 +1,124 @@
 // Whatever comes from a file or a model is set as text, never as markup.
+import { webcam } from "./camera.js";
+
 const $ = (id) => document.getElementById(id);
 const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const about = await (await fetch("page/about")).json();
+const OPTIONS = { pattern: "Pattern", prefix: "Start the caption with" };
 let image, asked = 0;
 
-function tell(status, text = "") {
-  [$("status").textContent, $("text").textContent] = [status, text];
+function percent(share) {
+  if (share < 1e-6) return "under 0.0001%";
+  return `${share < 0.01 ? (100 * share).toPrecision(2) : (100 * share).toFixed(1)}%`;
 }
 
-async function ask(file = image) {
-  const turn = ++asked;
-  $("result").hidden = true;
-  if (!(image = file)) return tell("Choose an image first.");
+function tell(status, warnings = []) {
+  $("status").textContent = status;
+  $("warnings").replaceChildren(...warnings.map((textContent) => made("li", { textContent })));
+}
+
+// The page keeps its own copy, because a browser refuses to read a file again once it has changed.
+async function choose(file) {
+  camera.stop();
+  const turn = clear();
+  image = null;
   if (file.size > about.most_bytes) return tell(`${file.name} is over ${about.most_bytes / 1e6} MB; shrink it.`);
+  const content = await file.arrayBuffer().catch(() => null);
+  if (turn !== asked) return;
+  if (!content) return tell(`${file.name} could not be read. It may be a folder, or have changed; choose it again.`);
+  image = new File([content], file.name);
+  ask();
+}
+
+function clear() {
+  $("result").hidden = true;
+  $("text").replaceChildren();
+  return ++asked;
+}
+
+async function ask() {
+  const turn = clear();
+  if (!image) return tell("Choose an image first.");
   const body = new FormData($("options"));
-  body.set("image", file);
-  body.set("top", 4);
+  body.set("image", image);
+  body.set("top", about.top);
   tell("Working…");
   const answer = await fetch("page/predict", { method: "POST", body })
-    .then((response) => response.json())
+    .then((response) => response.json().catch(() => ({ error: `The server failed (${response.status}); its terminal says why.` })))
     .catch(() => ({ error: "The server did not answer. Is it still running?" }));
   if (turn === asked) answer.error ? tell(answer.error) : show(answer);
 }
 
-function show({ file, text, confidence, tokens, box, alternatives, picture, maps, layers, order }) {
-  const view = (src, alt) => () => Object.assign($("picture"), { src, alt });
-  const plain = view(picture, file);
-  const parts = tokens.map((token, index) => {
-    const label = token.text.trim() || "␣";
-    const part = made(maps.length ? "button" : "span", { textContent: label, title: percent(token.probability) });
-    if (maps.length) part.onpointerenter = part.onfocus = part.onclick = view(maps[index], `Attention for ${label}`);
-    part.onblur = plain;
-    part.onpointerleave = (event) => event.pointerType === "mouse" && plain();
-    return part;
+// The text itself is what is pointed at. Its parts are inline, so scripts keep their joins and order.
+function tokenParts({ text, tokens, maps, given }, view, plain) {
+  let rest = text;
+  return tokens.flatMap((token, index) => {
+    const gap = rest.slice(0, Math.max(rest.indexOf(token.text), 0));
+    rest = rest.slice(gap.length + token.text.length);
+    const own = index < given;
+    const part = made("span", { textContent: token.text, title: own ? "Your own word" : percent(token.probability), className: own ? "given" : "" });
+    if (maps.length) {
+      Object.assign(part, { tabIndex: 0, role: "button", onblur: plain });
+      part.onpointerenter = part.onfocus = part.onclick = view(maps[index], `Attention for ${token.text.trim() || "a space"}`);
+      part.onpointerleave = (event) => event.pointerType === "mouse" && plain();
+    }
+    return [gap, part];
   });
-  $("tokens").dir = order ? "ltr" : "auto";
-  $("tokens").replaceChildren(...(order?.map((index) => parts[index]) ?? parts));
-  $("alternatives").replaceChildren(...alternatives.map((other) => {
-    const item = made("li");
-    item.append(made("bdi", { textContent: other.text || "(no text)" }), ` (${percent(other.confidence)})`);
-    return item;
-  }));
-  const seen = `${layers}` === "channels" ? "its mask, which is over channels, not places" : "where the model looked";
-  const hint = `Point at a ${about.captions ? "word" : "character"}, or reach it with Tab, to see ${seen}.`;
-  $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
-  $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";
-  tell(`${text ? "" : "No text, "}confidence ${percent(confidence)}`, text);
-  plain();
-  $("result").hidden = false;
 }
 
-// A phone has its own camera app. Elsewhere the first press shows the webcam, and the second shoots.
-async function photograph() {
-  const video = $("video");
-  if (matchMedia("(pointer: coarse)").matches || !navigator.mediaDevices) return $("photo").click();
-  if (video.srcObject) {
-    const canvas = made("canvas", { width: video.videoWidth, height: video.videoHeight });
-    canvas.getContext("2d").drawImage(video, 0, 0);
-    canvas.toBlob((blob) => blob && ask(new File([blob], "photo.jpg")), "image/jpeg", 0.95);
-    video.srcObject.getTracks().forEach((track) => track.stop());
-    video.srcObject = null;
-  } else {
-    video.srcObject = await navigator.mediaDevices.getUserMedia({ video: true }).catch(() => null);
-    if (!video.srcObject) tell("No camera may be used; choose a file.");
-  }
-  video.hidden = !video.srcObject;
-  $("camera").textContent = video.srcObject ? "Shoot" : "Take a photo";
+function show(answer) {
+  const { file, text, tokens, given, box, alternatives, picture, maps, layers, unconstrained, pages = [], warnings = [] } = answer;
+  const view = (src, alt) => () => Object.assign($("picture"), { src, alt });
+  const plain = view(picture, file);
+  const share = (other) => Math.min(other.confidence / answer.given_probability, 1);
+  const item = (other, before = "") => {
+    const line = made("li");
+    line.append(before, made("bdi", { textContent: other.text || "(no text)" }), ` (${percent(share(other))})`);
+    return line;
+  };
+  $("text").classList.toggle("rejected", !answer.accepted);
+  $("text").replaceChildren(...tokenParts(answer, view, plain));
+  $("alternatives").replaceChildren(...alternatives.map((other) => item(other)));
+  $("pages").replaceChildren(...pages.slice(1).map((other) => item(other, `Page ${other.page}: `)));
+  const seen = `${layers}` === "channels" ? "its mask, which is over channels, not places" : "where the model looked";
+  const hint = `Point at a ${about.token} above, or reach it with Tab, to see ${seen}.`;
+  $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
+  $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";
+
+  // Any one sentence is improbable, so a caption also gets the geometric mean over its words and its end.
+  const each = about.token === "word" ? `${percent(share(answer) ** (1 / (tokens.length - given + 1)))} a word, ` : "";
+  const whole = `${percent(share(answer))}${each && " for the whole caption"}${given ? " after your words" : ""}`;
+  const misfit = unconstrained && `Rejected: nothing in the image fits the pattern. Without it, the model reads “${unconstrained.text}” (${percent(unconstrained.confidence)}).`;
+  tell(`${text ? "Confidence" : "No text, confidence"} ${each}${whole}`, misfit ? [misfit, ...warnings] : warnings);
+  plain();
+  $("result").hidden = false;
 }
 
 function take(event, files) {
   if (!files.length) return;
   event.preventDefault();
-  ask(files[0]);
+  choose(files[0]);
 }
 
+const camera = webcam({
+  video: $("video"),
+  start: $("camera"),
+  cancel: $("cancel"),
+  onPhoto: choose,
+  onRefusal: () => tell("No camera may be used; choose a file."),
+});
 $("name").textContent = about.name;
-$(about.captions ? "prefix" : "pattern").hidden = false;
-$("choose").onclick = () => $("file").click();
-$("camera").onclick = photograph;
+$("about").textContent = about.hint;
+$("text").className = `${about.token}s`;
+$("option-name").textContent = OPTIONS[about.option] ?? "";
+Object.assign($("option"), { name: about.option, placeholder: about.example });
+$("options").hidden = !about.option;
+$("choose").onclick = () => {
+  camera.stop();
+  $("file").click();
+};
+// A phone has its own camera app.
+$("camera").onclick = (event) => (matchMedia("(pointer: coarse)").matches || !navigator.mediaDevices ? $("photo").click() : camera.press(event));
 $("file").onchange = $("photo").onchange = (event) => {
   take(event, event.target.files);
   event.target.value = "";

@@ -1,6 +1,9 @@
 """The page to try a model, and POST /predict. Nothing here opens a path that a client names."""
 
+import contextlib
 import functools
+import io
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,19 +18,19 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message
 
-from cond_attention.data.images import open_image
+from cond_attention.data.images import open_pages
 from cond_attention.data.text_files import decoded
 from cond_attention.errors import InputError, suggest
-from cond_attention.reading.direction import seen_order
+from cond_attention.runtime.console import held_notes
+from cond_attention.runtime.process import heal_compiled, release_freed_memory
+from cond_attention.shipping.page_answers import TOP, for_page
 from cond_attention.views.model import Model
-from cond_attention.views.pictures import data_url, one_map
 from cond_attention.views.prediction import as_json
 
 MOST_BYTES = 32_000_000  # Of a whole request.
-_SHOWN = 720, 480  # The page's pictures fit in this.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
-    "style-src 'unsafe-inline'"
+    "style-src 'unsafe-inline'; frame-ancestors 'none'"
 )
 _TRUTH = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 _FIELDS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -55,16 +58,26 @@ def application(model: Model, name: str) -> Starlette:
         content = Path(__file__).with_name(file).read_bytes()
         return lambda _: Response(content, 200, {"Content-Security-Policy": _POLICY}, kind)
 
-    about = {"name": name, "captions": "decode" in model.config, "most_bytes": MOST_BYTES}
+    about = {"name": name, "most_bytes": MOST_BYTES, "top": TOP} | model.predictor.usage()._asdict()
     routes = [
         Route("/", fixed("page.html", "text/html")),
         Route("/page.js", fixed("page.js", "text/javascript")),
+        Route("/camera.js", fixed("camera.js", "text/javascript")),
         Route("/page/about", lambda _: JSONResponse(about)),
         Route("/page/predict", post(pictured=True), methods=["POST"]),
         Route("/predict", post(pictured=False), methods=["POST"]),
     ]
     refusals = dict.fromkeys((InputError, HTTPException, ClientDisconnect), _refusal)
     return Starlette(routes=routes, exception_handlers=refusals)
+
+
+def warm_up(model: Model) -> None:
+    """Answers as the page will ask, so that no client waits for the compiler."""
+    Image.new("RGB", (64, 64)).save(file := io.BytesIO(), "PNG")
+    _, option, example, _ = model.predictor.usage()
+    for given in ({}, {option: example} if option else {}):
+        with contextlib.suppress(InputError):  # A caption may be too short for any prefix.
+            _predict(model, file.getvalue(), "", {"top": TOP, **given}, pictured=True)
 
 
 def _limited(request: Request) -> Request:
@@ -96,26 +109,30 @@ def _answer(model: Model, form: FormData, pictured: bool) -> dict[str, Any]:
     if len(uploads := form.getlist("image")) != 1 or not isinstance(uploads[0], UploadFile):
         raise InputError("Send one file as the field `image`, as in curl -F image=@photo.jpg.")
     name, options = uploads[0].filename or "image", _options(form)
-    image = open_image(uploads[0].file.read(), name)
-    [prediction] = model.predict([image], **options)
-    answer = as_json(prediction, name, top="top" in options)
-    if not pictured:
-        return answer
-    backdrop = prediction._backdrop._replace(picture=_shown(image))
-    count = len(prediction.tokens)
-    maps = (one_map(backdrop, prediction.attention, token) for token in range(count))
-    return answer | {
-        "picture": data_url(backdrop.outlined(prediction.box)),
-        "maps": list(map(data_url, maps)) if prediction.attention else [],
-        "layers": list(prediction.attention),
-        "order": None if "decode" in model.config else seen_order(prediction.text),
-    }
+    try:
+        return _predict(model, uploads[0].file.read(), name, options, pictured)
+    finally:
+        release_freed_memory()
 
 
-def _shown(image: Image.Image) -> Image.Image:
-    scale = min(_SHOWN[0] / image.width, _SHOWN[1] / image.height)
-    size = max(round(image.width * scale), 8), max(round(image.height * scale), 8)
-    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
+def _predict(
+    model: Model, content: bytes, name: str, options: dict[str, Any], pictured: bool
+) -> dict[str, Any]:
+    """Returns the first page's answer, with any warnings and the answers for all pages."""
+    pages, extras = [], {}
+    # These two are not safe among threads, but the server answers one request at a time.
+    with held_notes() as notes, warnings.catch_warnings(record=True) as warned:
+        warnings.filterwarnings("always", module="cond_attention")
+        for image, number in open_pages(content, name):
+            [prediction] = model.predict([image], **options)
+            pages.append(
+                as_json(prediction, name, "top" in options) | ({"page": number} if number else {})
+            )
+            if pictured and len(pages) == 1:
+                extras = for_page(prediction, image)
+    notes += [str(x.message) for x in warned if not heal_compiled(str(x.message))]
+    extras |= {"warnings": list(dict.fromkeys(notes))} if notes else {}
+    return pages[0] | extras | ({"pages": pages} if len(pages) > 1 else {})
 
 
 def _options(form: FormData) -> dict[str, Any]:

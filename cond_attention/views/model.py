@@ -1,7 +1,7 @@
 """What `load` and `train` return."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 import jax
@@ -24,7 +24,7 @@ from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import Named, named_leaves, nest, to_named
 from cond_attention.tasks import task_for
-from cond_attention.views.prediction import Prediction, predictions
+from cond_attention.views.prediction import Prediction, Shown, predict_pages, shown_pages
 
 _MOST = 100  # Texts for an image.
 
@@ -50,11 +50,28 @@ class Model:
         prefix: str = "",
         diverse: bool = False,
     ) -> list[Prediction]:
-        """One prediction for each path, PIL image or array, in order.
+        """One prediction for each path, PIL image or array, or for each page of a TIFF, in order.
 
         Each has `top` texts in all, and is `accepted` from `min_confidence` up. A reader's texts
         match `pattern` and are in `lexicon`. A captioner's start with `prefix`, `diverse` if asked.
         """
+        one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
+        one = one or not isinstance(images, Iterable)
+        every = cast(Iterable[ImageLike], [images] if one else images)
+        pages = (page for image in every for page in shown_pages(self.predictor, image))
+        return list(self.stream(pages, top, pattern, lexicon, min_confidence, prefix, diverse))
+
+    def stream(
+        self,
+        pages: Iterable[Shown],
+        top: int = 1,
+        pattern: str | None = None,
+        lexicon: Entries | None = None,
+        min_confidence: float = 0.0,
+        prefix: str = "",
+        diverse: bool = False,
+    ) -> Iterator[Prediction]:
+        """As `predict`, but it yields each batch's predictions before it opens the next."""
         if not (isinstance(top, numbers.Integral) and 1 <= top <= _MOST):
             raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
         if not (isinstance(min_confidence, numbers.Real) and 0 <= min_confidence <= 1):
@@ -63,10 +80,7 @@ class Model:
         if self._advice:
             note(self._advice)
             self._advice = ""
-        one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
-        one = one or not isinstance(images, Iterable)
-        every = cast(Iterable[ImageLike], [images] if one else images)
-        return predictions(self.predictor, every, search, min_confidence)
+        return predict_pages(self.predictor, pages, search, min_confidence)
 
     def evaluate(
         self,

@@ -3,16 +3,16 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
 from cond_attention.data.crops import Size
-from cond_attention.data.images import ImageLike, open_image
+from cond_attention.data.images import ImageLike, Page, open_pages
 from cond_attention.engine.predictor import Decoded, Predictor, Request, Search
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute, write_atomically
@@ -43,7 +43,10 @@ class Prediction:
       box: Where the text is, as (x, y, width, height); None if the model does not locate it.
       points: Where each token is, as (x, y); None if there is no box.
       alternatives: With `top`, the `text` and `confidence` of the next best, the best first.
-      accepted: False if the confidence is below `min_confidence`.
+      accepted: False if the confidence is below `min_confidence`, or if nothing in the image fits
+        the pattern or lexicon.
+      unconstrained: If nothing fits, the `text` and `confidence` without the constraint.
+      page: The page's number, from 1, if the file has several.
     """
 
     text: str
@@ -56,6 +59,9 @@ class Prediction:
     _file: Path | None = dataclasses.field(default=None, repr=False)
     alternatives: list[Alternative] = dataclasses.field(default_factory=list)
     accepted: bool = True
+    unconstrained: Alternative | None = None
+    page: int | None = None
+    _given: int = dataclasses.field(default=0, repr=False)  # Tokens that are the user's prefix.
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
@@ -71,38 +77,61 @@ class Prediction:
         return picture
 
 
-def predictions(
-    model: Predictor,
-    images: Iterable[ImageLike],
-    search: Search | None = None,
-    min_confidence: float = 0.0,
-) -> list[Prediction]:
-    """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
+class Shown(NamedTuple):
+    """What is kept of a page while it waits for its batch."""
 
-    def prediction(texts: list[Decoded], picture: Image.Image, size: Size, file: Any) -> Prediction:
+    inputs: Any
+    picture: Image.Image
+    size: Size
+    file: Path | None
+    page: int | None
+
+
+def shown_pages(
+    model: Predictor, source: ImageLike | bytes, name: str = "The image"
+) -> Iterator[Shown]:
+    """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
+    file = absolute(source) if isinstance(source, str | os.PathLike) else None
+
+    def shown(page: Page) -> Shown:
+        return Shown(
+            model.intake(page.image), panel(page.image), page.image.size, file, page.number
+        )
+
+    return map(shown, open_pages(source, name))
+
+
+def predict_pages(
+    model: Predictor, pages: Iterable[Shown], search: Search, min_confidence: float = 0.0
+) -> Iterator[Prediction]:
+    def prediction(texts: list[Decoded], page: Shown) -> Prediction:
         decoded, others = texts[0], [Alternative(*model.answer(other)[:2]) for other in texts[1:]]
         tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
         maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
-        text, confidence, box, points, _ = model.answer(decoded, size)
-        backdrop = Backdrop(picture, size, model.seen(decoded, size))
-        rest = backdrop, file, others, bool(confidence >= min_confidence)
-        return Prediction(text, confidence, tokens, maps, box, points, *rest)
+        text, confidence, box, points, _, free = model.answer(decoded, page.size)
+        backdrop = Backdrop(page.picture, page.size, model.seen(decoded, page.size))
+        return Prediction(
+            *(text, confidence, tokens, maps, box, points, backdrop, page.file),
+            alternatives=others,
+            accepted=bool(confidence >= min_confidence) and not free,
+            unconstrained=Alternative(*free) if free else None,
+            page=page.page,
+            _given=model.given(decoded),
+        )
 
-    def shrunk(source: ImageLike) -> tuple[Any, Image.Image, Size, Path | None]:
-        image, named = open_image(source), isinstance(source, str | os.PathLike)
-        file = absolute(cast(PathLike, source)) if named else None
-        return model.intake(image), panel(image), image.size, file
+    pages = iter(pages)
+    while batch := list(itertools.islice(pages, model.kept_at_once)):
+        yield from map(prediction, search([page.inputs for page in batch]), batch)
 
-    found: list[Prediction] = []
-    small, search = map(shrunk, images), search or model.search(Request())
-    while batch := list(itertools.islice(small, model.kept_at_once)):
-        inputs, *shown = zip(*batch, strict=True)
-        found += map(prediction, search(inputs), *shown)
-    return found
+
+def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
+    """Returns each image's best text, with no options."""
+    pages = (page for image in images for page in shown_pages(model, image))
+    return list(predict_pages(model, pages, model.search(Request())))
 
 
 def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, Any]:
-    others = [other._asdict() for other in prediction.alternatives]
+    others, free = [other._asdict() for other in prediction.alternatives], prediction.unconstrained
     return (
         {
             "file": file,
@@ -112,8 +141,10 @@ def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, A
             "box": prediction.box,
             "accepted": prediction.accepted,
         }
+        | ({"page": prediction.page} if prediction.page else {})
         | ({"points": prediction.points} if prediction.box else {})
         | ({"alternatives": others} if top else {})
+        | ({"unconstrained": free._asdict()} if free else {})
     )
 
 

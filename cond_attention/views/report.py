@@ -19,9 +19,11 @@ from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.outputs import Output
 from cond_attention.storage.spec import ROWS_FILE
 from cond_attention.tasks import task_for
+from cond_attention.views.differences import marked_characters, marked_words
 from cond_attention.views.model import Model
 from cond_attention.views.pictures import data_url, one_map
 from cond_attention.views.prediction import Prediction, predictions
+from cond_attention.views.score_meanings import MEANINGS
 
 _CARDS = 12
 
@@ -48,9 +50,12 @@ def write_report(
     for record in model.open_split(data, split).records():
         if (record.name, record.texts) in keys.values():
             [prediction] = predictions(predictor, [record.picture(crop)])
-            cards[record.name, record.texts] = _card(record, prediction)
+            cards[record.name, record.texts] = _card(record, prediction, predictor.usage().token)
 
-    rows = (f"<th>{metric_name(k)}</th><td>{metric_value(k, v)}</td>" for k, v in scores.items())
+    rows = (
+        f"<th>{metric_name(key)}</th><td>{metric_value(key, value)}</td><td>{MEANINGS[key]}</td>"
+        for key, value in scores.items()
+    )
     page = string.Template(template).substitute(
         title=html.escape(f"{folder.name}: {model.config.model.name}"),
         data=html.escape(source),
@@ -74,10 +79,10 @@ def _pointing(prediction: Prediction) -> str:
     return f"{how} where the model looked."
 
 
-def _card(record: Record, prediction: Prediction) -> str:
+def _card(record: Record, prediction: Prediction, unit: str) -> str:
     tokens = []
     for index, token in enumerate(prediction.tokens):
-        text = html.escape(token.text)
+        text = html.escape(token.text.replace(" ", "␣"))
         if prediction.attention:
             looked = one_map(prediction._backdrop, prediction.attention, index)
             picture = _image(looked, f"Attention for {token.text}", "map")
@@ -87,10 +92,19 @@ def _card(record: Record, prediction: Prediction) -> str:
     if len(tokens) == len(prediction.text):  # A browser would not keep a number's buttons in order.
         tokens, direction = [tokens[index] for index in seen_order(prediction.text)], "ltr"
     picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
+    if unit == "character":
+        said, *labels = marked_characters(prediction.text, record.texts[0])
+    else:
+        said = marked_words(prediction.text, [x.text for x in prediction.tokens], record.texts)
+        labels = list(map(html.escape, record.texts[:2]))
+    rows = [("Model", said), *(("Label", label) for label in labels)]
+    texts = "".join(
+        f"<dt>{name}</dt><dd><bdi>{text or '(no text)'}</bdi></dd>" for name, text in rows
+    )
+    buttons = f"<p dir={direction}>{' '.join(tokens)}</p>" if prediction.attention else ""
     return (
-        f"<figure>{picture}<figcaption><p dir={direction}>{' '.join(tokens)}</p>"
+        f"<figure>{picture}<figcaption>{buttons}<dl class={unit}s>{texts}</dl>"
         f"<p>Confidence {prediction.confidence:.3g}</p>"
-        f"<p>Label: <bdi>{html.escape(' | '.join(record.texts[:2]) or 'none')}</bdi></p>"
         f"<p><small>{html.escape(record.name)}</small></p></figcaption></figure>"
     )
 

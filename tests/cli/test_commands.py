@@ -79,7 +79,7 @@ def test_predict_answers_the_good_files_and_draws_each_under_its_own_name(
     for _ in range(2):  # The second time, the folder also holds the pictures of the first.
         status, out, err = cli("predict", workdir, tmp_path, "gone.png", f"--attention={tmp_path}")
         assert status == 2
-        assert len(out.splitlines()) == len(list(tmp_path.glob("*.attention.png"))) == 4
+        assert len(out.splitlines()) == len(list(tmp_path.rglob("*.attention.png"))) == 4
         assert "a empty.png is empty" in err
         assert "gone.png is missing" in err
 

@@ -7,13 +7,12 @@ import pickle
 import resource
 import shutil
 import subprocess
-import sys
 import threading
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import ROOT, tiny_config, tiny_flags, write_folder
+from helpers import COMMAND, ROOT, tiny_config, tiny_flags, write_folder
 
 import cond_attention
 from cond_attention import InputError
@@ -27,8 +26,7 @@ def snapshot(folder):
 
 
 def command(*words, **options):
-    program = "import sys, cond_attention.cli; sys.exit(cond_attention.cli.main())"
-    return subprocess.run([sys.executable, "-c", program, *words], text=True, **options)
+    return subprocess.run([*COMMAND, *words], text=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +39,7 @@ def command(*words, **options):
         "labels.csv",
         "link",
         "refs.json",
+        "one_each.json",
         "coco.json",
         "boxes.json",
         "page.html",
@@ -52,6 +51,8 @@ def test_an_output_never_replaces_another_kind_of_file(cli, tmp_path, monkeypatc
     monkeypatch.chdir(data := write_folder(tmp_path / "data", 2))
     (data / "link").symlink_to("labels.csv")
     (data / "refs.json").write_text(json.dumps([{"image_id": 1, "caption": c} for c in "ab"]))
+    one_each = [{"image_id": "1.png", "caption": "typed by hand"}]
+    (data / "one_each.json").write_text(json.dumps(one_each, indent=1) + "\n")
     (data / "coco.json").write_text('{"images": [], "annotations": []}')
     (data / "boxes.json").write_text('[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}]')
     (data / "page.html").write_text("<!doctype html><p>Mine")
@@ -67,6 +68,8 @@ def test_an_output_replaces_an_empty_file_and_an_earlier_one(cli, folder, workdi
         for _ in range(2):
             assert cli(*words, results)[0] == 0
     assert len(json.loads(results.read_text())) == 1
+    results.write_text(corrected := results.read_text().replace('"caption": "', '"caption": "x'))
+    assert (cli(*words, results)[0], results.read_text()) == (2, corrected)
 
 
 def test_results_go_into_a_pipe(cli, workdir, tmp_path):

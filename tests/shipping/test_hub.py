@@ -1,5 +1,6 @@
 """Publishing an export, and using one from a local stand-in for the hub."""
 
+import errno
 import json
 import shutil
 import socket
@@ -12,6 +13,7 @@ from huggingface_hub.utils import DEFAULT_IGNORE_PATTERNS, filter_repo_objects
 import cond_attention
 from cond_attention import InputError
 from cond_attention.shipping.card import card
+from cond_attention.storage.models import find_model
 from cond_attention.storage.spec import Spec
 
 NAME = "hf://someone/blocks"
@@ -46,7 +48,7 @@ def test_an_upload_has_a_card_and_no_path_but_the_export_still_finds_its_data(
 def test_a_card_keeps_the_users_text_as_text_and_the_terms_of_bundled_weights(tmp_path, cli):
     spec = Spec(tiny_config(""), list("``<b>"), data_name="a: b\n---")
     spec = spec._replace(scores={"split": "test", "examples": 3, "sequence_accuracy": 1.0})
-    found = huggingface_hub.ModelCard(card("x", spec, []))
+    found = huggingface_hub.ModelCard(card("x", spec))
     assert found.data.eval_results[0].dataset_name == "a: b\n---"
     assert "``` ``<b> ```" in found.text
     cli("export", "house-numbers", tmp_path / "a")
@@ -108,3 +110,46 @@ def test_refusals(name, config, message, hub):
     (hub / "config.json").write_text(config)
     with pytest.raises(InputError, match=message):
         cond_attention.load(name)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_update_that_is_cut_off_leaves_the_last_whole_revision(
+    published, hub, folder, tmp_path, cli, monkeypatch, killed
+):
+    wanted = cli("predict", NAME, folder / "0.png")[:2]
+    (tmp_path / "commit").write_text("1" * 40)
+    (hub / "model.safetensors.fails").write_text("403")
+    if killed:  # As if after its first file.
+        huggingface_hub.hf_hub_download("someone/blocks", "config.json")
+    else:
+        *found, err = cli("predict", NAME, folder / "0.png")
+        assert (tuple(found), "cached commit 0000000" in err, "403" in err) == (wanted, True, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        assert cli("predict", NAME, folder / "0.png")[:2] == wanted
+    (hub / "model.safetensors.fails").unlink()
+    assert find_model(NAME).name == "1" * 40
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ("403 GatedRepo", "accept its terms"),
+        ("403", "access was refused"),
+        ("404 RepoNotFound", "check its name"),
+        ("404 RevisionNotFound", "no such revision"),
+    ],
+)
+def test_each_failure_names_its_cause(hub, answer, message):
+    (hub / "config.json.fails").write_text(answer)
+    with pytest.raises(InputError, match=message):
+        cond_attention.load(NAME)
+
+
+def test_a_full_disk_is_named(hub, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", full)
+    with pytest.raises(InputError, match="the disk is full"):
+        cond_attention.load(NAME)

@@ -8,33 +8,21 @@ import json
 import re
 import shutil
 import socket
-import subprocess
-import sys
 import urllib.parse
 
 import pytest
 import requests
-from helpers import ROOT
+from helpers import ROOT, serving
+from PIL import Image
 
 pytestmark = pytest.mark.slow
 CHROMIUM, NUMBER = shutil.which("chromium"), ROOT / "docs" / "number.png"
 HOSTILE = "../<img src=x onerror=alert(1)>'$(id)&amp; 京.png"
 
 
-@contextlib.contextmanager
-def serving(model):
-    program = "import sys, cond_attention.cli; sys.exit(cond_attention.cli.main())"
-    command = [sys.executable, "-c", program, "serve", model, "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
-        finally:
-            server.terminate()
-
-
 @pytest.fixture(scope="module")
 def url():
-    with serving("house-numbers") as url:
+    with serving("house-numbers", "--allow-host=proxy.test") as url:
         yield url
 
 
@@ -171,7 +159,7 @@ def test_the_page_by_keyboard_at_a_phones_width(url):
         assert len(sources) == 4
         page.get_by_label("Pattern").press_sequentially("1..\n")
         expect(page.locator("#text")).to_have_text(re.compile("^1..$"))
-        page.locator("#tokens button").first.hover()
+        page.locator("#text [role=button]").first.hover()
         expect(picture).to_have_attribute("alt", "Attention for 1")
 
         page.evaluate(given("drop", b"no image"))
@@ -196,5 +184,86 @@ def test_a_captioners_page_has_a_prefix():
         page.get_by_label("Start the caption with").fill("two")
         page.evaluate(given("drop", NUMBER.read_bytes()))
         expect(page.locator("#text")).to_have_text(re.compile("^two "), timeout=60_000)
-        page.locator("#tokens button").first.hover()
+        page.locator("#text [role=button]").first.hover()
         expect(page.locator("#picture")).to_have_attribute("alt", "Attention for two")
+        assert page.locator("#text").bounding_box()["y"] < 200
+        expect(page.locator("#status")).to_contain_text("after your words")
+        page.get_by_label("Start the caption with").fill("zebra")
+        page.get_by_text("Apply").click()
+        expect(page.locator("#warnings")).to_contain_text("does not know 'zebra'")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_webcam_is_off_after_a_cancel_a_double_click_or_a_file(url):
+    record = """() => {
+        const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+        window.tracks = [];
+        navigator.mediaDevices.getUserMedia = async (wanted) => {
+            const stream = await open(wanted);
+            tracks.push(...stream.getTracks());
+            return stream;
+        };
+    }"""
+    with opened(url) as page:
+        page.evaluate(record)
+        for count, end in enumerate(
+            [
+                page.get_by_text("Cancel").click,
+                lambda: page.keyboard.press("Escape"),
+                lambda: page.evaluate(given("drop", NUMBER.read_bytes())),
+                page.get_by_text("Shoot").dblclick,
+            ],
+            start=1,
+        ):
+            page.get_by_text("Take a photo").dblclick()
+            page.wait_for_function("() => document.querySelector('video').videoWidth")
+            end()
+            assert page.evaluate("tracks.map((x) => x.readyState)") == ["ended"] * count
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_page_outlasts_a_changed_file_and_says_when_nothing_fits(url, tmp_path):
+    from playwright.sync_api import expect
+
+    with opened(url) as page:
+        expect(page.get_by_label("Pattern")).to_have_attribute("placeholder", "[0-9]{3,5}")
+        page.locator("#file").set_input_files(file := shutil.copy(NUMBER, tmp_path))
+        expect(page.locator("#text")).to_have_text("2741")
+        Image.new("RGB", (9, 9)).save(file)
+        page.get_by_label("Pattern").press_sequentially("88888\n")
+        expect(page.locator("#warnings")).to_contain_text("the model reads “2741”")
+        expect(page.locator("#status")).to_have_text("Confidence under 0.0001%")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9", "Origin": "http://localhost:9"}, 200),
+        ({"Host": "[::1]:9"}, 200),
+        ({"Host": "proxy.test", "Origin": "https://proxy.test"}, 200),
+        ({"Origin": "https://proxy.test"}, 200),
+        ({"Host": "rebound.test", "Origin": "http://rebound.test"}, 403),
+        ({"Host": "127.0.0.1.rebound.test"}, 403),
+        ({"Host": "192.0.2.1"}, 403),
+        ({"Origin": "https://other.test"}, 403),
+        ({"Origin": "http://127.0.0.1:9"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+    ids=str,
+)
+def test_only_its_own_names_and_pages_are_answered(url, headers, status):
+    files = {"image": NUMBER.read_bytes()}
+    response = requests.post(f"{url}predict", files=files, headers=headers, timeout=60)
+    assert (response.status_code, "error" in response.json()) == (status, status == 403)
+
+
+def test_every_page_is_answered_and_warnings_reach_the_client(url):
+    number = Image.open(NUMBER)
+    number.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=[number])
+    assert [(x["page"], x["text"]) for x in post(url, file.getvalue())[1]["pages"]] == [
+        (1, "2741"),
+        (2, "2741"),
+    ]
+    Image.new("RGBA", (9, 9)).save(file := io.BytesIO(), "PNG")
+    for _ in range(2):
+        assert "transparent" in post(url, file.getvalue())[1]["warnings"][0]

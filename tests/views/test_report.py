@@ -1,6 +1,7 @@
 """The report in a real browser, where there is one."""
 
 import html.parser
+import json
 import os
 import shutil
 
@@ -8,6 +9,7 @@ import pytest
 from helpers import TINY_CAPTIONS, configured
 
 import cond_attention
+from cond_attention.views.differences import marked_characters, marked_words
 
 pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
 CHROMIUM = shutil.which("chromium")
@@ -26,6 +28,8 @@ def reports(folder, workdir, scenes, tmp_path_factory, without_meteor):
     (root / "<b>data" / "labels.csv").write_text(f'file,text,split\n"{quoted}",{HOSTILE},test\n')
     settings = TINY_CAPTIONS | {"data.path": scenes, "train.steps": 2}
     cond_attention.train(configured("coco_hybrid:small", settings), root / "<i>run")
+    stored = json.loads((config := root / "<i>run" / "config.json").read_text())
+    config.write_text(json.dumps(stored | {"vocabulary_checksum": None}))
     # A model says what its vocabulary holds, and that file may come from anyone.
     words = root / "<i>run" / "vocabulary.json"
     words.write_text(words.read_text().replace('", "', '<script>alert(4)</script>", "'))
@@ -43,7 +47,7 @@ def test_hostile_text_stays_text_and_nothing_is_loaded(reports, name):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed((reports / f"{name}.html").read_text("utf-8"))
-    assert {HOSTILE, FILE} <= set(texts)
+    assert (HOSTILE in "".join(texts).replace("␣", " "), FILE in texts) == (True, True)
     assert not {tag for tag, _ in tags} & {"script", "svg", "b", "i"}
     links = [value for _, found in tags for key, value in found.items() if key in ("src", "href")]
     assert links and all(link.startswith(("data:image/", "#")) for link in links)
@@ -74,3 +78,25 @@ def test_the_pointer_and_the_keyboard_light_up_a_map(reports, name, monkeypatch)
         assert (shown.count(), page.locator("img.map").last.is_visible()) == (1, True)
         assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
         assert not events
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "wanted"),
+    [
+        ("MSH 861", "MSH861", ("MSH<mark>␣</mark>861", "MSH861")),
+        ("O<1", "0<1", ("<mark>O</mark>&lt;1", "<mark>0</mark>&lt;1")),
+        ("ab", "a\u200eb", ("ab", "a<mark>[U+200E]</mark>b")),
+    ],
+)
+def test_a_mistake_shows_where_it_differs(text, label, wanted):
+    assert marked_characters(text, label) == wanted
+
+
+def test_a_caption_s_words_that_no_reference_has_are_marked():
+    found = marked_words("a man's cat", ["a", "man", "'s", "cat"], ["A woman's cat."])
+    assert found == "a <mark>man</mark>&#x27;s cat"
+
+
+def test_the_report_shows_both_texts_and_explains_its_scores(reports):
+    page = (reports / "reader.html").read_text("utf-8")
+    assert all(x in page for x in ("<dt>Model</dt>", "<dt>Label</dt>", "<mark>", "Lower is better"))
