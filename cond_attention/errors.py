@@ -23,6 +23,11 @@ def needing_extra(name: str) -> Iterator[None]:
             f"This needs {error.name}; install this package's [{name}] extra, as in "
             f"pip install '.[{name}]'."
         ) from error
+    except ImportError as error:
+        raise InputError(
+            f"The libraries of the [{name}] extra do not fit each other ({error}); "
+            f"pip install '.[{name}]' chooses versions that do."
+        ) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

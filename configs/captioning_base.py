@@ -39,6 +39,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False, "never_last": ""}
     config.optimizer = {
         "learning_rate": 1e-4,
+        "base_batch_size": 0,
         "schedule": "constant",
         "beta1": 0.9,
         "epsilon": 1e-8,
@@ -84,6 +85,6 @@ def get_config(preset: str = "") -> ConfigDict:
         config.optimizer.learning_rate = 3e-3
         config.train.update(steps=1500, log_every=50, eval_every=250, checkpoint_every=250)
     if preset == "fast":
-        config.optimizer.learning_rate = 1e-3
+        config.optimizer.update(learning_rate=1e-3, base_batch_size=32)
         config.train.update(steps=0, epochs=8.0)
     return config

@@ -16,7 +16,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
     config.update(init_from="text", fallback="reader_from_scratch")
     config.data.no_text = True
-    config.augment.wear = 0.5
+    config.augment.update(wear=0.5, overlong=0.0)  # It reads on past its longest label.
     config.model.update(text.model)
     # So that a few images do not undo what it knows: SGD's steps shrink with the error.
     config.model.fixed_norm = True

@@ -16,7 +16,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reading_base:small")
     config.data.update(crop="auto", height=0, width=0, alphabet="", max_length=0)  # From the data.
     config.data.update(trim=0, validation_share=0.1)
-    config.augment.update(keep_whole=True, rotate=3.0)
+    config.augment.update(keep_whole=True, rotate=3.0, overlong=0.1)
     config.model.update(positions=True, sweep=3.0)
     config.optimizer.weight_decay = 0.1
     config.train.update(steps=6000, batch_size=16)

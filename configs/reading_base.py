@@ -25,6 +25,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "skip_bad": False,
         "encoding": "",
         "columns": "",
+        "label_pattern": "",
         "split_by": "auto",
         "validation_share": 0.1,
         "test_share": 0.1,
@@ -43,6 +44,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "keep_whole": False,
         "colours": False,
         "wear": 0.0,
+        "overlong": 0.0,
     }
     # The model adds its own.
     config.model = {"name": "conditional_reader", "temperature": 1.0, "spelling": 0.0}
@@ -50,6 +52,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.optimizer = {
         "name": "adam",
         "learning_rate": 1e-4,
+        "base_batch_size": 0,
         "schedule": "constant",
         "beta1": 0.9,
         "epsilon": 1e-8,
@@ -88,6 +91,6 @@ def get_config(preset: str = "") -> ConfigDict:
         config.optimizer.update(learning_rate=3e-3, weight_decay=0.05)
         config.train.update(steps=5500, log_every=50, eval_every=500, checkpoint_every=500)
     if preset == "fast":
-        config.optimizer.update(learning_rate=1e-3, weight_decay=0.1)
+        config.optimizer.update(learning_rate=1e-3, base_batch_size=96, weight_decay=0.1)
         config.train.update(steps=0, epochs=32.0, batch_size=96, eval_every=1000)
     return config

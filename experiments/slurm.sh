@@ -1,5 +1,5 @@
 #!/bin/bash
-# sbatch experiments/slurm.sh --config=svhn_att2 --config.data.path=SVHN --workdir=RUN
+# sbatch experiments/slurm.sh --config=svhn_att2:fast --config.data.path=SVHN --workdir=RUN
 #
 # Submit it with the environment active, and with TFDS_DATA_DIR and the workdir on a shared disk.
 # One task for each GPU: JAX gives each task the GPU with its local number.
@@ -15,4 +15,5 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
-srun --kill-on-bad-exit cond-attention train --detect-cluster "$@"
+# Some versions of Slurm do not hand the number of CPUs on from sbatch to srun.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit cond-attention train --detect-cluster "$@"

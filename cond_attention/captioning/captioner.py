@@ -37,7 +37,7 @@ from cond_attention.decoding.words import EOS, Step
 from cond_attention.encoders.registry import build_encoder, is_built_in
 from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.inputs import Inputs, cached, weights_digest
-from cond_attention.engine.predictor import Answer, Decoded, Look, Predictor, Request, Search
+from cond_attention.engine.predictor import Answer, Decoded, Look, Predictor, Request, Search, Usage
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.shapes import Pixels
 from cond_attention.layers.windows import centre
@@ -56,7 +56,9 @@ _BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations
 
 class Captioner(Predictor):
     batch_size = kept_at_once = 32
-    worst = "Of the tenth with the lowest CIDEr."
+    worst = (
+        "These are from the tenth with the lowest CIDEr. Words that no reference has are marked."
+    )
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
@@ -194,6 +196,16 @@ class Captioner(Predictor):
         """Its details are the user's own first words, of which the model may know only some."""
         given = decoded.details or []
         return [*given, *super().tokens(decoded)[len(given) :]]
+
+    def given(self, decoded: Decoded) -> int:
+        return len(decoded.details or [])
+
+    def usage(self) -> Usage:
+        words = self.spec.vocabulary[len(SPECIAL) :]  # The commonest is first.
+        limits = (
+            f"up to {most_tokens(self.config.data)} words, from the {len(words):,} that it knows"
+        )
+        return Usage("word", "prefix", words[0], f"This model writes captions of {limits}.")
 
     def join(self, tokens: Iterable[str]) -> str:
         text = sentence(tokens)

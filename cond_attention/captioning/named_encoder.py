@@ -7,6 +7,7 @@ from cond_attention.encoders.weights import DownloadError, load_weights, pinned
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images
 from cond_attention.runtime.console import note
+from cond_attention.storage.hub import failure
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import Named, checksum, joined, to_named
 
@@ -19,10 +20,10 @@ def fetch(spec: Spec, view: Images) -> Named:
     try:
         arrays = _published(spec, source, view)
     except DownloadError as error:
+        reason = failure(error.__cause__ or error)
         raise DownloadError(
-            f"This model's encoder is {source}, and the model hub could not be reached for it. "
-            "Connect and try again; or on a machine that is connected, `cond-attention export` the "
-            "model, which then holds its encoder, and copy that here."
+            f"Could not download this model's encoder, {source}: {reason}. Or on a machine that "
+            "can, `cond-attention export` the model, which then holds its encoder, and copy that."
         ) from error
     if checksum(arrays) != spec.encoder["checksum"]:
         raise InputError(

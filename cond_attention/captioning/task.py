@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import jax
@@ -68,6 +68,7 @@ class Captioning(Task):
         efficiency=0.55,
     )
     _grids: Grids | None = None  # Of the maps that are supervised.
+    _stored_vocabulary: Sequence[str] = ()
 
     def check(self) -> None:
         super().check()
@@ -100,6 +101,7 @@ class Captioning(Task):
     def begin(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.entities:
             raise InputError("train.attention_loss needs boxes; set data.entities.")
+        self._stored_vocabulary = stored.vocabulary if stored else ()
         if not stored:
             settle_encoder(self.config)
         settle_preprocessing(self.config, stored)
@@ -117,6 +119,8 @@ class Captioning(Task):
         images = [list(filter(None, (words_of(x, data.tokens) for x in own))) for own in texts]
         captions = [caption for image in images for caption in image]
         vocabulary = build_vocabulary(captions, data.min_count)
+        if set(vocabulary) == set(self._stored_vocabulary):  # Edits may have reordered the words.
+            vocabulary = list(self._stored_vocabulary)
         if len(vocabulary) == len(SPECIAL):
             raise InputError(
                 f"No word occurs data.min_count ({data.min_count}) times in the training "

@@ -13,6 +13,7 @@ from jaxtyping import PyTree
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.files import absolute, read_json
+from cond_attention.storage.hub import failure
 from cond_attention.storage.trees import from_named, named_leaves
 
 Names = Sequence[tuple[str, str]]  # Patterns in a file's names, and what we have in their place.
@@ -63,6 +64,8 @@ def _fetch(source: str, name: str) -> Path | None:
     import huggingface_hub as hub
 
     repository, revision = named.groups()
+    if isinstance(weights := hub.try_to_load_from_cache(repository, _FILE, None, revision), str):
+        revision = Path(weights).parent.name  # A newer commit would hide the cached weights.
     # The cache may also know that the file is absent.
     if cached := hub.try_to_load_from_cache(repository, name, revision=revision):
         return Path(cached) if isinstance(cached, str) else None
@@ -75,8 +78,8 @@ def _fetch(source: str, name: str) -> Path | None:
         if isinstance(error, absent) and not isinstance(error, offline):
             return None
         raise DownloadError(
-            f"Could not download {source} ({type(error).__name__}); set encoder.weights to a "
-            f"folder that holds its {name}, or choose another encoder.name."
+            f"Could not download {source}: {failure(error)}. Or set encoder.weights to a folder "
+            f"that holds its {name}, or choose another encoder.name."
         ) from error
 
 

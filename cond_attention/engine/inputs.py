@@ -30,8 +30,8 @@ def cached_pixels(examples: "Prepared", shape: tuple[int, int]) -> Inputs:
 def cached(name: str, count: int, row: jax.ShapeDtypeStruct, make: Maker, title: str) -> Inputs:
     """Several hosts share out the work, so their cache is in the folder that all of them see."""
     home = (jax.process_count() == 1 and scratch_dir()) or shared_data_dir()
-    cache = RowCache(home / "cond_attention_cache" / name, count, row)
-    cache.fill(make, title)
+    cache = RowCache(home / "cond_attention_cache" / name, count, row, make, title)
+    cache.fill()
     return cache.read
 
 

@@ -42,6 +42,8 @@ class Answer(NamedTuple):
     box: tuple[float, float, float, float] | None = None
     points: list[tuple[float, float]] | None = None
     first_text: str | None = None  # What the first of two passes read.
+    # Only if nothing in the image fits a constraint: the text and confidence without it.
+    unconstrained: tuple[str, float] | None = None
 
 
 class Request(NamedTuple):
@@ -50,6 +52,15 @@ class Request(NamedTuple):
     top: int = 1
     prefix: str = ""
     diverse: bool = False
+
+
+class Usage(NamedTuple):
+    """What a page tells its user about a model."""
+
+    token: str  # "character" or "word".
+    option: str  # The text option of `predict` that suits it, if any.
+    example: str  # A value for that option.
+    hint: str
 
 
 Entries = PathLike | Iterable[str]  # Of a lexicon: a file with one a line, or themselves.
@@ -91,6 +102,13 @@ class Predictor(abc.ABC):
 
     @abc.abstractmethod
     def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]: ...
+
+    @abc.abstractmethod
+    def usage(self) -> Usage: ...
+
+    def given(self, decoded: Decoded) -> int:
+        """Returns how many of the first tokens are the user's own."""
+        return 0
 
     def whole(self, stored: Named) -> Named:
         """The stored arrays, with those that the spec only names."""

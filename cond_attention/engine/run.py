@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cond_attention.data.batches import training_batches
+from cond_attention.engine.learning_rate import announce_learning_rate, choose_learning_rate
 from cond_attention.engine.loop import run_steps
 from cond_attention.engine.parallel import stage_step, steps_per_call
 from cond_attention.engine.shared_stages import shared_stage
@@ -24,8 +25,8 @@ from cond_attention.settings.fallback import fallback_values
 from cond_attention.settings.former import former_values
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
-from cond_attention.storage.models import find_model
-from cond_attention.storage.spec import Spec, read_spec, settle
+from cond_attention.storage.models import model_spec
+from cond_attention.storage.spec import Spec, settle
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
@@ -51,15 +52,19 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     """Trains in a locked workdir, and looks at no test score. Early stages may be `shared`."""
     config, train, stored = task.config, task.config.train, run.stored_spec()
     earlier = stored or _source(config)
+    if stored:
+        config.model.leave_to_model(stored.defaults or ())
     if values := fallback_values(config, earlier and earlier.config):
         say(f"The model is not the one that this config tunes, so it trains as {config.fallback}.")
-        config.update_from_flattened_dict(values)
+        config.update_as_preset(values)
         earlier = stored or _source(config)
     if stored:
         _keep_beginning(config, stored)
     if earlier and (former := former_values(config, earlier.config, resumed=bool(stored))):
         config.update_from_flattened_dict(former)
         say(f"Keeping what these weights were trained with: {former}")
+    if not config.is_given("optimizer.learning_rate"):
+        choose_learning_rate(config, stored and stored.config)
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
     if stored:  # No mistake should wait for the data to be prepared.
@@ -87,7 +92,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
 
 
 def _source(config: Config) -> Spec | None:
-    return read_spec(find_model(config.init_from)) if config.init_from else None
+    return model_spec(config.init_from)[1] if config.init_from else None
 
 
 def _keep_beginning(config: Config, stored: Spec) -> None:
@@ -121,6 +126,7 @@ def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Locatio
     run.claim(task.spec)
     size = sum(x.size for x in jax.tree.leaves(variables["params"]))
     say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
+    announce_learning_rate(config.optimizer)
     if checkpoint:
         say(f"Resuming from step {step}")
     for count, stage in enumerate(stages, start=1):

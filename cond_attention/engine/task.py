@@ -27,6 +27,7 @@ from cond_attention.storage.files import PathLike
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
+from cond_attention.storage.terms import terms_of
 
 if TYPE_CHECKING:
     from cond_attention.data.prepared import Prepared
@@ -116,7 +117,9 @@ class Task(abc.ABC):
             say(describe(summarise(self._source, examples, self.form)))
         trained, validated = (self.prepared[name] for name in SPLITS[:2])
         rows = map(row_hash, trained.names + validated.names, trained.texts + validated.texts)
-        self.spec = with_samples(Spec(self.config, self.read_labels(), digest(rows)), trained)
+        terms = terms_of(earlier) if earlier else {}
+        spec = Spec(self.config, self.read_labels(), digest(rows), terms=terms)
+        self.spec = with_samples(spec, trained)
         if earlier and hosts.is_leader():
             for name in list(keys)[1:]:
                 leak = name_leak(earlier, name, self.raw[name], self.prepared[name])

@@ -6,6 +6,7 @@ a host can wait for hours while another prepares the data, and it can still hear
 """
 
 import contextlib
+import inspect
 import ipaddress
 import itertools
 import json
@@ -37,7 +38,12 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
         raise InputError(f"--process-id is {index}; it must be from 0 to {size - 1}.")
     if coordinator is not None and not coordinator.rpartition(":")[2].isdecimal():
         raise InputError(f"--coordinator is {coordinator!r}; give process 0's HOST:PORT.")
-    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    # The service would swallow SIGTERM. Before JAX 0.8.2 it is always on, and the handler that is
+    # set below takes its place.
+    with contextlib.suppress(AttributeError):
+        jax.config.update("jax_enable_preemption_service", False)
+    known = inspect.signature(jax.distributed.initialize).parameters  # JAX 0.7 has fewer.
+    quick_exit: dict[str, Any] = {key: 20 for key in ["shutdown_timeout_seconds"] if key in known}
     console.note(f"Waiting up to 5 minutes for all hosts to reach {coordinator or 'process 0'}.")
     try:
         jax.distributed.initialize(
@@ -47,7 +53,7 @@ def join(coordinator: str | None, size: int | None, index: int | None, detect: b
             cluster_detection_method=None if detect else "deactivate",
             coordinator_bind_address=bind_address(coordinator),
             heartbeat_timeout_seconds=2 * watch.SILENCE,
-            shutdown_timeout_seconds=20,
+            **quick_exit,
         )
     except ValueError as error:
         raise InputError(f"No cluster was found ({error}); give --coordinator.") from error

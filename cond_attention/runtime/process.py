@@ -29,6 +29,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
+def release_freed_memory() -> None:
+    """Hands back to the system what `keep_freed_memory` has kept."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def check_data_libraries() -> None:
     if not all(map(importlib.util.find_spec, ("array_record", "grain", "tensorflow_datasets"))):
         raise InputError(

@@ -38,6 +38,12 @@ class Config(ConfigDict):
         section, _, rest = key.partition(".")
         return self[section].is_given(rest) if rest else key in self._given
 
+    def update_as_preset(self, values: Mapping[str, Any]) -> None:
+        """Sets these dotted keys, which still do not count as the user's choice."""
+        self.update_from_flattened_dict(values)
+        for section, _, key in (name.rpartition(".") for name in values):
+            (self[section] if section else self)._given.discard(key)
+
     def mark_as_preset(self) -> None:
         self._given.clear()
         for section in self.values():
@@ -48,7 +54,7 @@ class Config(ConfigDict):
 class ModelConfig(Config):
     """`config.model`. Its keys are the fields of the model that it names, and change with the name.
 
-    A field has the user's value; or else our config's, if the model is ours; or else its default.
+    A field has the user's value; or else our config's, if the field is ours; or else its default.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -58,7 +64,7 @@ class ModelConfig(Config):
 
     def __setitem__(self, key: str, value: Any) -> None:
         model = self._model()
-        own = model and not model.built_in and key in self.defaulted()
+        own = model and not model.is_our_field(key) and key in self.defaulted()
         if own or self._is_hidden(key):  # Its type is not ours to check.
             self._fields[key] = _frozen(value)
             self._given.add(key)
@@ -108,6 +114,12 @@ class ModelConfig(Config):
         """The keys that have the model's own default."""
         return sorted(self._fields.keys() - self._chosen() - TASK_KEYS)
 
+    def leave_to_model(self, keys: Collection[str]) -> None:
+        """A run of a user's subclass that began with the fields' defaults goes on with them."""
+        if (model := self._model()) and not model.built_in:
+            self._assigned.difference_update(set(keys) - self._given)
+            self.refresh()
+
     def keep_defaults(self, stored: ConfigDict, defaulted: Collection[str] | None) -> list[str]:
         """Takes the stored run's values where both left the choice to the model. Returns the keys.
 
@@ -126,7 +138,7 @@ class ModelConfig(Config):
     def _chosen(self) -> set[str]:
         """The keys whose values win over the model's defaults."""
         model = self._model()
-        return self._assigned if model and model.built_in else self._given
+        return self._given | {key for key in self._assigned if model and model.is_our_field(key)}
 
     def _is_hidden(self, key: str) -> bool:
         """The model lacks it, but it may be read and assigned. `check_model` then names it."""

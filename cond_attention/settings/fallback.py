@@ -24,5 +24,9 @@ def fallback_values(config: Config, earlier: ConfigDict | None) -> dict[str, Any
 
 
 def _fits(model: ConfigDict, theirs: ConfigDict) -> bool:
-    alike = all(key in model and model[key] == theirs.get(key) for key in _SHAPES)
-    return alike and find_registered(model.name).built_in
+    """A user's subclass fits too, if it takes its shapes from the config as our own models do."""
+    ours = find_registered(model.name).is_our_field
+    return all(
+        ours(key) and key not in model.defaulted() and model[key] == theirs.get(key)
+        for key in _SHAPES
+    )

@@ -17,6 +17,7 @@ _OF_WEIGHTS: Changes = {
     "model.squash": (True, False),
 }
 _OF_TRAINING: Changes = {
+    "augment.overlong": (0.0, 0.1),
     "model.dropout": (0.5, 0.3),
     "stages.stage1.share": (30.0, 0.0),
 }

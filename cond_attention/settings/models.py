@@ -32,6 +32,14 @@ class Registered(NamedTuple):
     def built_in(self) -> bool:
         return self.module.__module__.startswith("cond_attention.")
 
+    def is_our_field(self, key: str) -> bool:
+        """Whether one of our models declares it. A user's subclass may inherit such fields."""
+        ours = (
+            base for base in self.module.__mro__ if base.__module__.startswith("cond_attention.")
+        )
+        field = self.module.__dataclass_fields__.get(key)
+        return any(getattr(base, "__dataclass_fields__", {}).get(key, ()) is field for base in ours)
+
     @property
     def fields(self) -> dict[str, dataclasses.Field]:
         taken = {"name", "parent", *self.family.offered}
@@ -60,7 +68,7 @@ def check_model(config: ConfigDict) -> None:
             raise InputError(f"{name} has no setting model.{key}; {nearest}")
         warnings.warn(f"model.{key} has no effect: {name} has no such setting.", stacklevel=1)
     for key, field in model.fields.items():
-        if model.built_in:
+        if model.is_our_field(key):
             [rule] = getattr(field.type, "__metadata__", [None])
             check_value(f"model.{key}", values[key], field.default, rule)
         elif field.default is dataclasses.MISSING and values.get(key, 0) is None:

@@ -5,7 +5,7 @@ TABLE = {
     "product": "submission",
     "note": "The files are in zhou_table7. Nothing is sent anywhere.",
     "rows": [
-        ("SC-Tanh", "coco_text_sentence"),
+        ("SC-Tanh", "coco_text_resnet200"),
         ("NeuralTalk2", "coco_neuraltalk2"),
     ],
 }

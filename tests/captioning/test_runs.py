@@ -222,3 +222,17 @@ def test_the_demo_runs_with_no_data(cli, tmp_path):
     status, out, _ = cli("train", "--config=demo_captions", *flags)
     assert status == 0
     assert "test: 4 examples, BLEU-1" in out
+
+
+@pytest.mark.slow
+def test_edited_captions_do_not_reorder_a_resumed_run_s_words(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+
+    def vocabulary(steps, name):
+        settings = TINY_CAPTIONS | {"data.path": data, "train.steps": steps}
+        model = cond_attention.train(configured("coco_cond:small", settings), tmp_path / name)
+        return model.predictor.spec.vocabulary
+
+    before, table = vocabulary(1, "run"), data / "labels.csv"
+    table.write_text(table.read_text().replace("Two big", "Two two big"))
+    assert vocabulary(2, "run") == before != vocabulary(1, "new")

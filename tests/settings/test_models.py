@@ -22,8 +22,9 @@ from ml_collections import ConfigDict, config_flags
 import cond_attention
 from cond_attention import InputError, get_config
 from cond_attention.captioning.models.decoder import Decoder
+from cond_attention.settings.fallback import fallback_values
 from cond_attention.settings.loading import FOLDER, names_in
-from cond_attention.settings.models import MODELS, build_model
+from cond_attention.settings.models import MODELS, Registered, build_model
 from cond_attention.settings.overrides import override
 from cond_attention.tasks import task_for
 
@@ -219,3 +220,36 @@ def test_a_config_is_still_an_ordinary_config_dict():
     for model in (plain.model, {"name": "dram"}):
         config.model = model
         task_for(config).check()
+
+
+@pytest.mark.parametrize("config_name", ["svhn_att2:small", "reader", "coco_cond:small"])
+def test_a_subclass_keeps_the_config_s_values_for_the_fields_that_it_inherits(
+    register, config_name
+):
+    parent = get_config(config_name).model
+
+    @register
+    class Mine(MODELS[parent.name].module):
+        hidden: int = 7
+        extra: int = 1
+
+    config = configured(config_name, {"model.name": "mine"})
+    assert config.model.to_dict() == parent.to_dict() | {"name": "mine", "hidden": 7, "extra": 1}
+    assert fallback_values(config, get_config("text")) == {}
+    config.model.positions = False
+    assert task_for(config).config.model.positions is False
+
+
+@pytest.mark.slow
+def test_a_subclass_s_run_that_began_with_its_fields_defaults_resumes(
+    register, tmp_path, monkeypatch
+):
+    register(type("Mine", (MODELS["conditional_reader"].module,), {"__module__": __name__}))
+    tiny = {"widths": "4,4", "depths": "1,1", "pools": "4,4", "attend": "conv2_1", "hidden": 4}
+    settings = {f"model.{key}": value for key, value in tiny.items()} | {"model.name": "mine"}
+    settings |= {"data.rendered": 12, "train.batch_size": 2}
+    with monkeypatch.context() as patch:
+        patch.setattr(Registered, "is_our_field", lambda self, _: self.built_in)
+        cond_attention.train(configured("demo", settings | {"train.steps": 1}), tmp_path)
+    model = cond_attention.train(configured("demo", settings | {"train.steps": 2}), tmp_path)
+    assert (model.config.model.scaled, get_config("demo").model.scaled) == (False, True)

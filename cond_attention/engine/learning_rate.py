@@ -1,0 +1,46 @@
+"""Chooses a learning rate that suits the optimiser and the batch size, unless the user gave one."""
+
+import math
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from cond_attention.runtime.console import note, say
+
+
+class _Rates(NamedTuple):
+    lowest: float
+    usual: float
+    highest: float
+
+
+# Adam and Muon normalise their steps, and SGD does not, so it needs a far higher rate.
+_RATES = {
+    "adam": _Rates(1e-6, 3e-4, 1e-2),
+    "muon": _Rates(1e-6, 1e-3, 1e-2),
+    "sgd": _Rates(4e-3, 2e-2, 1.0),
+}
+
+
+def choose_learning_rate(config: ConfigDict, stored: ConfigDict | None) -> None:
+    """Call it if the user gave none. A run with the `stored` config keeps a rate that it had."""
+    optimizer = config.optimizer
+    rates = _RATES[optimizer.get("name", "adam")]
+    if stored and stored.optimizer.learning_rate == optimizer.learning_rate:
+        return
+    if not rates.lowest <= optimizer.learning_rate <= rates.highest:
+        optimizer.learning_rate = rates.usual
+    if optimizer.base_batch_size:
+        factor = math.sqrt(config.train.batch_size / optimizer.base_batch_size)
+        optimizer.learning_rate = min(optimizer.learning_rate * factor, rates.highest)
+
+
+def announce_learning_rate(optimizer: ConfigDict) -> None:
+    rates, rate = _RATES[name := optimizer.get("name", "adam")], optimizer.learning_rate
+    say(f"Optimiser: {name}, learning rate {rate:.3g}")
+    if not rates.lowest <= rate <= rates.highest:
+        note(
+            f"Warning: that learning rate is very {'low' if rate < rates.lowest else 'high'} for "
+            f"{name}, which usually takes about {rates.usual:g}. Check optimizer.name and "
+            "optimizer.learning_rate."
+        )
