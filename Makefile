@@ -4,12 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install
 
-.PHONY: install demo quick test test-onnx lint platforms colab colab-gpu colab-tpu
+.PHONY: install demo quick test test-onnx test-torch test-versions test-newest test-oldest lint platforms colab colab-gpu colab-tpu
 
 install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml setup.py
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Python 3.11 to 3.14 is needed: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable '.[dev]'
 	@touch $@
@@ -27,6 +27,27 @@ test: install
 test-onnx: install
 	$(INSTALL) --quiet --editable '.[onnx]'
 	$(BIN)/python -m pytest --numprocesses=2 tests/shipping/test_onnx.py tests/cli/test_windows.py
+
+# The models against their PyTorch twins. Apart from the rest, because PyTorch is a large install.
+test-torch: install
+	$(BIN)/python -m pip install --quiet --no-compile torch==2.13.0
+	$(BIN)/python -m pytest --numprocesses=2 tests/experiments/test_benchmark.py -k pytorch
+
+# Short runs with the newest libraries on Python 3.13, and with the oldest that pyproject.toml
+# allows, in environments that it then removes. The onnx extra comes second, since it moves JAX.
+test-versions: test-newest test-oldest
+test-newest: VERSION = 3.13
+test-newest: RESOLUTION = highest
+test-oldest: VERSION = 3.11
+test-oldest: RESOLUTION = lowest-direct
+
+test-newest test-oldest: install
+	env=$$(mktemp -d) && trap 'rm -rf "$$env"' EXIT && \
+	add="$(BIN)/uv pip install --quiet --python=$$env" && \
+	ours="$$add --resolution=$(RESOLUTION) --requirements=pyproject.toml --extra=serve" && \
+	check="$$env/bin/python -m pytest --quiet --basetemp=$$env/tests tests/test_versions.py" && \
+	$(BIN)/uv venv --quiet --python=$(VERSION) "$$env" && $$ours && $$add pytest pytest-xdist && \
+	$$check -k "not onnx" && $$ours --extra=onnx && $$check -k onnx
 
 lint: install
 	$(BIN)/ruff check .

@@ -11,6 +11,12 @@ setup(
     ],
     package_dir={"cond_attention.configs": "configs"},
     package_data={
-        "cond_attention": ["py.typed", "bundled/*/*", "views/report.html", "shipping/page.*"]
+        "cond_attention": [
+            "py.typed",
+            "bundled/*/*",
+            "views/report.html",
+            "shipping/*.html",
+            "shipping/*.js",
+        ]
     },
 )

@@ -126,21 +126,23 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """Serves the files of a folder as every model's."""
+    """Serves a folder's files as every model's, or the status and code that NAME.fails holds."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             file = tmp_path / "served" / self.path.rpartition("/")[2]
             body = file.read_bytes() if file.exists() else b""
-            self.send_response(200 if body else 404)
+            status, code = ("200", "") if body else ("404", "EntryNotFound")
+            if (fails := file.with_name(f"{file.name}.fails")).exists():
+                status, _, code = fails.read_text().partition(" ")
+            commit = tmp_path / "commit"
+            self.send_response(int(status))
             headers = {
-                "X-Repo-Commit": "0" * 40,
+                "X-Repo-Commit": commit.read_text() if commit.exists() else "0" * 40,
                 "ETag": hashlib.sha1(body).hexdigest(),
                 "Content-Length": len(body),
             }
-            for name, value in (
-                headers | ({} if body else {"X-Error-Code": "EntryNotFound"})
-            ).items():
+            for name, value in (headers | ({"X-Error-Code": code} if code else {})).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body * (self.command == "GET"))

@@ -4,6 +4,9 @@ import contextlib
 import csv
 import json
 import os
+import re
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -12,11 +15,11 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 import cond_attention
 from cond_attention.data import prepared
-from cond_attention.data.fonts import font_file
+from cond_attention.data.fonts import font, font_file
 from cond_attention.data.records import SPLITS
 from cond_attention.encoders.weights import DownloadError
 from cond_attention.reading.datasets.corpus import ALPHABET
@@ -257,3 +260,22 @@ def needing_hub():
         if os.environ.get("CI"):
             raise
         pytest.skip("needs the model hub")
+
+
+COMMAND = [sys.executable, "-c", "import sys, cond_attention.cli as cli; sys.exit(cli.main())"]
+
+
+@contextlib.contextmanager
+def serving(model, *flags):
+    command = [*COMMAND, "serve", model, "--port=0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+        finally:
+            server.terminate()
+
+
+def written(text, name="DejaVuSans-Bold"):
+    page = Image.new("L", (900, 200))
+    ImageDraw.Draw(page).text((10, 10), text, 255, font(name, 36), align="center", spacing=8)
+    return ImageOps.colorize(ImageOps.expand(page.crop(page.getbbox()), 5), "ivory", "navy")

@@ -4,7 +4,7 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ROOT
+from helpers import COMMAND, ROOT
 
 from cond_attention.settings.loading import FOLDER, names_in
 
@@ -30,8 +30,7 @@ def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path
     assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(FOLDER)]
     for wanted in ("configs/tables/he_table2.py", "views/report.html", "shipping/page.js"):
         assert (site / "cond_attention" / wanted).exists()
-    program = "import sys; from cond_attention.cli import main; sys.exit(main())"
     for name, file, text in ("house-numbers", "number.png", "2741"), ("text", "word.png", "HOTEL"):
         words = "predict", name, ROOT / "docs" / file
-        out = subprocess.check_output([sys.executable, "-c", program, *words], cwd=site, text=True)
+        out = subprocess.check_output([*COMMAND, *words], cwd=site, text=True)
         assert out.split("\t")[1] == text
