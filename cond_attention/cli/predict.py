@@ -9,6 +9,7 @@ from pathlib import Path
 from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.cli.image_files import PictureNames, image_files
 from cond_attention.cli.loading import configured
+from cond_attention.engine.predictor import Request
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
@@ -66,9 +67,9 @@ def _answers(
             except InputError as error:
                 problems.append(f"{error}; repair it or leave it out.")
 
-    options = {key: vars(args)[key] for key in ("min_confidence", "prefix", "diverse")}
+    request = Request(1 if args.top is None else args.top, args.prefix, args.diverse)
     try:
-        for prediction in model.stream(pages(), 1 if args.top is None else args.top, **options):
+        for prediction in model.stream(pages(), request, args.min_confidence):
             yield waiting.popleft(), prediction
     except Exception:
         check_weights(model.predictor, args.model)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from cond_attention.runtime.console import note, say
+from cond_attention.settings.config import Config
 
 
 class _Rates(NamedTuple):
@@ -22,8 +23,10 @@ _RATES = {
 }
 
 
-def choose_learning_rate(config: ConfigDict, stored: ConfigDict | None) -> None:
-    """Call it if the user gave none. A run with the `stored` config keeps a rate that it had."""
+def choose_learning_rate(config: Config, stored: ConfigDict | None) -> None:
+    """A run with the `stored` config keeps a rate that it had."""
+    if config.is_given("optimizer.learning_rate"):
+        return
     optimizer = config.optimizer
     rates = _RATES[optimizer.get("name", "adam")]
     if stored and stored.optimizer.learning_rate == optimizer.learning_rate:

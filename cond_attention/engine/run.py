@@ -63,8 +63,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     if earlier and (former := former_values(config, earlier.config, resumed=bool(stored))):
         config.update_from_flattened_dict(former)
         say(f"Keeping what these weights were trained with: {former}")
-    if not config.is_given("optimizer.learning_rate"):
-        choose_learning_rate(config, stored and stored.config)
+    choose_learning_rate(config, stored and stored.config)
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
     if stored:  # No mistake should wait for the data to be prepared.

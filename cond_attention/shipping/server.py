@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -73,11 +72,11 @@ def application(model: Model, name: str) -> Starlette:
 
 def warm_up(model: Model) -> None:
     """Answers as the page will ask, so that no client waits for the compiler."""
-    Image.new("RGB", (64, 64)).save(file := io.BytesIO(), "PNG")
+    blank = Image.new("RGB", (64, 64))
     _, option, example, _ = model.predictor.usage()
     for given in ({}, {option: example} if option else {}):
         with contextlib.suppress(InputError):  # A caption may be too short for any prefix.
-            _predict(model, file.getvalue(), "", {"top": TOP, **given}, pictured=True)
+            _predict(model, blank, "", {"top": TOP, **given}, pictured=True)
 
 
 def _limited(request: Request) -> Request:
@@ -116,7 +115,7 @@ def _answer(model: Model, form: FormData, pictured: bool) -> dict[str, Any]:
 
 
 def _predict(
-    model: Model, content: bytes, name: str, options: dict[str, Any], pictured: bool
+    model: Model, content: bytes | Image.Image, name: str, options: dict[str, Any], pictured: bool
 ) -> dict[str, Any]:
     """Returns the first page's answer, with any warnings and the answers for all pages."""
     pages, extras = [], {}

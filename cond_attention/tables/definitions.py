@@ -91,6 +91,5 @@ def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
         config.data.split_by = "path"
     override(config, overrides)
     task_for(config).check()
-    if not config.is_given("optimizer.learning_rate"):
-        choose_learning_rate(config, None)
+    choose_learning_rate(config, None)
     return config

@@ -59,24 +59,23 @@ class Model:
         one = one or not isinstance(images, Iterable)
         every = cast(Iterable[ImageLike], [images] if one else images)
         pages = (page for image in every for page in shown_pages(self.predictor, image))
-        return list(self.stream(pages, top, pattern, lexicon, min_confidence, prefix, diverse))
+        request = Request(top, prefix, diverse)
+        return list(self.stream(pages, request, min_confidence, pattern, lexicon))
 
     def stream(
         self,
         pages: Iterable[Shown],
-        top: int = 1,
+        request: Request,
+        min_confidence: float,
         pattern: str | None = None,
         lexicon: Entries | None = None,
-        min_confidence: float = 0.0,
-        prefix: str = "",
-        diverse: bool = False,
     ) -> Iterator[Prediction]:
         """As `predict`, but it yields each batch's predictions before it opens the next."""
-        if not (isinstance(top, numbers.Integral) and 1 <= top <= _MOST):
+        if not (isinstance(top := request.top, numbers.Integral) and 1 <= top <= _MOST):
             raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
         if not (isinstance(min_confidence, numbers.Real) and 0 <= min_confidence <= 1):
             raise InputError(f"min_confidence is {min_confidence!r}; give a number from 0 to 1.")
-        search = self.predictor.limited(pattern, lexicon).search(Request(int(top), prefix, diverse))
+        search = self.predictor.limited(pattern, lexicon).search(request._replace(top=int(top)))
         if self._advice:
             note(self._advice)
             self._advice = ""

@@ -87,9 +87,7 @@ class Shown(NamedTuple):
     page: int | None
 
 
-def shown_pages(
-    model: Predictor, source: ImageLike | bytes, name: str = "The image"
-) -> Iterator[Shown]:
+def shown_pages(model: Predictor, source: ImageLike) -> Iterator[Shown]:
     """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
     file = absolute(source) if isinstance(source, str | os.PathLike) else None
 
@@ -98,7 +96,7 @@ def shown_pages(
             model.intake(page.image), panel(page.image), page.image.size, file, page.number
         )
 
-    return map(shown, open_pages(source, name))
+    return map(shown, open_pages(source))
 
 
 def predict_pages(
