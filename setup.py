@@ -14,7 +14,7 @@ setup(
         "cond_attention": [
             "py.typed",
             "bundled/*/*",
-            "views/report.html",
+            "report/page.html",
             "shipping/*.html",
             "shipping/*.js",
         ]

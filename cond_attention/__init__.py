@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from cond_attention.captioning.models.decoder import Decoder
     from cond_attention.encoders.registry import register_encoder
     from cond_attention.errors import InputError
+    from cond_attention.inference.model import load
+    from cond_attention.inference.prediction import Prediction
     from cond_attention.tasks import get_config, register_model
     from cond_attention.training import train
-    from cond_attention.views.model import load
-    from cond_attention.views.prediction import Prediction
 
 __version__ = "0.1.0"
 __all__ = ["Decoder", "InputError", "Prediction", "get_config", "load"]
@@ -23,9 +23,9 @@ __all__ += ["register_encoder", "register_model", "train"]
 _HOMES = {
     "Decoder": "captioning.models.decoder",
     "InputError": "errors",
-    "Prediction": "views.prediction",
+    "Prediction": "inference.prediction",
     "get_config": "tasks",
-    "load": "views.model",
+    "load": "inference.model",
     "register_encoder": "encoders.registry",
     "register_model": "tasks",
     "train": "training",

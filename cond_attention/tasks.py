@@ -17,7 +17,7 @@ from cond_attention.settings.loading import completed, read_config
 
 # Imported on first use, so that a reader starts without the captions' metrics.
 _TASKS = {
-    READERS.task: "cond_attention.reading.locating:reading_task",
+    READERS.task: "cond_attention.reading.locating.task:reading_task",
     CAPTIONERS.task: "cond_attention.captioning.task:Captioning",
 }
 # A user's program may have taken any other of our names before we did, so it may replace them.

@@ -12,14 +12,14 @@ from cond_attention.engine.evaluation import score
 from cond_attention.engine.run import check_run, fit
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
+from cond_attention.inference.model import Model, load
+from cond_attention.inference.prediction import predictions
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import say, table
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, PathLike, location, write_json
 from cond_attention.storage.workdir import PICTURES, SCORES_FILE, Workdir
 from cond_attention.tasks import get_config, task_for
-from cond_attention.views.model import Model, load
-from cond_attention.views.prediction import predictions
 
 _PICTURES = 12
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cond_attention.data.crops import Box, crop
+from cond_attention.data.pixels.crops import Box, crop
 from cond_attention.reading.datasets.rendered import render
 
 _FIRST_TEST = 10**9

@@ -18,8 +18,8 @@ import safetensors.numpy
 from PIL import Image, ImageDraw, ImageOps
 
 import cond_attention
-from cond_attention.data import prepared
 from cond_attention.data.fonts import font, font_file
+from cond_attention.data.preparation import prepared
 from cond_attention.data.records import SPLITS
 from cond_attention.encoders.weights import DownloadError
 from cond_attention.reading.datasets.corpus import ALPHABET
@@ -27,8 +27,8 @@ from cond_attention.settings.overrides import override
 from cond_attention.storage.trees import named_leaves
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for
-from experiments.stand_ins import write_digit_struct
-from experiments.timm_outputs import made_up
+from experiments.checks.stand_ins import write_digit_struct
+from experiments.references.timm_outputs import made_up
 
 ROOT = Path(__file__).resolve().parents[1]
 # XLA's options, as the tests and as users have them. Compiling takes a quarter of the time.

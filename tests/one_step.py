@@ -12,8 +12,8 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import captioning_loss
 from cond_attention.engine.parallel import Parallel
 from cond_attention.engine.step import State, replica_step
-from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.training.loss import reading_loss
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
 

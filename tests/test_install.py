@@ -28,7 +28,7 @@ def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path
     )
     out = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
     assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(FOLDER)]
-    for wanted in ("configs/tables/he_table2.py", "views/report.html", "shipping/page.js"):
+    for wanted in ("configs/tables/he_table2.py", "report/page.html", "shipping/page.js"):
         assert (site / "cond_attention" / wanted).exists()
     for name, file, text in ("house-numbers", "number.png", "2741"), ("text", "word.png", "HOTEL"):
         words = "predict", name, ROOT / "docs" / file

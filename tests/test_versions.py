@@ -11,7 +11,7 @@ import requests
 from helpers import COMMAND, ROOT, serving, tiny_flags
 
 from cond_attention.storage.workdir import Workdir
-from experiments import kills
+from experiments.checks import kills
 
 pytestmark = pytest.mark.slow
 WORD = ROOT / "docs" / "word.png"

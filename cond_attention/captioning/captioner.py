@@ -23,7 +23,7 @@ from cond_attention.captioning.metrics.scores import (
 from cond_attention.captioning.metrics.scripts import unspaced
 from cond_attention.captioning.models.decoder import Features, as_aux, widened
 from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, read_prefix, sentence
-from cond_attention.data.crops import Size
+from cond_attention.data.pixels.crops import Size
 from cond_attention.data.records import Labels, Truth, digest
 from cond_attention.decoding.beam_search import (
     Finished,
@@ -49,7 +49,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import Named, joined, part
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 _BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations fit its cache.
 

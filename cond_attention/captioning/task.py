@@ -40,7 +40,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import joined, part, updated
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 _MASK_KEYS = ("model.conditional", "model.ngram", "model.transfer")
 _OBJECTIVE = one_of("cross_entropy", "self_critical")

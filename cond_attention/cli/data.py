@@ -6,10 +6,10 @@ import statistics
 from argparse import Namespace
 from typing import NamedTuple
 
-from cond_attention.data.images import upright_size
+from cond_attention.data.pixels.images import upright_size
+from cond_attention.data.preparation.summary import describe, in_memory, summarise, survey
 from cond_attention.data.records import SPLITS, Source, Split
 from cond_attention.data.sources import NoDataError
-from cond_attention.data.summary import describe, in_memory, summarise, survey
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import held_notes, say

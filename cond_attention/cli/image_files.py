@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cond_attention.data.images import find_images
+from cond_attention.data.pixels.images import find_images
 from cond_attention.storage.files import absolute
 
 _ENDING = ".attention.png"

@@ -3,13 +3,13 @@
 from argparse import Namespace
 
 from cond_attention.errors import InputError
+from cond_attention.inference.model import Model, built
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import note
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.overrides import override
 from cond_attention.storage.models import read_model
 from cond_attention.tasks import task_for
-from cond_attention.views.model import Model, built
 
 # They leave the model as it is.
 _DATA_KEYS = ("data.encoding", "data.columns", "data.label_pattern", "data.skip_bad")

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
+from cond_attention.inference.model import load
 from cond_attention.runtime.console import say
-from cond_attention.views.model import load
 
 
 def run(args: Namespace) -> None:

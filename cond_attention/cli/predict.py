@@ -11,11 +11,11 @@ from cond_attention.cli.image_files import PictureNames, image_files
 from cond_attention.cli.loading import configured
 from cond_attention.engine.predictor import Request
 from cond_attention.errors import InputError
+from cond_attention.inference.model import Model, check_weights
+from cond_attention.inference.prediction import Prediction, Shown, as_coco, as_json, shown_pages
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
 from cond_attention.storage.outputs import ResultsFile
-from cond_attention.views.model import Model, check_weights
-from cond_attention.views.prediction import Prediction, Shown, as_coco, as_json, shown_pages
 
 
 def run(args: Namespace) -> int:

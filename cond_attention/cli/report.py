@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from cond_attention.cli.loading import configured
+from cond_attention.report.page import write_report
 from cond_attention.runtime.console import say
 from cond_attention.storage.models import find_model
-from cond_attention.views.report import write_report
 
 
 def run(args: Namespace) -> None:

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from PIL import Image
 
-from cond_attention.data.crops import Box, Size, crop
-from cond_attention.data.images import open_image
+from cond_attention.data.pixels.crops import Box, Size, crop
+from cond_attention.data.pixels.images import open_image
 from cond_attention.errors import InputError, suggest
 
 SPLITS = ("train", "validation", "test")

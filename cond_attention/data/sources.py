@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from cond_attention.data.columns import Columns
-from cond_attention.data.downloads import download
+from cond_attention.data.fetching.downloads import download
 from cond_attention.data.folders import downloads_dir
-from cond_attention.data.labelled_folder import Options
+from cond_attention.data.labels.columns import Columns
+from cond_attention.data.labels.labelled_folder import Options
 from cond_attention.data.records import Record, Source, digest, image_hash, known_as
 from cond_attention.data.splits import Found, assign_splits, listed_source, with_contents
 from cond_attention.errors import InputError

@@ -15,7 +15,7 @@ from cond_attention.runtime.console import Scores, progress
 from cond_attention.storage.trees import checksum, to_named
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 
 class Evaluation(NamedTuple):

@@ -15,7 +15,7 @@ from cond_attention.storage.row_cache import Maker, RowCache
 from cond_attention.storage.trees import to_named
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 Inputs = Callable[[Sequence[int]], Any]  # What `Predictor.run` takes, for these examples.
 

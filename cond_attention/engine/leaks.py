@@ -7,7 +7,7 @@ from cond_attention.runtime.console import note
 from cond_attention.storage.spec import Spec
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 _SAMPLE = 1024  # Of the training images. With no more than that, every leak is found.
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from PIL import Image
 
-from cond_attention.data.crops import Box, Size, to_pixels
+from cond_attention.data.pixels.crops import Box, Size, to_pixels
 from cond_attention.data.records import Labels, Truth
 from cond_attention.engine.inputs import Inputs, cached_pixels
 from cond_attention.errors import InputError
@@ -21,7 +21,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import Named
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 
 class Decoded(NamedTuple):

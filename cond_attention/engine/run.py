@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from cond_attention.data.batches import training_batches
+from cond_attention.data.preparation.batches import training_batches
 from cond_attention.engine.learning_rate import announce_learning_rate, choose_learning_rate
 from cond_attention.engine.loop import run_steps
 from cond_attention.engine.parallel import stage_step, steps_per_call

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jaxtyping import PyTree
 
 from cond_attention.data.folders import shared_data_dir
+from cond_attention.data.preparation.summary import describe, summarise
 from cond_attention.data.records import SPLITS, Form, Source, Split, digest, row_hash
-from cond_attention.data.summary import describe, summarise
 from cond_attention.engine.evaluation import score
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.leaks import name_leak, with_leak, with_samples
@@ -30,7 +30,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import terms_of
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 Batch = dict[str, Any]
 
@@ -96,7 +96,7 @@ class Task(abc.ABC):
 
         `earlier` is of the weights that the run goes on from.
         """
-        from cond_attention.data.prepared import Prepared, prepare
+        from cond_attention.data.preparation.prepared import Prepared, prepare
 
         def on_leader() -> tuple[dict[str, str], dict[str, Any]]:
             self._source = self.source()

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PyTree
 
-from cond_attention.data.crops import Box, Size
+from cond_attention.data.pixels.crops import Box, Size
 
 Points = Float[Any, "length 2"]  # (x, y) at each step. Only the text's own steps mean anything.
 

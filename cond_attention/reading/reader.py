@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
-from cond_attention.data.crops import Box, Size
+from cond_attention.data.pixels.crops import Box, Size
 from cond_attention.data.records import Labels, Truth
 from cond_attention.decoding.alignment import Text, separators
 from cond_attention.decoding.constraints import Constraint
@@ -30,20 +30,25 @@ from cond_attention.engine.predictor import (
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
-from cond_attention.reading.augment import centre_view
-from cond_attention.reading.direction import as_seen, seen_order
-from cond_attention.reading.limits import constraint, example_pattern, limits
-from cond_attention.reading.longer_texts import UNENDED, lengthened, with_clear_end
-from cond_attention.reading.metrics import accuracies, accuracy, deployment_scores, right_counts
+from cond_attention.reading.decoding.constraints import constraint, example_pattern, limits
+from cond_attention.reading.decoding.direction import as_seen, seen_order
+from cond_attention.reading.decoding.longer_texts import UNENDED, lengthened, with_clear_end
+from cond_attention.reading.decoding.word_prior import leaning, word_list
+from cond_attention.reading.metrics.locations import box_scores, point_scores
+from cond_attention.reading.metrics.texts import (
+    accuracies,
+    accuracy,
+    deployment_scores,
+    right_counts,
+)
 from cond_attention.reading.models.base import Logits, as_output
-from cond_attention.reading.places import box_scores, point_scores
-from cond_attention.reading.spelling import leaning, word_list
+from cond_attention.reading.training.augment import centre_view
 from cond_attention.runtime.console import Scores
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
 if TYPE_CHECKING:
-    from cond_attention.data.prepared import Prepared
+    from cond_attention.data.preparation.prepared import Prepared
 
 # A text that is this much less probable than the unconstrained one is not in the image.
 _LEAST_ODDS = math.log(0.01)

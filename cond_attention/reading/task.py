@@ -14,11 +14,11 @@ from cond_attention.engine.evaluation import decode_all
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.task import Batch, TableRules, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.reading.direction import as_seen, direction_of
-from cond_attention.reading.loss import reading_loss
+from cond_attention.reading.decoding.direction import as_seen, direction_of
+from cond_attention.reading.decoding.word_prior import WordList, listed_share, word_list
 from cond_attention.reading.reader import Reader
-from cond_attention.reading.sizes import choose_size
-from cond_attention.reading.spelling import WordList, listed_share, word_list
+from cond_attention.reading.training.input_size import choose_size
+from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime.console import note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of

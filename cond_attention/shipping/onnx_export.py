@@ -10,6 +10,8 @@ import onnx
 import onnxruntime
 
 from cond_attention.errors import InputError
+from cond_attention.inference.model import Model, built
+from cond_attention.inference.prediction import Prediction, predictions
 from cond_attention.reading.datasets.rendered import house_number
 from cond_attention.settings.config import changed
 from cond_attention.shipping.onnx_program import program
@@ -17,8 +19,6 @@ from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import terms_text
 from cond_attention.storage.trees import Named
-from cond_attention.views.model import Model, built
-from cond_attention.views.prediction import Prediction, predictions
 
 ONNX_FILE = "model.onnx"
 _SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a near tie.

@@ -16,7 +16,7 @@ from jax2onnx import to_onnx
 from jaxtyping import Array
 from onnx_ir.passes import common as passes
 
-from cond_attention.data.crops import Box
+from cond_attention.data.pixels.crops import Box
 from cond_attention.engine.predictor import Predictor
 
 _OPSET = 21

@@ -5,8 +5,8 @@ from typing import Any
 
 from PIL import Image
 
+from cond_attention.inference.prediction import Prediction
 from cond_attention.views.pictures import data_url, one_map
-from cond_attention.views.prediction import Prediction
 
 TOP = 4  # The page asks for this many texts.
 _SHOWN = 720, 480  # Its pictures fit in this.

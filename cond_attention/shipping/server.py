@@ -17,14 +17,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message
 
-from cond_attention.data.images import open_pages
-from cond_attention.data.text_files import decoded
+from cond_attention.data.labels.text_files import decoded
+from cond_attention.data.pixels.images import open_pages
 from cond_attention.errors import InputError, suggest
+from cond_attention.inference.model import Model
+from cond_attention.inference.prediction import as_json
 from cond_attention.runtime.console import held_notes
 from cond_attention.runtime.process import heal_compiled, release_freed_memory
 from cond_attention.shipping.page_answers import TOP, for_page
-from cond_attention.views.model import Model
-from cond_attention.views.prediction import as_json
 
 MOST_BYTES = 32_000_000  # Of a whole request.
 _POLICY = (

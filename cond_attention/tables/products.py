@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from cond_attention.captioning.datasets.coco_files import ids_from_names
-from cond_attention.data.images import find_images, open_image
+from cond_attention.data.pixels.images import find_images, open_image
 from cond_attention.data.records import stretches
+from cond_attention.inference.model import Model
+from cond_attention.inference.prediction import as_coco
 from cond_attention.runtime.console import progress
 from cond_attention.storage.files import write_atomically, write_json
 from cond_attention.tables import ratings
 from cond_attention.tables.definitions import Row, Table
-from cond_attention.views.model import Model
-from cond_attention.views.prediction import as_coco
 
 Cells = list[list[Any]]  # The header first.
 ModelOf = Callable[[Row], Model]

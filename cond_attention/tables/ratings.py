@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cond_attention.data.delimited import read_lines
-from cond_attention.data.text_files import read_text
+from cond_attention.data.labels.delimited import read_lines
+from cond_attention.data.labels.text_files import read_text
 from cond_attention.errors import InputError
+from cond_attention.inference.model import Model
 from cond_attention.storage.files import read_json, write_atomically, write_json
 from cond_attention.tables.files import as_csv
-from cond_attention.views.model import Model
 
 _RATERS, _IMAGES = 5, 500
 _QUALITIES = ("content", "grammar")

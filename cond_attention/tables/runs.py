@@ -11,6 +11,7 @@ from cond_attention.engine.evaluation import score
 from cond_attention.engine.run import check_run, fit
 from cond_attention.engine.stages import fewest_steps
 from cond_attention.engine.task import Task
+from cond_attention.inference.model import Model, load
 from cond_attention.runtime.console import say
 from cond_attention.settings.config import Config, changed
 from cond_attention.storage.metric_log import read_log
@@ -18,7 +19,6 @@ from cond_attention.storage.workdir import Workdir
 from cond_attention.tables.migration import migrate
 from cond_attention.tables.outcomes import Data, Outcome, Outcomes, provenance, revision, run_name
 from cond_attention.tasks import task_for
-from cond_attention.views.model import Model, load
 
 RATES = (1.0, 0.5, 2.0)  # Times the config's own, which wins a tie.
 TRIAL_SHARE = 1 / 6  # Any shorter, and a reader may still be at chance whatever its rate.

@@ -1,1 +1,1 @@
-"""What people see of a model: its predictions, their pictures, and the report."""
+"""Draws pictures of attention maps and of a data set's examples."""

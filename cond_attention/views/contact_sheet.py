@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from cond_attention.data.crops import Size, to_pixels
+from cond_attention.data.pixels.crops import Size, to_pixels
 from cond_attention.data.records import Record, Split
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import one_line

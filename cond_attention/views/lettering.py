@@ -9,7 +9,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont, features
 
 from cond_attention.data.fonts import font_file
-from cond_attention.reading.direction import as_seen
+from cond_attention.reading.decoding.direction import as_seen
 from cond_attention.runtime.console import one_line
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image, ImageDraw
 
-from cond_attention.data.crops import Box, Size
+from cond_attention.data.pixels.crops import Box, Size
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike
 from cond_attention.views.lettering import lettering

@@ -12,14 +12,14 @@ from unittest import mock
 
 import cond_attention
 from cond_attention.captioning.task import Captioning
-from cond_attention.data.batches import training_batches
+from cond_attention.data.preparation.batches import training_batches
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.task import Task
 from cond_attention.reading.task import Reading
 from cond_attention.runtime import devices
 from cond_attention.runtime.workers import cores
-from experiments import stand_ins
 from experiments.benchmark.side import Side
+from experiments.checks import stand_ins
 
 _folder = tempfile.TemporaryDirectory()
 _STAGE = Stage(steps=range(100))

@@ -27,7 +27,7 @@ def ours(count: int) -> Side:
 
 
 def peer(images: list[np.ndarray]) -> Side:
-    from experiments.other_readers import rapid_recogniser
+    from experiments.checks.other_readers import rapid_recogniser
 
     read, each = rapid_recogniser(), itertools.cycle(images)
     return Side({"RapidOCR": lambda: len([read(next(each))])})

@@ -20,8 +20,8 @@ from cond_attention.engine.parallel import stage_step, steps_per_call
 from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, State
-from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import part, to_named

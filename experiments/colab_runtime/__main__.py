@@ -36,7 +36,7 @@ def main(folder: Path) -> None:
     matched = set(accelerator.values()) == {before["jax"]} == {after["jax"]}
     _require(matched, f"JAX is still {before['jax']}, with {accelerator}")
 
-    from experiments import kills, stand_ins
+    from experiments.checks import kills, stand_ins
 
     stand_ins.write_svhn(folder, share=5e-4)
     settings |= {"FULL": "svhn_att2", "DATA": str(folder)}

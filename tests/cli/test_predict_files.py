@@ -15,8 +15,8 @@ from PIL import Image, TiffImagePlugin
 import cond_attention
 from cond_attention import InputError
 from cond_attention.cli.image_files import ImageFile, PictureNames
-from cond_attention.data.images import open_image, open_pages
-from cond_attention.reading import two_pass
+from cond_attention.data.pixels.images import open_image, open_pages
+from cond_attention.reading.locating import pipeline as two_pass
 
 TEXTS = ["rg", "b", "gr"]
 

@@ -1,7 +1,7 @@
 import numpy as np
 from ml_collections import ConfigDict
 
-from cond_attention.data.batches import training_batches
+from cond_attention.data.preparation.batches import training_batches
 
 
 def test_batches_are_a_function_of_seed_and_step():

@@ -8,8 +8,8 @@ from helpers import noise
 from PIL import Image
 
 from cond_attention import InputError
-from cond_attention.data.crops import Box, crop
-from cond_attention.data.images import find_images, open_image, upright_size
+from cond_attention.data.pixels.crops import Box, crop
+from cond_attention.data.pixels.images import find_images, open_image, upright_size
 
 RGB = noise(12, 20)
 GREY = RGB[..., 0]

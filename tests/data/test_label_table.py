@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cond_attention import InputError
-from cond_attention.data.columns import Columns
-from cond_attention.data.crops import Box
-from cond_attention.data.label_table import read_table
+from cond_attention.data.labels.columns import Columns
+from cond_attention.data.labels.label_table import read_table
+from cond_attention.data.pixels.crops import Box
 
 CLEAN = 'file,text\nsub/a é.png,007\nb.png,"1,5"\nc.png,=Ä<b>$x$\n'
 ROWS = [("sub/a é.png", "007"), ("b.png", "1,5"), ("c.png", "=Ä<b>$x$")]

@@ -32,11 +32,13 @@ from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data import archives, builder, downloads, records
 from cond_attention.data import contents as hashing
+from cond_attention.data import records
+from cond_attention.data.fetching import archives, downloads
+from cond_attention.data.preparation import builder
 from cond_attention.engine.inputs import cached_pixels
 from cond_attention.runtime import workers
-from experiments import stand_ins
+from experiments.checks import stand_ins
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from helpers import configured, noise, source
 from PIL import Image
 
 from cond_attention import InputError
-from cond_attention.data.layouts import named_tables
+from cond_attention.data.labels.layouts import named_tables
 from cond_attention.data.records import SPLITS
 
 WORDS = ["river", "stone", "maple", "cloud", "tiger", "lemon", "north", "piano"]

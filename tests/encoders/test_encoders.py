@@ -22,8 +22,8 @@ from cond_attention.settings.config import changed
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import joined, named_leaves
 from cond_attention.tasks import task_for
-from experiments.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
-from experiments.transformers_outputs import VIEWS
+from experiments.references.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
+from experiments.references.transformers_outputs import VIEWS
 
 RECORDED = json.loads(Path(__file__).with_name("timm_outputs.json").read_text())
 TRANSFORMERS = json.loads(Path(__file__).with_name("transformers_outputs.json").read_text())

@@ -12,8 +12,8 @@ from one_step import sgd
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import captioning_loss
-from cond_attention.reading.loss import reading_loss
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import part

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from experiments import launches
 from experiments.benchmark import ours, report
 from experiments.benchmark.side import worst_difference
+from experiments.estimates import launches
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from helpers import noise
 from ml_collections import ConfigDict
 
-from cond_attention.reading.augment import centre_view, random_view
+from cond_attention.reading.training.augment import centre_view, random_view
 
 
 def views(pixels, trim, count=200, **settings):

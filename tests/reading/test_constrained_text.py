@@ -7,8 +7,8 @@ import pytest
 from helpers import shared, written
 
 import cond_attention
-from cond_attention.reading.limits import constraint
-from cond_attention.reading.metrics import _alnum
+from cond_attention.reading.decoding.constraints import constraint
+from cond_attention.reading.metrics.texts import _alnum
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import cond_attention
 from cond_attention import InputError
 from cond_attention.decoding.positions import best_temperature
-from cond_attention.reading.metrics import deployment_scores
+from cond_attention.reading.metrics.texts import deployment_scores
 
 EVERY = [*"bgr", *(a + b for a in "bgr" for b in "bgr")]
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

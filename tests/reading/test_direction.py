@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cond_attention
-from cond_attention.reading.direction import as_seen, direction_of
+from cond_attention.reading.decoding.direction import as_seen, direction_of
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 WORDS = ["שלום", "אב", "مرحبا", "12", "3.50", "١٢٣", "12:30", "אב,"]

@@ -10,13 +10,13 @@ from helpers import COLOURS, ROOT, TINY, configured, noise, shared, softmax
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.crops import Box
+from cond_attention.data.pixels.crops import Box
 from cond_attention.decoding.positions import best_temperature, most_probable
 from cond_attention.reading import boxes
-from cond_attention.reading.augment import random_framing
 from cond_attention.reading.datasets.rendered import render
-from cond_attention.reading.metrics import coverage
-from cond_attention.reading.places import box_scores, iou, point_scores
+from cond_attention.reading.metrics.locations import box_scores, iou, point_scores
+from cond_attention.reading.metrics.texts import coverage
+from cond_attention.reading.training.augment import random_framing
 from cond_attention.settings.config import flatten
 from cond_attention.storage.workdir import Workdir
 
@@ -188,7 +188,7 @@ def test_large_photos_are_held_one_at_a_time_and_read_alike(monkeypatch):
             yield copy
 
     monkeypatch.setattr(
-        "cond_attention.reading.two_pass._PIXELS_AT_ONCE", photo.width * photo.height
+        "cond_attention.reading.locating.pipeline._PIXELS_AT_ONCE", photo.width * photo.height
     )
     assert [model.answer(x).text for x in model.run(photos(), pad_to=6)] == ["2741"] * 6
     assert max(most) <= 2

@@ -7,10 +7,10 @@ from helpers import blocks, configured, tiny_config, written
 from PIL import Image
 
 import cond_attention
-from cond_attention.reading.augment import overlong
+from cond_attention.inference.model import built
+from cond_attention.reading.training.augment import overlong
 from cond_attention.settings.config import changed
 from cond_attention.storage.models import read_model
-from cond_attention.views.model import built
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from helpers import numpy_dense, numpy_lstm, randomised, softmax
 import cond_attention
 from cond_attention.decoding.positions import most_probable
 from cond_attention.layers.attention import position_code
-from cond_attention.reading.metrics import accuracy
+from cond_attention.reading.metrics.texts import accuracy
 from cond_attention.reading.models.conditional import ConditionalReader
 from cond_attention.reading.reader import Reader
 from cond_attention.storage.spec import Spec

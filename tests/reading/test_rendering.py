@@ -75,7 +75,7 @@ def test_a_corpus_is_gathered_without_copies_or_symbol_fonts(tmp_path):
 def test_a_run_on_drawn_text_resumes_exactly_and_only_validates_on_real_images(
     path, folder, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("cond_attention.reading.rendering._SAMPLE", 24)
+    monkeypatch.setattr("cond_attention.reading.synthetic_task._SAMPLE", 24)
 
     def train(run, steps):
         own = {"data.corpus": path, "data.path": folder, "train.steps": steps}

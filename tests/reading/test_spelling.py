@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from cond_attention.reading.spelling import leaning, listed_share, word_list
+from cond_attention.reading.decoding.word_prior import leaning, listed_share, word_list
 
 ALPHABET = "aAb1"
 WORDS = ["Aba", "abba", "bab", "ab", "abc", "a1a", "babab", "aba"]

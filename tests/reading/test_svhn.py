@@ -15,10 +15,10 @@ from PIL import Image
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data.crops import Box
+from cond_attention.data.pixels.crops import Box
 from cond_attention.reading.datasets import svhn as svhn_module
 from cond_attention.reading.datasets.digit_struct import count_entries, read_entries
-from experiments.stand_ins import write_digit_struct
+from experiments.checks.stand_ins import write_digit_struct
 
 
 def settings(path="", **changes):

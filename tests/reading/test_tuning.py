@@ -8,9 +8,9 @@ from helpers import configured, flags, narrow
 from PIL import Image
 
 import cond_attention
-from cond_attention.data.crops import Box
+from cond_attention.data.pixels.crops import Box
 from cond_attention.data.records import Piece, Record, Split
-from cond_attention.reading.sizes import choose_size
+from cond_attention.reading.training.input_size import choose_size
 from cond_attention.settings.config import flatten
 from cond_attention.settings.fallback import fallback_values
 from cond_attention.storage.models import read_model

@@ -11,9 +11,9 @@ from cond_attention.decoding.positions import most_probable
 from cond_attention.layers.attention import _KNOTS, OnwardPrior
 from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.pooling import max_pool
-from cond_attention.reading.loss import _astray, _bent_mean
 from cond_attention.reading.models.conditional import ConditionalReader
 from cond_attention.reading.models.ctc import collapsed, ctc_loss
+from cond_attention.reading.training.loss import _astray, _bent_mean
 
 LAYOUT = {"widths": (4, 6), "depths": (1, 1), "pools": (2, 2), "attend": ("conv2_1",), "hidden": 6}
 

@@ -11,7 +11,7 @@ from helpers import assert_same_end, log_rows, tiny_flags
 
 from cond_attention.storage.trees import nest
 from cond_attention.storage.workdir import Workdir
-from experiments import kills
+from experiments.checks import kills
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from helpers import assert_same_end, prepared_task, tiny_config
 
 import cond_attention
 from cond_attention import InputError
-from cond_attention.data.builder import CondAttention
+from cond_attention.data.preparation.builder import CondAttention
 from cond_attention.storage import buckets, locks
 from cond_attention.storage.workdir import Workdir
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFont, features
 
-from cond_attention.data.crops import Box
 from cond_attention.data.fonts import font_file
+from cond_attention.data.pixels.crops import Box
 from cond_attention.views import lettering
 from cond_attention.views.pictures import Backdrop, overlay
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import TINY_CAPTIONS, configured
 
 import cond_attention
-from cond_attention.views.differences import marked_characters, marked_words
+from cond_attention.report.differences import marked_characters, marked_words
 
 pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
 CHROMIUM = shutil.which("chromium")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cond_attention.captioning.datasets.coco_files import captions_by_image, image_id
-from cond_attention.data.archives import unpacked
+from cond_attention.data.fetching.archives import unpacked
 from cond_attention.data.records import Record
 from cond_attention.data.splits import Listing
 from cond_attention.errors import InputError

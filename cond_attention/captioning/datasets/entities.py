@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from cond_attention.captioning.vocabulary import words_of
-from cond_attention.data.text_files import read_text
+from cond_attention.data.labels.text_files import read_text
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute
 

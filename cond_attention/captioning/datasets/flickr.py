@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from cond_attention.data.labels.text_files import note_encoding, read_text
 from cond_attention.data.records import Record
 from cond_attention.data.splits import Found
-from cond_attention.data.text_files import note_encoding, read_text
 from cond_attention.errors import InputError
 
 _CAPTIONS = "Flickr8k.token.txt"

@@ -7,9 +7,9 @@ from ml_collections import ConfigDict
 from cond_attention.captioning.datasets import coco, flickr, tfds_coco
 from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.captioning.datasets.scenes import scene
-from cond_attention.data.columns import UnknownColumnsError
-from cond_attention.data.images import find_images
-from cond_attention.data.labelled_folder import Options, find_other, find_own
+from cond_attention.data.labels.columns import UnknownColumnsError
+from cond_attention.data.labels.labelled_folder import Options, find_other, find_own
+from cond_attention.data.pixels.images import find_images
 from cond_attention.data.records import Record, Source, generated_source
 from cond_attention.data.sources import NoDataError, data_folder, divided, table_options
 from cond_attention.data.splits import Found

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5r, h5s, h5t
 
-from cond_attention.data.crops import Box
+from cond_attention.data.pixels.crops import Box
 from cond_attention.errors import InputError
 
 _FIELDS = (b"label", b"left", b"top", b"width", b"height")

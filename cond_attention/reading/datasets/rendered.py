@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from cond_attention.data.crops import Box
 from cond_attention.data.fonts import font
+from cond_attention.data.pixels.crops import Box
 from cond_attention.data.records import Record
 
 FONTS = (

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from cond_attention.data.labelled_folder import find_other, find_own
+from cond_attention.data.labels.labelled_folder import find_other, find_own
 from cond_attention.data.records import Source, Split, generated_source
 from cond_attention.data.sources import NoDataError, data_folder, divided, table_options
 from cond_attention.reading.datasets import svhn

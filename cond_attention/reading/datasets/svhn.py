@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cond_attention.data.archives import unpacked
 from cond_attention.data.contents import contents
+from cond_attention.data.fetching.archives import unpacked
 from cond_attention.data.records import Piece, Record, Source, Split, digest, stretches
 from cond_attention.errors import InputError
 from cond_attention.reading.datasets.digit_struct import count_entries, read_entries

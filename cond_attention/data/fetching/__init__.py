@@ -1,0 +1,1 @@
+"""Downloads and unpacks the archives of public data sets."""

@@ -1,0 +1,61 @@
+"""LMDB sets as scene-text papers share them: image-000000001, label-000000001, num-samples."""
+
+import importlib.util
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from cond_attention.data.fetching.archives import unpacked
+from cond_attention.data.labels.label_table import Row, label
+from cond_attention.data.labels.text_files import decoded
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import note
+from cond_attention.runtime.workers import apart
+from cond_attention.storage.files import check_space
+
+LMDB_FILE = "data.mdb"
+_LABELS = "labels.json"
+
+
+def read_lmdb(file: Path, encoding: str) -> tuple[list[Row], Path]:
+    """The rows, and a folder with their images."""
+    if not importlib.util.find_spec("lmdb"):
+        raise InputError(f"{file} needs lmdb: pip install '.[lmdb]' in the checkout.")
+    folder, rows = unpacked(file, _unpack), []
+    try:
+        labels = json.loads((folder / _LABELS).read_bytes())
+    except (FileNotFoundError, ValueError):
+        note(f"{folder} is damaged, and is unpacked again.")
+        shutil.rmtree(folder)
+        labels = json.loads((unpacked(file, _unpack) / _LABELS).read_bytes())
+    for number, content in enumerate(labels, start=1):
+        text, taken = decoded(content.encode("latin-1"), encoding, f"{file}'s label {number}")
+        rows.append(Row(f"image-{number:09}", label(text), "", None, file, number, taken))
+    return rows, folder
+
+
+def _unpack(file: Path, folder: Path) -> None:
+    """LMDB trusts its file, and crashes on a damaged one. So another process reads it."""
+    check_space(folder, min(file.stat().st_size, 512 * file.stat().st_blocks), f"Unpacking {file}")
+    if not apart(_copy_out, (file, folder)):
+        raise InputError(
+            f"{file} is damaged, or lacks one of the keys num-samples, image-000000001 and "
+            "label-000000001 onwards; copy or make it again."
+        )
+
+
+def _copy_out(job: tuple[Path, Path]) -> bool:
+    import lmdb
+
+    (file, folder), labels = job, []
+    try:
+        with lmdb.open(str(file), subdir=False, readonly=True, lock=False) as database:
+            entries: Any = database.begin()  # A missing key gives None.
+            for number in range(1, int(entries.get(b"num-samples")) + 1):
+                labels.append(entries.get(b"label-%09d" % number).decode("latin-1"))
+                (folder / f"image-{number:09}").write_bytes(entries.get(b"image-%09d" % number))
+    except (lmdb.Error, AttributeError, TypeError, ValueError, MemoryError):
+        return False
+    (folder / _LABELS).write_text(json.dumps(labels))
+    return bool(labels)

@@ -1,0 +1,1 @@
+"""Opens image files, and crops and resizes them."""

@@ -1,0 +1,118 @@
+"""One ArrayRecord file of prepared images: what a worker writes, and reads. It imports no JAX."""
+
+import contextlib
+import functools
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+from jaxtyping import UInt8
+from PIL import Image
+
+from cond_attention.data.pixels.crops import to_pixels
+from cond_attention.data.pixels.images import open_image
+from cond_attention.data.records import Form, Piece, Record, Truth, content_hash
+from cond_attention.errors import InputError
+from cond_attention.storage.files import whole_or_absent, write_atomically
+
+Place = tuple[str, int]  # A shard's path, and a position in it.
+COLUMNS = (
+    "names",
+    "ids",
+    "texts",
+    "truths",
+    "identities",
+    "contents",
+    "sizes",
+    "problems",
+    "excused",
+)
+
+
+@functools.cache
+def features(form: Form) -> Any:
+    image = tfds.features.Tensor(shape=(), dtype=np.str_)
+    if form.shape:
+        image = tfds.features.Tensor(shape=(*form.shape, 3), dtype=np.uint8, encoding="bytes")
+    return tfds.features.FeaturesDict({"image": image})
+
+
+def listing_of(shard: Path) -> Path:
+    """Has the names and labels of a shard's images. It is written last, and vouches for them."""
+    return shard.with_suffix(".json")
+
+
+def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
+    piece, shard = job
+    listing: dict[str, list[Any]] = {column: [] for column in COLUMNS}
+    with whole_or_absent(shard) as partial:
+        writer = ArrayRecordWriter(os.fspath(partial), "group_size:1,uncompressed")
+        for record in piece.records():
+            try:
+                picture = record.picture(form.crop)
+                size = record.shown_size(picture.size, form)
+            except InputError as error:
+                listing["excused" if record.excuse else "problems"].append(
+                    f"{error}{record.excuse}"
+                )
+                continue
+            content = record.encoded()
+            stored = _stored(form, record, picture, content)
+            writer.write(features(form).serialize_example({"image": stored}))
+            listing["names"].append(record.name)
+            listing["ids"].append(record.id)
+            listing["texts"].append(record.texts)
+            listing["identities"].append(_identity(record, content))
+            listing["contents"].append(record.content or content_hash(content))
+            listing["sizes"].append(size)
+            if form.labelled and form.crop == "none":
+                listing["truths"].append(Truth(picture.size, record.box, record.digits))
+        writer.close()
+    write_atomically(listing_of(shard), json.dumps(listing))
+
+
+def _stored(form: Form, record: Record, picture: Image.Image, content: bytes) -> np.ndarray | bytes:
+    if form.shape:
+        return to_pixels(picture, *form.shape)
+    if isinstance(record.image, Image.Image):
+        picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
+        return encoded.getvalue()
+    return content
+
+
+def _identity(record: Record, content: bytes) -> str:
+    """The tables' outcomes store a hash of these, so they are the same in every release."""
+    box = record.box and [float(side) for side in record.box]
+    row = json.dumps([Path(record.name).name, record.texts, box])
+    return content_hash(row.encode() + content)
+
+
+def read_stored(form: Form, place: Place) -> Any:
+    """No shard stays open: a data set has more of them than a process may have descriptors."""
+    path, position = place
+    options = "readahead_buffer_size:0,max_parallelism:0"
+    reader = ArrayRecordReader(path, options, file_reader_buffer_size=2**15)
+    try:
+        [example] = reader.read([position])
+    except (RuntimeError, IndexError) as error:  # Each record has a checksum.
+        raise InputError(
+            f"{path} is damaged; remove the folder {Path(path).parent}, and any copy of it in a "
+            "bucket, and run again to prepare it anew."
+        ) from error
+    finally:
+        with contextlib.suppress(RuntimeError):  # The same error again.
+            reader.close()
+    return features(form).deserialize_example_np(example)["image"]
+
+
+def read_pixels(
+    form: Form, shape: tuple[int, int], places: Sequence[Place]
+) -> UInt8[np.ndarray, "batch height width 3"]:
+    stored = (read_stored(form, place) for place in places)
+    return np.stack([x if form.shape else to_pixels(open_image(x), *shape) for x in stored])

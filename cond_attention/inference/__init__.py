@@ -1,0 +1,1 @@
+"""Loads a trained model, and returns its predictions."""

@@ -1,0 +1,154 @@
+"""What a model says about one image."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+from cond_attention.data.pixels.crops import Size
+from cond_attention.data.pixels.images import ImageLike, Page, open_pages
+from cond_attention.engine.predictor import Decoded, Predictor, Request, Search
+from cond_attention.errors import InputError
+from cond_attention.storage.files import PathLike, absolute, write_atomically
+from cond_attention.views.lettering import lettering
+from cond_attention.views.pictures import Backdrop, draw_attention, encoded, panel
+
+
+class Token(NamedTuple):
+    text: str
+    probability: float
+
+
+class Alternative(NamedTuple):
+    text: str
+    confidence: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Prediction:
+    """The text read from an image, and where the model looked.
+
+    Attributes:
+      text: The most probable sequence.
+      confidence: The model's probability of the whole sequence, its end included.
+      tokens: Each character's or word's `text` and `probability`.
+      attention: For each attended layer, one map a token, which sums to 1. Text-conditional
+        attention is instead {"channels": (tokens, channels)}. Empty if the model has none.
+      box: Where the text is, as (x, y, width, height); None if the model does not locate it.
+      points: Where each token is, as (x, y); None if there is no box.
+      alternatives: With `top`, the `text` and `confidence` of the next best, the best first.
+      accepted: False if the confidence is below `min_confidence`, or if nothing in the image fits
+        the pattern or lexicon.
+      unconstrained: If nothing fits, the `text` and `confidence` without the constraint.
+      page: The page's number, from 1, if the file has several.
+    """
+
+    text: str
+    confidence: float
+    tokens: list[Token]
+    attention: dict[str, Float[np.ndarray, "tokens ..."]] = dataclasses.field(repr=False)
+    box: tuple[float, float, float, float] | None
+    points: list[tuple[float, float]] | None
+    _backdrop: Backdrop = dataclasses.field(repr=False)
+    _file: Path | None = dataclasses.field(default=None, repr=False)
+    alternatives: list[Alternative] = dataclasses.field(default_factory=list)
+    accepted: bool = True
+    unconstrained: Alternative | None = None
+    page: int | None = None
+    _given: int = dataclasses.field(default=0, repr=False)  # Tokens that are the user's prefix.
+
+    def draw(self, path: PathLike | None = None) -> Image.Image:
+        """Draws one map for each token and layer over the image, and saves it if given a path."""
+        if not self.attention:
+            raise InputError("This model has no attention, so there is nothing to draw.")
+        title = lettering(self.text, f"(confidence {self.confidence:.2g})", size=18, bold=True)
+        labels = [lettering(token.text, f"{token.probability:.2f}") for token in self.tokens]
+        picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
+        if path is not None:
+            if self._file and absolute(path) == self._file:
+                raise InputError(f"{path} is the image that was read; name another file.")
+            write_atomically(absolute(path), encoded(picture, path))
+        return picture
+
+
+class Shown(NamedTuple):
+    """What is kept of a page while it waits for its batch."""
+
+    inputs: Any
+    picture: Image.Image
+    size: Size
+    file: Path | None
+    page: int | None
+
+
+def shown_pages(model: Predictor, source: ImageLike) -> Iterator[Shown]:
+    """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
+    file = absolute(source) if isinstance(source, str | os.PathLike) else None
+
+    def shown(page: Page) -> Shown:
+        return Shown(
+            model.intake(page.image), panel(page.image), page.image.size, file, page.number
+        )
+
+    return map(shown, open_pages(source))
+
+
+def predict_pages(
+    model: Predictor, pages: Iterable[Shown], search: Search, min_confidence: float = 0.0
+) -> Iterator[Prediction]:
+    def prediction(texts: list[Decoded], page: Shown) -> Prediction:
+        decoded, others = texts[0], [Alternative(*model.answer(other)[:2]) for other in texts[1:]]
+        tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
+        maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
+        text, confidence, box, points, _, free = model.answer(decoded, page.size)
+        backdrop = Backdrop(page.picture, page.size, model.seen(decoded, page.size))
+        return Prediction(
+            *(text, confidence, tokens, maps, box, points, backdrop, page.file),
+            alternatives=others,
+            accepted=bool(confidence >= min_confidence) and not free,
+            unconstrained=Alternative(*free) if free else None,
+            page=page.page,
+            _given=model.given(decoded),
+        )
+
+    pages = iter(pages)
+    while batch := list(itertools.islice(pages, model.kept_at_once)):
+        yield from map(prediction, search([page.inputs for page in batch]), batch)
+
+
+def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
+    """Returns each image's best text, with no options."""
+    pages = (page for image in images for page in shown_pages(model, image))
+    return list(predict_pages(model, pages, model.search(Request())))
+
+
+def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, Any]:
+    others, free = [other._asdict() for other in prediction.alternatives], prediction.unconstrained
+    return (
+        {
+            "file": file,
+            "text": prediction.text,
+            "confidence": prediction.confidence,
+            "tokens": [token._asdict() for token in prediction.tokens],
+            "box": prediction.box,
+            "accepted": prediction.accepted,
+        }
+        | ({"page": prediction.page} if prediction.page else {})
+        | ({"points": prediction.points} if prediction.box else {})
+        | ({"alternatives": others} if top else {})
+        | ({"unconstrained": free._asdict()} if free else {})
+    )
+
+
+def as_coco(prediction: Prediction, image_id: int | str) -> dict[str, Any]:
+    """An entry of COCO's caption results. With a box it is one of its detection results too."""
+    entry = {"image_id": image_id, "caption": prediction.text}
+    if prediction.box:
+        entry |= {"category_id": 1, "bbox": prediction.box, "score": prediction.confidence}  # type: ignore[dict-item]
+    return entry

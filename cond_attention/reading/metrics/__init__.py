@@ -1,0 +1,1 @@
+"""Scores for the texts that a reader returns, and for its boxes."""

@@ -1,0 +1,1 @@
+"""Long-running checks and comparisons, whose results the docs quote."""

@@ -1,0 +1,1 @@
+"""Estimates the cost of a train step on accelerators, without running on one."""

@@ -1,0 +1,1 @@
+"""Records the outputs of other libraries, which the tests compare with ours."""
