@@ -15,7 +15,7 @@ from cond_attention.errors import InputError
 from cond_attention.inference.model import Model, load
 from cond_attention.inference.prediction import predictions
 from cond_attention.runtime import devices, hosts
-from cond_attention.runtime.console import say, table
+from cond_attention.runtime.console import format_scores, say
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, PathLike, location, write_json
 from cond_attention.storage.workdir import PICTURES, SCORES_FILE, Workdir
@@ -33,13 +33,13 @@ def train(config: ConfigDict | PathLike, workdir: PathLike) -> Model:
     if isinstance(config, str | os.PathLike):
         config = get_config(config)
     say(devices.describe())
-    with hosts.together():
+    with hosts.fail_together():
         check_run(task := task_for(config))
         with (run := Workdir(location(workdir))).locked():
             fit(task, run)
             model, split = load(run.path), task.last_split
             scores = score(model.predictor, task.prepared[split]).scores
-            say(f"Best checkpoint, {split}: {table(scores)}")
+            say(f"Best checkpoint, {split}: {format_scores(scores)}")
             if hosts.is_leader():
                 write_json(run.path / SCORES_FILE, {"split": split} | scores)
                 _draw(model, task, run.path / PICTURES)
@@ -50,7 +50,7 @@ def _draw(model: Model, task: Task, folder: Location) -> None:
     def pictures() -> Iterator[Image.Image]:
         for record in itertools.islice(task.raw[task.last_split].records(), _PICTURES):
             with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
-                yield record.picture(task.form.crop)
+                yield record.picture(task.record_format.crop)
 
     drawn = [x for x in predictions(model.predictor, pictures()) if x.attention]
     with buckets.scratch(folder) as local:

@@ -17,7 +17,7 @@ from cond_attention.tables.definitions import get_table, row_config
 from cond_attention.tables.files import comparisons, markdown, shown_figure
 from cond_attention.tables.outcomes import Data
 from cond_attention.tables.runs import Runs
-from cond_attention.tables.statistics import Seeds, figure
+from cond_attention.tables.statistics import Seeds, estimate
 
 ROOT = Path(__file__).resolve().parents[1]
 # The SVHN subset and Flickr8k, as outcomes name them.
@@ -76,7 +76,7 @@ def scores(name: str, revision: str = "") -> str:
         current = [] if revision == "earlier" else _results(name)[row.config]
         if outcomes := current or _results(name, earlier=True)[row.config]:
             label = row.name if current else f"{row.name} †"
-            first, *others = (figure(outcomes, metric) for metric in metrics)
+            first, *others = (estimate(outcomes, metric) for metric in metrics)
             means = [f"{found.mean:.1f}" if found else "" for found in others]
             rows.append([label, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
     return markdown([f"`{name}`", *map(metric_name, metrics), "seeds", "rate"], *rows)

@@ -169,12 +169,12 @@ def prepared_task(config):
 
 def prepare(config):
     """Every split, whatever its labels."""
-    form, splits = (
-        task_for(config).form,
+    record_format, splits = (
+        task_for(config).record_format,
         dict(zip(SPLITS, map(source(config), SPLITS), strict=True)),
     )
-    keys = prepared.prepare(splits, form, config.data)
-    return {name: prepared.Prepared(key, form, config.data) for name, key in keys.items()}
+    keys = prepared.prepare(splits, record_format, config.data)
+    return {name: prepared.Prepared(key, record_format, config.data) for name, key in keys.items()}
 
 
 def contents(splits):

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from cond_attention.decoding.beam_search import Finished, Rules
+from cond_attention.decoding.beam_search import Hypotheses, SearchRules
 from cond_attention.decoding.words import EOS
 from cond_attention.engine.predictor import Decoded, Request
 
 
-def widened_rules(rules: Rules, request: Request) -> Rules:
+def rules_for_alternatives(rules: SearchRules, request: Request) -> SearchRules:
     """A beam's captions are nearly the same, so only a wide one holds some that differ."""
     return rules._replace(beam_size=rules.beam_size + request.top * (32 if request.diverse else 4))
 
 
-def next_best(best: Decoded, found: Finished, request: Request, given: int) -> list[Decoded]:
+def next_best(best: Decoded, found: Hypotheses, request: Request, given: int) -> list[Decoded]:
     """`found` is of one image, and all its captions start with the same `given` words.
 
     They are chosen by their scores, and listed by confidence. Any that is surer than the best one

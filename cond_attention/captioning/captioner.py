@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
 from cond_attention.captioning import named_encoder
-from cond_attention.captioning.alternatives import next_best, widened_rules
+from cond_attention.captioning.alternatives import next_best, rules_for_alternatives
 from cond_attention.captioning.metrics.ngrams import bleu
 from cond_attention.captioning.metrics.scores import (
     announce_unit,
@@ -21,32 +21,40 @@ from cond_attention.captioning.metrics.scores import (
     meteor_jar,
 )
 from cond_attention.captioning.metrics.scripts import unspaced
-from cond_attention.captioning.models.decoder import Features, as_aux, widened
-from cond_attention.captioning.vocabulary import SPECIAL, most_tokens, read_prefix, sentence
+from cond_attention.captioning.models.decoder import Features, as_aux, from_float16
+from cond_attention.captioning.vocabulary import SPECIAL, max_tokens, read_prefix, sentence
 from cond_attention.data.pixels.crops import Size
-from cond_attention.data.records import Labels, Truth, digest
+from cond_attention.data.records import GroundTruth, Labels, digest
 from cond_attention.decoding.beam_search import (
-    Finished,
+    Hypotheses,
     Prefix,
-    Rules,
+    SearchRules,
+    all_hypotheses,
     beam_search,
-    finished,
     greedy,
 )
 from cond_attention.decoding.words import EOS, Step
 from cond_attention.encoders.registry import build_encoder, is_built_in
 from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.inputs import Inputs, cached, weights_digest
-from cond_attention.engine.predictor import Answer, Decoded, Look, Predictor, Request, Search, Usage
+from cond_attention.engine.predictor import (
+    Answer,
+    CropAndResize,
+    Decoded,
+    Predictor,
+    Request,
+    Search,
+    Usage,
+)
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.shapes import Pixels
-from cond_attention.layers.windows import centre
+from cond_attention.layers.windows import centre_crop
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.devices import AXIS
 from cond_attention.settings.models import build_model
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import Named, joined, part
+from cond_attention.storage.trees import NamedArrays, get_part, join_parts
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
@@ -55,8 +63,8 @@ _BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations
 
 
 class Captioner(Predictor):
-    batch_size = kept_at_once = 32
-    worst = (
+    batch_size = max_pending_images = 32
+    mistakes_caption = (
         "These are from the tenth with the lowest CIDEr. Words that no reference has are marked."
     )
 
@@ -72,23 +80,23 @@ class Captioner(Predictor):
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         encoder_key, decoder_key = jax.random.split(key)
-        view, words = self.blank_view(), jnp.zeros((1, 1, 2), int)
+        view, words = self.blank_input(), jnp.zeros((1, 1, 2), int)
         encoder = build_encoder(self.config.encoder, dtype=self.dtype).init(
             encoder_key, view, False
         )
-        features, _ = self.features(joined(encoder=encoder), view)
+        features, _ = self.features(join_parts(encoder=encoder), view)
         decoder = self.decoder.init(decoder_key, features, words, words == 0, train=True)
-        return joined(encoder=encoder, decoder=decoder)
+        return join_parts(encoder=encoder, decoder=decoder)
 
-    def whole(self, stored: Named) -> Named:
-        return stored | named_encoder.fetch(self.spec, self.blank_view())
+    def with_encoder_weights(self, stored: NamedArrays) -> NamedArrays:
+        return stored | named_encoder.fetch(self.spec, self.blank_input())
 
-    def compact(self, weights: Named) -> tuple[Spec, Named]:
-        return named_encoder.leave_out(self.spec, weights, self.blank_view())
+    def compact(self, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
+        return named_encoder.leave_out(self.spec, weights, self.blank_input())
 
     def features(self, variables: PyTree, views: Pixels, rngs: Any = None) -> tuple[Features, Any]:
         """And the encoder's changed collections. Random streams turn training on."""
-        settings, own, train = self.config.encoder, part(variables, "encoder"), rngs is not None
+        settings, own, train = self.config.encoder, get_part(variables, "encoder"), rngs is not None
         encoder = build_encoder(settings, dtype=self.dtype, axis_name=AXIS if train else None)
         images = (views / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
         mutable = [kind for kind in own if train and kind != "params"]
@@ -100,7 +108,7 @@ class Captioner(Predictor):
 
     def _stored_features(self, variables: PyTree, pixels: Pixels) -> Float16[Array, "batch ..."]:
         """Rounded to 16 bits even if never stored, so that `predict` agrees with `eval`."""
-        features, _ = self.features(variables, centre(pixels, self.config.data.trim))
+        features, _ = self.features(variables, centre_crop(pixels, self.config.data.trim))
         return features.astype(jnp.float32).clip(-65504, 65504).astype(jnp.float16)
 
     def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
@@ -113,7 +121,7 @@ class Captioner(Predictor):
             for pixels in examples.pixel_batches(indices, size):
                 earlier, running = (
                     running,
-                    self._encode(self.variables, devices.padded(pixels, size)),
+                    self._encode(self.variables, devices.pad_and_shard(pixels, size)),
                 )
                 if earlier is not None:  # The devices go on while it is fetched and stored.
                     yield np.asarray(earlier)
@@ -122,7 +130,7 @@ class Captioner(Predictor):
         encoder, one = self.config.encoder, jax.ShapeDtypeStruct((1, *examples.shape, 3), np.uint8)
         traced = self._encode.trace(self.variables, one)
         code = "" if is_built_in(encoder) else traced.lower().as_text()  # Its author may edit it.
-        weights = weights_digest(part(self.variables, "encoder"))
+        weights = weights_digest(get_part(self.variables, "encoder"))
         view = examples.shape, self.config.data.trim, encoder.mean, encoder.std, str(self.dtype)
         name = f"features_{digest([(examples.key, weights, code, encoder.output, view)])}"
         row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
@@ -132,19 +140,22 @@ class Captioner(Predictor):
         """Takes pixels, or their cached features."""
         return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> SearchRules:
         settings = self.config.decode.to_dict()
         words = set(settings.pop("never_last").lower().split())
         ids = tuple(i for i, word in enumerate(self.spec.vocabulary) if word in words)
-        return Rules(max_words=most_tokens(self.config.data), never_last=ids, **settings)
+        return SearchRules(max_words=max_tokens(self.config.data), never_last=ids, **settings)
 
     def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
-        decoder = part(self.variables, "decoder")
+        decoder = get_part(self.variables, "decoder")
         return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
 
     def search(self, request: Request) -> Search:
         words, prefix = read_prefix(request.prefix, self.spec.vocabulary, self.config.data)
-        decoder, rules = part(self.variables, "decoder"), widened_rules(self._rules(), request)
+        decoder, rules = (
+            get_part(self.variables, "decoder"),
+            rules_for_alternatives(self._rules(), request),
+        )
 
         def decode(pixels: Pixels) -> tuple[Decoded, Array]:
             features = self._encoded(pixels)
@@ -163,16 +174,16 @@ class Captioner(Predictor):
 
         return run
 
-    def traced(self, look: Look, size: Size) -> Decoded:
+    def traced(self, look: CropAndResize, size: Size) -> Decoded:
         pixels = look(None, self.config.data.height, self.config.data.width)
         features = self._stored_features(self.variables, pixels)
-        found = greedy(*self.started(part(self.variables, "decoder"), features), self._rules())
+        found = greedy(*self.started(get_part(self.variables, "decoder"), features), self._rules())
         words, log_p, maps = jax.tree.map(lambda x: x[0], found)
         return Decoded(words, log_p, (words != EOS).sum(), maps)
 
     def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
         run = functools.partial(self.decoder.apply, variables)
-        memory, state = run(widened(features), False, method="start")
+        memory, state = run(from_float16(features), False, method="start")
 
         def step(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
             embedding = run(words, method="embed")
@@ -182,28 +193,28 @@ class Captioner(Predictor):
         return step, state
 
     def _best_caption(
-        self, variables: PyTree, features: Array, rules: Rules, prefix: Prefix | None
+        self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Decoded:
         found = beam_search(*self.started(variables, features), rules, prefix)
         return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
 
     def _every_caption(
-        self, variables: PyTree, features: Array, rules: Rules, prefix: Prefix | None
-    ) -> Finished:
-        return finished(*self.started(variables, features), rules, prefix)
+        self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
+    ) -> Hypotheses:
+        return all_hypotheses(*self.started(variables, features), rules, prefix)
 
     def tokens(self, decoded: Decoded) -> list[str]:
         """Its details are the user's own first words, of which the model may know only some."""
         given = decoded.details or []
         return [*given, *super().tokens(decoded)[len(given) :]]
 
-    def given(self, decoded: Decoded) -> int:
+    def prefix_length(self, decoded: Decoded) -> int:
         return len(decoded.details or [])
 
     def usage(self) -> Usage:
         words = self.spec.vocabulary[len(SPECIAL) :]  # The commonest is first.
         limits = (
-            f"up to {most_tokens(self.config.data)} words, from the {len(words):,} that it knows"
+            f"up to {max_tokens(self.config.data)} words, from the {len(words):,} that it knows"
         )
         return Usage("word", "prefix", words[0], f"This model writes captions of {limits}.")
 
@@ -215,7 +226,7 @@ class Captioner(Predictor):
         meteor_jar()
 
     def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
     ) -> Scores:
         scored, captions, references = _referenced(answers, labels)
         if len(scored) < len(answers) and not quick:

@@ -10,15 +10,15 @@ from jaxtyping import Array, PyTree
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.datasets.entities import read_entities
-from cond_attention.captioning.grounding import coverage, place_grids
-from cond_attention.data.records import stretches
+from cond_attention.captioning.grounding import attention_grids, coverage
+from cond_attention.data.records import chunks
 from cond_attention.decoding.words import EOS, UNK, Words
 from cond_attention.engine.inputs import Inputs
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, note, progress
 from cond_attention.storage.files import PathLike
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 _KEYS = ("attention_correctness", "word_correctness", "uniform_correctness")
 
@@ -27,7 +27,7 @@ class Correctness:
     """Feeds the model each of Entities' sentences, whole, and takes means over their phrases."""
 
     def __init__(self, model: Captioner, names: Sequence[str], entities: PathLike) -> None:
-        self._model, self._grids = model, place_grids(model)
+        self._model, self._grids = model, attention_grids(model)
         found = read_entities(entities, names, model.config.data.tokens)
         self._sentences = [[x for x in image if x.phrases] for image in found]
         self._ids = {word: index for index, word in enumerate(model.spec.vocabulary)}
@@ -37,15 +37,15 @@ class Correctness:
     def __call__(self, read: Inputs) -> Scores:
         """`read` gives features. The hosts take the batches in turn, and all must call this."""
         boxed = [index for index, image in enumerate(self._sentences) if image]
-        size, decoder = min(16, len(boxed)), part(self._model.variables, "decoder")
-        share = stretches(boxed, size)[jax.process_index() :: jax.process_count()]
+        size, decoder = min(16, len(boxed)), get_part(self._model.variables, "decoder")
+        share = chunks(boxed, size)[jax.process_index() :: jax.process_count()]
         attend = jax.jit(self._attention)
         rows: list[list[float]] = []
         for batch in progress("Scoring attention", share, leave=False, delay=3):
-            words = devices.padded(np.stack([self._words(index) for index in batch]), size)
+            words = devices.pad_and_shard(np.stack([self._words(index) for index in batch]), size)
             maps = devices.run_batch(functools.partial(attend, decoder, words), read(batch), size)
             rows += itertools.chain(*map(self._shares, batch, maps))
-        rows = list(itertools.chain(*hosts.exchange(rows, "the others' attention")))
+        rows = list(itertools.chain(*hosts.all_gather(rows, "the others' attention")))
         if not rows:
             raise InputError("No box of the entities lies in what the model sees of its image.")
         note(f"Attention is scored on {len(rows)} phrases of {len(boxed)} images.")

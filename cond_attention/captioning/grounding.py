@@ -12,16 +12,16 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.datasets.entities import Boxes, Phrase, Sentence, read_entities
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 Grids = Mapping[str, tuple[int, int]]  # The height and width of each of a model's maps.
 
 
-def place_grids(model: Captioner) -> Grids:
+def attention_grids(model: Captioner) -> Grids:
     def maps() -> Mapping[str, jax.Array]:
         variables = model.initial_variables(jax.random.key(0))
-        features, _ = model.features(variables, model.blank_view())
-        step, state = model.started(part(variables, "decoder"), features)
+        features, _ = model.features(variables, model.blank_input())
+        step, state = model.started(get_part(variables, "decoder"), features)
         return step(jax.tree.map(lambda x: x[:, None], state), jax.numpy.zeros((1, 1), int))[2]
 
     grids = {name: x.shape[2:] for name, x in jax.eval_shape(maps).items() if name != "channels"}

@@ -13,25 +13,25 @@ from cond_attention.captioning.models.decoder import Decoder, Outputs, WordError
 from cond_attention.decoding.words import EOS, Mask, Words
 from cond_attention.engine.step import Keys, Loss, with_terms
 from cond_attention.layers.losses import mean_count
-from cond_attention.layers.shapes import Scalar, Terms
-from cond_attention.layers.windows import random_window
+from cond_attention.layers.shapes import Scalar, Scalars
+from cond_attention.layers.windows import random_crop
 from cond_attention.runtime.devices import AXIS
-from cond_attention.storage.trees import joined, part
+from cond_attention.storage.trees import get_part, join_parts
 
 PADDING = -1  # After a caption's end, and in place of a missing caption.
 
 
 def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    config, features, encoder = model.config, batch["inputs"], joined()
+    config, features, encoder = model.config, batch["inputs"], join_parts()
     if features.dtype == jnp.uint8:  # Pixels: each image is encoded once for all its captions.
-        window = jax.vmap(lambda pixels, key: random_window(pixels, key, config.data.trim))
+        window = jax.vmap(lambda pixels, key: random_crop(pixels, key, config.data.trim))
         features, encoder = model.features(variables, window(features, keys.examples), keys.model)
     smoothing, words = config.train.label_smoothing, batch["words"]
     (errors, terms), decoder = _word_errors(
         model, variables, features, batch, keys.model, smoothing
     )
     loss, metrics = with_terms(errors.sum() / mean_count(words != PADDING, AXIS), terms)
-    return loss, (joined(encoder=encoder, decoder=decoder), metrics)
+    return loss, (join_parts(encoder=encoder, decoder=decoder), metrics)
 
 
 def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
@@ -45,9 +45,9 @@ def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys:
 
 def _word_errors(
     model: Captioner, variables: PyTree, features: Array, batch: PyTree, rngs: Any, smooth: float
-) -> tuple[tuple[WordErrors, Terms], PyTree]:
+) -> tuple[tuple[WordErrors, Scalars], PyTree]:
     """With the model's own terms, and changed collections. Random `rngs` turn training on."""
-    module, decoder, train = model.build(AXIS), part(variables, "decoder"), rngs is not None
+    module, decoder, train = model.build(AXIS), get_part(variables, "decoder"), rngs is not None
     words, mask = jnp.maximum(batch["words"], EOS), batch["words"] != PADDING
 
     # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
@@ -64,7 +64,7 @@ def _word_errors(
             target += smooth * (logits.mean(axis=-1) - target)
         return jax.nn.logsumexp(logits, axis=-1) - target
 
-    def run(bound: Decoder) -> tuple[WordErrors, Terms]:
+    def run(bound: Decoder) -> tuple[WordErrors, Scalars]:
         unrolled = bound.unroll(features, words, mask, train)
         found = _for_real_words(errors, unrolled.outputs, words, mask)
         terms = bound.losses(unrolled, found) if train else {}

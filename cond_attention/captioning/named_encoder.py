@@ -9,10 +9,10 @@ from cond_attention.layers.shapes import Images
 from cond_attention.runtime.console import note
 from cond_attention.storage.hub import failure
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import Named, checksum, joined, to_named
+from cond_attention.storage.trees import NamedArrays, checksum, join_parts, to_named
 
 
-def fetch(spec: Spec, view: Images) -> Named:
+def fetch(spec: Spec, view: Images) -> NamedArrays:
     """The arrays that the spec names, if any."""
     if not spec.encoder:
         return {}
@@ -33,7 +33,7 @@ def fetch(spec: Spec, view: Images) -> Named:
     return arrays
 
 
-def leave_out(spec: Spec, weights: Named, view: Images) -> tuple[Spec, Named]:
+def leave_out(spec: Spec, weights: NamedArrays, view: Images) -> tuple[Spec, NamedArrays]:
     own = {name: array for name, array in weights.items() if name.split("/")[1] == "encoder"}
     source = pinned(weights_source(spec.config.encoder))
     if not (source and checksum(_published(spec, source, view)) == checksum(own)):
@@ -43,7 +43,9 @@ def leave_out(spec: Spec, weights: Named, view: Images) -> tuple[Spec, Named]:
     return spec._replace(encoder={"source": source, "checksum": checksum(own)}), rest
 
 
-def _published(spec: Spec, source: str, view: Images) -> Named:
+def _published(spec: Spec, source: str, view: Images) -> NamedArrays:
     settings = spec.config.encoder
     like = jax.eval_shape(lambda: build_encoder(settings).init(jax.random.key(0), view, False))
-    return to_named(joined(encoder=load_weights(source, like, find_encoder(settings.name).names)))
+    return to_named(
+        join_parts(encoder=load_weights(source, like, find_encoder(settings.name).names))
+    )

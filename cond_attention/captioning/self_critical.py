@@ -13,12 +13,12 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import PADDING, self_critical_loss
 from cond_attention.captioning.metrics.ngrams import References
 from cond_attention.captioning.metrics.reward import CiderReward
-from cond_attention.captioning.vocabulary import most_tokens
+from cond_attention.captioning.vocabulary import max_tokens
 from cond_attention.decoding.sampling import sample
 from cond_attention.decoding.words import EOS
 from cond_attention.engine.task import StageFunctions
 from cond_attention.runtime import devices
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 
 def self_critical(
@@ -38,10 +38,10 @@ def self_critical(
         inputs, indices = batch["inputs"], batch["indices"]
         first = jax.process_index() * len(indices)
         rngs = (np.random.default_rng([config.seed, step, first + i]) for i in range(len(indices)))
-        shape = config.train.samples, most_tokens(config.data) + 1
+        shape = config.train.samples, max_tokens(config.data) + 1
         draws = np.stack([rng.random(shape, np.float32) for rng in rngs])
-        given = (devices.padded(x, len(x)) for x in (inputs, draws))
-        decoder = devices.local_copies(part(variables, "decoder"))
+        given = (devices.pad_and_shard(x, len(x)) for x in (inputs, draws))
+        decoder = devices.local_copies(get_part(variables, "decoder"))
         words, mask = jax.device_get(draw(decoder, *given))
         rewards = [
             reward(

@@ -15,12 +15,12 @@ from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.loading import base_config
 from cond_attention.storage.models import find_model, read_model
 from cond_attention.storage.spec import Spec, read_spec
-from cond_attention.storage.trees import joined, part, updated
+from cond_attention.storage.trees import get_part, join_parts, with_updates
 
 _STATISTICS = ("encoder.mean", "encoder.std")
 
 
-def settle_preprocessing(config: Config, stored: Spec | None) -> None:
+def choose_preprocessing(config: Config, stored: Spec | None) -> None:
     """Keys that nobody has set take the values that come with the weights, or with a stored run."""
     base = flatten(base_config(config.task))
     for key, value in _stated(config, stored).items():
@@ -68,7 +68,7 @@ def starting_weights(random: PyTree, spec: Spec) -> PyTree:
         stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
         random = _with_encoder(random, spec.config.encoder)
     elif theirs.encoder:
-        stored = Captioner(theirs).whole(stored)
+        stored = Captioner(theirs).with_encoder_weights(stored)
     return warm_start(Captioner(spec), random, theirs, stored)
 
 
@@ -76,5 +76,5 @@ def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:
     say(f"Encoder: {settings.name}, weights: {(source := weights_source(settings))}")
     if source == "random":
         return variables
-    loaded = load_weights(source, part(variables, "encoder"), find_encoder(settings.name).names)
-    return updated(variables, joined(encoder=loaded))
+    loaded = load_weights(source, get_part(variables, "encoder"), find_encoder(settings.name).names)
+    return with_updates(variables, join_parts(encoder=loaded))

@@ -13,17 +13,22 @@ from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.correctness import Correctness
-from cond_attention.captioning.grounding import Grids, Supervision, place_grids
+from cond_attention.captioning.grounding import Grids, Supervision, attention_grids
 from cond_attention.captioning.loss import PADDING, captioning_loss
 from cond_attention.captioning.metrics.scripts import unit_of
 from cond_attention.captioning.self_critical import self_critical
 from cond_attention.captioning.starting import (
+    choose_preprocessing,
     settle_encoder,
-    settle_preprocessing,
     starting_weights,
 )
-from cond_attention.captioning.vocabulary import SPECIAL, build_vocabulary, most_tokens, words_of
-from cond_attention.data.records import Source, stretches
+from cond_attention.captioning.vocabulary import (
+    SPECIAL,
+    build_vocabulary,
+    caption_tokens,
+    max_tokens,
+)
+from cond_attention.data.records import Source, chunks
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.encoders.registry import weights_source
 from cond_attention.engine.inputs import Inputs, cached_pixels
@@ -37,7 +42,7 @@ from cond_attention.settings.models import find_registered
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined, part, updated
+from cond_attention.storage.trees import get_part, join_parts, with_updates
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
@@ -104,19 +109,21 @@ class Captioning(Task):
         self._stored_vocabulary = stored.vocabulary if stored else ()
         if not stored:
             settle_encoder(self.config)
-        settle_preprocessing(self.config, stored)
+        choose_preprocessing(self.config, stored)
         model = Captioner(Spec(self.config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
         jax.eval_shape(model.initial_variables, jax.random.key(0))
-        self._grids = place_grids(model) if self.config.train.attention_loss else None
+        self._grids = attention_grids(model) if self.config.train.attention_loss else None
 
     def read_labels(self) -> list[str]:
         data, texts = self.config.data, self.prepared["train"].texts
         if data.tokens == "auto":
             data.tokens = unit_of(itertools.chain(*texts))
-        limit, unit = most_tokens(data), "characters" if data.tokens == "characters" else "words"
+        limit, unit = max_tokens(data), "characters" if data.tokens == "characters" else "words"
         if unit == "characters":
             note("The captions have no spaces between their words, and are learnt by characters.")
-        images = [list(filter(None, (words_of(x, data.tokens) for x in own))) for own in texts]
+        images = [
+            list(filter(None, (caption_tokens(x, data.tokens) for x in own))) for own in texts
+        ]
         captions = [caption for image in images for caption in image]
         vocabulary = build_vocabulary(captions, data.min_count)
         if set(vocabulary) == set(self._stored_vocabulary):  # Edits may have reordered the words.
@@ -163,10 +170,10 @@ class Captioning(Task):
         model = Captioner(self.spec, devices.replicate(variables, local=True))
 
         def features() -> Iterator[np.ndarray]:
-            yield from map(model.inputs(self.prepared["train"]), stretches(self.usable, 256))
+            yield from map(model.inputs(self.prepared["train"]), chunks(self.usable, 256))
 
         fitted = model.decoder.fit(features(), [self._captions[index] for index in self.usable])
-        return updated(variables, joined(decoder=fitted))
+        return with_updates(variables, join_parts(decoder=fitted))
 
     def inputs(self, model: Captioner, split: str, stage: Stage) -> Inputs:
         """A frozen encoder's features, and else pixels."""
@@ -183,11 +190,11 @@ class Captioning(Task):
         return Correctness(model, examples.names, entities)
 
     def cost(self, model: Captioner, variables: PyTree) -> tuple[float, int]:
-        config, view, stages = self.config, model.blank_view(), self.stages()
+        config, view, stages = self.config, model.blank_input(), self.stages()
         row, _ = jax.eval_shape(model.features, variables, view)
-        words = jnp.ones((1, config.train.captions_per_image, most_tokens(config.data) + 1), int)
+        words = jnp.ones((1, config.train.captions_per_image, max_tokens(config.data) + 1), int)
         forward = functools.partial(model.decoder.apply, words=words, mask=words > 0, train=False)
-        total = flops(forward, part(variables, "decoder"), row)
+        total = flops(forward, get_part(variables, "decoder"), row)
         tuned = np.average([x.rate_of("encoder") > 0 for x in stages], 0, [x.share for x in stages])
         total += float(tuned) * flops(model.features, variables, view)
         return total, 2 * row.size * (2 if 0 < tuned < 1 else 1)

@@ -20,12 +20,12 @@ _BRACKET = re.compile(r"-[lr][rsc]b-")
 _CLITIC = re.compile(r" (n't|'(?:[smd]|re|ve|ll))(?= |$)")
 
 
-def most_tokens(data: ConfigDict) -> int:
+def max_tokens(data: ConfigDict) -> int:
     """Where the tokens are characters, three of them count as a word."""
     return data.max_words * (3 if data.tokens == "characters" else 1)
 
 
-def words_of(caption: str, unit: str = "words") -> list[str]:
+def caption_tokens(caption: str, unit: str = "words") -> list[str]:
     """The scorer's tokens, so that a model learns to write what is scored.
 
     COCO has six million, so equal ones share their memory.
@@ -37,7 +37,7 @@ def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[lis
     """Its words, and them as beam search takes them."""
     if not isinstance(text, str):
         raise InputError(f'prefix is {text!r}; give words, as in "a dog".')
-    words, limit = words_of(text, data.tokens), most_tokens(data)
+    words, limit = caption_tokens(text, data.tokens), max_tokens(data)
     if len(words) >= limit:
         raise InputError(f"This model's captions have at most {limit} tokens; shorten the prefix.")
     for word in (word for word in words if word not in vocabulary):

@@ -14,9 +14,9 @@ from cond_attention.cli.arguments import parse
 from cond_attention.errors import InputError
 from cond_attention.runtime.process import (
     check_data_libraries,
-    heal_compiled,
+    drop_damaged_cache_entry,
+    garbage_collection_paused,
     tune_for_jax,
-    uncollected,
 )
 from cond_attention.settings.user_code import import_user_code
 
@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.filterwarnings("default", module="cond_attention")
             # These remark on sizes that we check ourselves, and on metadata that we do not use.
             warnings.filterwarnings("ignore", module="PIL|openpyxl")
-            with uncollected():
+            with garbage_collection_paused():
                 _start(args)
                 command = importlib.import_module(f"{__name__}.{args.command}")
             return command.run(args) or 0
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    if not heal_compiled(str(message)):
+    if not drop_damaged_cache_entry(str(message)):
         print("Warning:", message, file=sys.stderr)
 
 

@@ -33,10 +33,10 @@ def run(args: Namespace) -> None:
     name, task, source, splits, notes = _open(args, args.config) if args.config else _guess(args)
     with held_notes() as more:
         task.measure(next((split for split in splits.values() if split.size), splits["train"]))
-        summary = summarise(source, survey(splits, task.form), task.form)
+        summary = summarise(source, survey(splits, task.record_format), task.record_format)
     data, oddities = task.config.data, notes + more
     if sheet:
-        sheet.draw(splits, task.form.crop, (data.width, data.height))
+        sheet.draw(splits, task.record_format.crop, (data.width, data.height))
     if args.json:
         say(json.dumps({"config": name} | summary | {"oddities": oddities}))
         return
@@ -67,6 +67,8 @@ def _guess(args: Namespace) -> Opened:
     densities = []
     for record in (record for split in opened.splits.values() for record in spaced(split, 10)):
         with contextlib.suppress(InputError):
-            width, height = record.shown_size(upright_size(record.image, ""), opened.task.form)
+            width, height = record.checked_size(
+                upright_size(record.image, ""), opened.task.record_format
+            )
             densities.append(len(record.texts[0]) * height / max(width, 1))
     return _open(args, "captioner") if statistics.median(densities or [0]) > _DENSEST else opened

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from cond_attention.cli.loading import configured
 from cond_attention.runtime import hosts
-from cond_attention.runtime.console import note, say, table
+from cond_attention.runtime.console import format_scores, note, say
 from cond_attention.storage.outputs import ResultsFile
 
 
@@ -15,6 +15,6 @@ def run(args: Namespace) -> None:
     scores, answers, examples = model.evaluation(args.data, args.split, args.entities)
     if hosts.is_leader():
         show = note if results and results.is_stdout else say
-        show(json.dumps(scores) if args.json else table(scores))
+        show(json.dumps(scores) if args.json else format_scores(scores))
         if results:
             results.write_results(model.predictor.results(answers, examples))

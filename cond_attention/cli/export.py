@@ -14,7 +14,7 @@ from cond_attention.storage.models import read_model
 from cond_attention.storage.own_paths import split_paths
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import TERMS_FILE, terms_of, terms_text
-from cond_attention.storage.trees import Named
+from cond_attention.storage.trees import NamedArrays
 from cond_attention.tasks import task_for
 
 
@@ -32,17 +32,17 @@ def run(args: Namespace) -> None:
     say(f"Exported to {folder}")
 
 
-def _as_onnx(folder: Location, spec: Spec, weights: Named) -> None:
+def _as_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
     with needing_extra("onnx"):
         from cond_attention.shipping.onnx_export import write_onnx
 
         write_onnx(folder, spec, weights)
 
 
-def _as_safetensors(folder: Location, spec: Spec, weights: Named, compact: bool) -> None:
+def _as_safetensors(folder: Location, spec: Spec, weights: NamedArrays, compact: bool) -> None:
     if compact or spec.encoder:  # Any other export needs none of a user's code.
         model = task_for(spec.config).predictor(spec)
-        spec, weights = spec._replace(encoder=None), model.whole(weights)
+        spec, weights = spec._replace(encoder=None), model.with_encoder_weights(weights)
         spec, weights = model.compact(weights) if compact else (spec, weights)
     spec = spec._replace(data_name=spec.data_name or _data_name(spec.config.data))
     write_export(folder, spec, weights, compact)

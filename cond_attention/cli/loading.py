@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from cond_attention.errors import InputError
-from cond_attention.inference.model import Model, built
+from cond_attention.inference.model import Model, model_from_weights
 from cond_attention.runtime import devices
 from cond_attention.runtime.console import note
 from cond_attention.settings.checks import check_config
@@ -18,7 +18,7 @@ _DATA_KEYS = ("data.encoding", "data.columns", "data.label_pattern", "data.skip_
 def configured(args: Namespace, checked: bool = True) -> Model:
     if others := [key for key in args.overrides if key not in _DATA_KEYS]:
         raise InputError(f"A trained model takes only {', '.join(_DATA_KEYS)}; drop {others[0]}.")
-    model = built(*read_model(args.model), args.model, checked)
+    model = model_from_weights(*read_model(args.model), args.model, checked)
     if args.overrides:
         override(model.config, args.overrides)
         check_config(model.config, task_for(model.config).rules)
@@ -28,4 +28,4 @@ def configured(args: Namespace, checked: bool = True) -> Model:
         model.config.decode.beam_size = beam_size
     note(devices.describe())
     limits = (getattr(args, key, None) for key in ("pattern", "lexicon"))
-    return Model(model.predictor.limited(*limits))
+    return Model(model.predictor.with_constraint(*limits))

@@ -12,7 +12,13 @@ from cond_attention.cli.loading import configured
 from cond_attention.engine.predictor import Request
 from cond_attention.errors import InputError
 from cond_attention.inference.model import Model, check_weights
-from cond_attention.inference.prediction import Prediction, Shown, as_coco, as_json, shown_pages
+from cond_attention.inference.prediction import (
+    PendingPage,
+    Prediction,
+    as_coco,
+    as_json,
+    pending_pages,
+)
 from cond_attention.runtime.console import note, one_line, say
 from cond_attention.storage.files import absolute
 from cond_attention.storage.outputs import ResultsFile
@@ -58,10 +64,10 @@ def _answers(
     """Yields a prediction for each page that can be opened, and adds the others to `problems`."""
     waiting: collections.deque[Path] = collections.deque()
 
-    def pages() -> Iterator[Shown]:
+    def pages() -> Iterator[PendingPage]:
         for file in files:
             try:
-                for page in shown_pages(model.predictor, file):
+                for page in pending_pages(model.predictor, file):
                     waiting.append(file)
                     yield page
             except InputError as error:

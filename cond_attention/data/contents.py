@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cond_attention.data.records import digest, stretches
+from cond_attention.data.records import chunks, digest
 from cond_attention.runtime.console import progress
 from cond_attention.runtime.process import cache_home
-from cond_attention.runtime.workers import on_all_cores
+from cond_attention.runtime.workers import parallel_map
 from cond_attention.storage import buckets
 from cond_attention.storage.files import write_atomically
 
@@ -50,7 +50,7 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
     looks = [_look(group) for group in groups]
     new = {look.stamp: g for look, g in zip(looks, groups, strict=True) if look.stamp not in known}
     if new:
-        hashes = on_all_cores(_hash, list(new.values()))
+        hashes = parallel_map(_hash, list(new.values()))
         total = sum(map(len, new.values()))
         with progress(title, total=total, unit="file", delay=0 if total > 2000 else 2) as bar:
             for (stamp, group), found in zip(new.items(), hashes, strict=True):
@@ -65,7 +65,7 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
 def folder_hash(path: Path) -> str:
     """Returns one hash for a file or for all the files in a folder, or "" if there are none."""
     files = [os.fspath(file) for file in buckets.files(path) if not file.name.startswith(".")]
-    found = contents(stretches(files), f"Checking {path.name}")
+    found = contents(chunks(files), f"Checking {path.name}")
     return digest([[content.fingerprint for content in found]]) if files else ""
 
 

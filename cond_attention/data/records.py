@@ -30,7 +30,7 @@ class Record(NamedTuple):
     image: str | bytes | Image.Image  # A path, a file's content, or the picture itself.
     id: int | str = ""  # What a COCO results file calls it.
     digits: tuple[Box, ...] = ()  # Each character's box, where the data has them.
-    excuse: str = ""  # If its file is damaged, why that is no reason to stop.
+    skip_reason: str = ""  # If its file is damaged, why that is no reason to stop.
     content: str = ""  # The hash of its file, once that is known.
     file_bytes: int = 0
 
@@ -51,17 +51,17 @@ class Record(NamedTuple):
             return self.image.tobytes()
         return self.image if isinstance(self.image, bytes) else Path(self.image).read_bytes()
 
-    def shown_size(self, size: Size, form: "Form") -> Size:
+    def checked_size(self, size: Size, record_format: "RecordFormat") -> Size:
         """Of its box if that is cut out, and else of its image. It also checks the label."""
-        if form.labelled and not (self.texts[0] or form.no_text):
+        if record_format.labelled and not (self.texts[0] or record_format.no_text):
             raise InputError(
                 f"{self.origin} has an empty label (if that means no text, set data.no_text=True)"
             )
-        cropped = self.box if form.crop != "none" else None
+        cropped = self.box if record_format.crop != "none" else None
         return (round(cropped.width), round(cropped.height)) if cropped else size
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     """Where the text is in a whole photo."""
 
     size: Size
@@ -78,7 +78,7 @@ class Piece(NamedTuple):
     file_bytes: int = 0  # About how large the images' files are.
 
 
-class Form(NamedTuple):
+class RecordFormat(NamedTuple):
     """All the settings that change what is stored of a record."""
 
     crop: str = "none"
@@ -89,7 +89,7 @@ class Form(NamedTuple):
 
 class Split(NamedTuple):
     pieces: list[Piece]
-    drawn: frozenset[str] = frozenset()  # What its rows are `known_as`, if a hash put them here.
+    drawn: frozenset[str] = frozenset()  # What its rows are `row_hashes`, if a hash put them here.
 
     @property
     def size(self) -> int:
@@ -135,7 +135,7 @@ def generated_source(
 
     def open_split(split: str) -> Split:
         indices = range(count if split == "train" else max(count // 12, 1))
-        return Split([piece(split, some) for some in stretches(indices)])
+        return Split([piece(split, some) for some in chunks(indices)])
 
     return Source(open_split, "images that the package draws")
 
@@ -150,7 +150,7 @@ def row_hash(name: str, texts: Sequence[str]) -> str:
     return digest([(Path(name).name, tuple(texts))])
 
 
-def known_as(name: str, texts: Sequence[str]) -> tuple[str, str]:
+def row_hashes(name: str, texts: Sequence[str]) -> tuple[str, str]:
     """A row's hash with its file's ending, as early releases sampled it, and without."""
     return row_hash(name, texts), row_hash(os.path.splitext(name)[0], texts)
 
@@ -164,7 +164,7 @@ def image_hash(content: str, texts: Sequence[str]) -> str:
     return f"{content}:{digest([tuple(texts)])[:4]}"
 
 
-def stretches(items: Items, size: int = 0) -> list[Items]:
+def chunks(items: Items, size: int = 0) -> list[Items]:
     """Cuts the items into lengths of `size`, or of a piece."""
     size = size or PIECE_SIZE
     return [items[start : start + size] for start in range(0, len(items), size)]

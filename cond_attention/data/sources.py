@@ -9,8 +9,8 @@ from cond_attention.data.fetching.downloads import download
 from cond_attention.data.folders import downloads_dir
 from cond_attention.data.labels.columns import Columns
 from cond_attention.data.labels.labelled_folder import Options
-from cond_attention.data.records import Record, Source, digest, image_hash, known_as
-from cond_attention.data.splits import Found, assign_splits, listed_source, with_contents
+from cond_attention.data.records import Record, Source, digest, image_hash, row_hashes
+from cond_attention.data.splits import LabelledFiles, assign_splits, listed_source, with_contents
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
@@ -51,7 +51,7 @@ def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options
     return Options(columns, data.encoding, pattern, data.skip_bad, data.split_by != "path", gather)
 
 
-def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
+def split_source(found: LabelledFiles, data: ConfigDict, model: Spec | None) -> Source:
     """`model` is one that is to be scored on other data than its own.
 
     Data that has few of its training rows and names no splits is all test data: none need be held
@@ -74,7 +74,7 @@ def divided(found: Found, data: ConfigDict, model: Spec | None) -> Source:
 
 
 def _is_training_data(records: list[Record], model: Spec) -> bool:
-    rows = {form for record in records for form in known_as(record.name, record.texts)}
+    rows = {form for record in records for form in row_hashes(record.name, record.texts)}
     samples = (
         (model.sample, rows),
         (model.images, {image_hash(x.content, x.texts) for x in records}),

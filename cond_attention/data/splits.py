@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cond_attention.data.contents import contents
-from cond_attention.data.records import Piece, Record, Source, Split, digest, known_as, stretches
+from cond_attention.data.records import Piece, Record, Source, Split, chunks, digest, row_hashes
 from cond_attention.errors import InputError
 
 Listing = list[tuple[str, Record]]  # Each record with its split, or with "" where none is given.
 
 
-class Found(NamedTuple):
+class LabelledFiles(NamedTuple):
     layout: str
     listing: Listing
     encoding: str = "utf-8"
@@ -28,7 +28,7 @@ def with_contents(records: list[Record], title: str) -> list[Record]:
     """Each with its file's hash and size."""
     if all(record.content for record in records):
         return records
-    found = contents(stretches([record.origin for record in records]), title)
+    found = contents(chunks([record.origin for record in records]), title)
     files = (file for group in found for file in group.files)
     return [x._replace(content=c, file_bytes=n) for x, (c, n) in zip(records, files, strict=True)]
 
@@ -69,7 +69,9 @@ def assign_splits(
     return splits
 
 
-def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = False) -> Source:
+def listed_source(
+    found: LabelledFiles, splits: dict[str, str] | None, repeats: bool = False
+) -> Source:
     """With no splits, every record is test data. `repeats` keeps those of rows outside the test."""
     by_split: dict[str, Listing] = {}
     for given, record in found.listing:
@@ -85,7 +87,7 @@ def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = F
         records = sorted((record for _, record in listing), key=lambda x: (x.name, x.texts))
         if split == "test" or not repeats:
             records = list({(file_key(x.name), x.texts, x.box): x for x in records}.values())
-        pieces = list(map(_piece, stretches(with_contents(records, f"Checking {split}"))))
+        pieces = list(map(_piece, chunks(with_contents(records, f"Checking {split}"))))
         drawn = [x for x in listing if x[0] != split] if splits and split != "train" else []
         return Split(pieces, _known(drawn) - trained() if drawn else frozenset())
 
@@ -93,7 +95,7 @@ def listed_source(found: Found, splits: dict[str, str] | None, repeats: bool = F
 
 
 def _known(listing: Listing) -> frozenset[str]:
-    return frozenset(form for _, x in listing for form in known_as(x.name, x.texts))
+    return frozenset(form for _, x in listing for form in row_hashes(x.name, x.texts))
 
 
 def _piece(records: list[Record]) -> Piece:

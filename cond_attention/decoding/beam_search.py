@@ -11,7 +11,7 @@ from cond_attention.decoding.words import EOS, UNK, Step, for_each_caption
 Prefix = Int[Array, " time"]  # The words that every caption starts with, padded with EOS.
 
 
-class Found(NamedTuple):
+class BestCaptions(NamedTuple):
     """For each image and time, up to `max_words` + 1."""
 
     words: Int[Array, "batch time"]  # Padded with EOS.
@@ -19,7 +19,7 @@ class Found(NamedTuple):
     aux: PyTree  # Of the step that chose each word.
 
 
-class Finished(NamedTuple):
+class Hypotheses(NamedTuple):
     words: Int[Array, "batch slots time"]
     log_p: Float[Array, "batch slots time"]
     scores: Float[Array, "batch slots"]  # Minus infinity in an empty slot.
@@ -41,7 +41,7 @@ class _Search(NamedTuple):
     best_score: Float[Array, " batch"]
 
 
-class Rules(NamedTuple):
+class SearchRules(NamedTuple):
     """A finished caption scores log p / (words + 1) ** length_power, and leaves the beam."""
 
     beam_size: int  # 1 is greedy decoding.
@@ -51,7 +51,9 @@ class Rules(NamedTuple):
     never_last: tuple[int, ...] = ()  # Words after which a caption may not end.
 
 
-def beam_search(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Found:
+def beam_search(
+    step: Step, state: PyTree, rules: SearchRules, prefix: Prefix | None = None
+) -> BestCaptions:
     """The best caption for each image: the prefix and at least one more word.
 
     Only if none finishes is the best unfinished one returned.
@@ -65,40 +67,42 @@ def beam_search(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None =
     end = jax.lax.while_loop(can_improve, lambda x: _advance(step, x, rules, prefix)[0], start)
     won = _choose(jnp.isfinite(end.best_score), end.best, _top(end.live, end.live_log_p))
     places = jnp.arange(rules.max_words + 1), jnp.arange(len(won.words))[:, None], won.beams
-    return Found(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
+    return BestCaptions(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
 
 
-def greedy(step: Step, state: PyTree, rules: Rules) -> Found:
+def greedy(step: Step, state: PyTree, rules: SearchRules) -> BestCaptions:
     """What a beam of 1 finds, by a fixed number of steps, which any runtime can run."""
 
-    def advance(carry: PyTree, time: Array) -> tuple[PyTree, Found]:
+    def advance(carry: PyTree, time: Array) -> tuple[PyTree, BestCaptions]:
         state, last = carry
         state, logits, aux = step(state, last)
         log_p, ended = _allowed(logits, last, time, rules, None), (last == EOS) & (time > 0)
         forced = ended | (time == rules.max_words)
         words = jnp.where(forced, EOS, log_p.argmax(axis=-1))
         chosen = jnp.where(ended, 0, jnp.where(forced, log_p[..., EOS], log_p.max(axis=-1)))
-        return (state, words), Found(words, chosen, aux)
+        return (state, words), BestCaptions(words, chosen, aux)
 
     start = for_each_caption(state, 1), jnp.full((len(jax.tree.leaves(state)[0]), 1), EOS, int)
     _, found = jax.lax.scan(advance, start, jnp.arange(rules.max_words + 1))
     return jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), found)
 
 
-def finished(step: Step, state: PyTree, rules: Rules, prefix: Prefix | None = None) -> Finished:
+def all_hypotheses(
+    step: Step, state: PyTree, rules: SearchRules, prefix: Prefix | None = None
+) -> Hypotheses:
     """Every caption that is in the beam at some time, with an end put to it."""
 
     def silent(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
         return *step(state, words)[:2], None
 
-    def advance(search: _Search, _: None) -> tuple[_Search, Finished]:
+    def advance(search: _Search, _: None) -> tuple[_Search, Hypotheses]:
         return _advance(silent, search, rules, prefix)
 
     _, found = jax.lax.scan(advance, _start(silent, state, rules), length=rules.max_words + 1)
     return jax.tree.map(lambda x: jnp.concatenate(x, axis=1), found)
 
 
-def _start(step: Step, state: PyTree, rules: Rules) -> _Search:
+def _start(step: Step, state: PyTree, rules: SearchRules) -> _Search:
     batch, times = len(jax.tree.leaves(state)[0]), rules.max_words + 1
     state, shape = for_each_caption(state, rules.beam_size), (batch, rules.beam_size, times)
     empty = _Path(jnp.full(shape, EOS, int), jnp.zeros(shape), jnp.zeros(shape, int))
@@ -110,8 +114,8 @@ def _start(step: Step, state: PyTree, rules: Rules) -> _Search:
 
 
 def _advance(
-    step: Step, search: _Search, rules: Rules, prefix: Prefix | None
-) -> tuple[_Search, Finished]:
+    step: Step, search: _Search, rules: SearchRules, prefix: Prefix | None
+) -> tuple[_Search, Hypotheses]:
     time, images = search.time, jnp.arange(len(search.best_score))[:, None]
     last = search.live.words[..., time - 1]  # At first an EOS.
     state, logits, aux = step(search.state, last)
@@ -134,14 +138,14 @@ def _advance(
     live = _choose(grows, grown, ended)
     if_ended = (search.live_log_p + log_p[..., EOS]) / length
     search = _Search(time + 1, state, history, live, live_log_p, best, best_score)
-    return search, Finished(ended.words, ended.log_p, if_ended)
+    return search, Hypotheses(ended.words, ended.log_p, if_ended)
 
 
 def _allowed(
     logits: Float[Array, "batch beams classes"],
     last: Int[Array, "batch beams"],
     time: Int[Array, ""],
-    rules: Rules,
+    rules: SearchRules,
     prefix: Prefix | None,
 ) -> Float[Array, "batch beams classes"]:
     """Log-probabilities, with minus infinity for a word that may not come next."""

@@ -14,7 +14,7 @@ from cond_attention.encoders.vgg import VGG16
 from cond_attention.encoders.vit import DINOV2_NAMES, SIGLIP_NAMES, ViT
 from cond_attention.encoders.weights import Names
 from cond_attention.errors import IMPORT, InputError, suggest
-from cond_attention.layers.shapes import Images, Map
+from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.settings.models import construct
 
 
@@ -24,7 +24,7 @@ class Tiny(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Images, train: bool) -> Map:
+    def __call__(self, x: Images, train: bool) -> FeatureMap:
         for index, (width, stride) in enumerate([(16, 2), (32, 2), (48, 2), (64, 1)]):
             x = nn.Conv(width, (3, 3), stride, padding=1, dtype=self.dtype, name=f"conv{index}")(x)
             x = nn.relu(nn.LayerNorm(dtype=self.dtype, name=f"norm{index}")(x))

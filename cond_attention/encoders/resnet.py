@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 
 
 class ResNet(nn.Module):
@@ -19,7 +19,7 @@ class ResNet(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Map, train: bool) -> Map:
+    def __call__(self, x: FeatureMap, train: bool) -> FeatureMap:
         if self.variant_d:
             x = nn.relu(self._unit(x, 32, 3, 2, "conv1_0", "conv1_1"))
             x = nn.relu(self._unit(x, 32, 3, 1, "conv1_3", "conv1_4"))
@@ -33,7 +33,7 @@ class ResNet(nn.Module):
                 x = self._block(x, 64 * 2**layer, stride, f"layer{layer + 1}_{block}")
         return x
 
-    def _block(self, x: Map, width: int, stride: int, name: str) -> Map:
+    def _block(self, x: FeatureMap, width: int, stride: int, name: str) -> FeatureMap:
         basic = [(width, 3, stride), (width, 3, 1)]
         units = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if self.bottleneck else basic
         y = x
@@ -49,7 +49,9 @@ class ResNet(nn.Module):
             x = self._unit(x, y.shape[-1], 1, stride, *names)
         return nn.relu(x + y)
 
-    def _unit(self, x: Map, width: int, size: int, stride: int, conv: str, norm: str) -> Map:
+    def _unit(
+        self, x: FeatureMap, width: int, size: int, stride: int, conv: str, norm: str
+    ) -> FeatureMap:
         layer = functools.partial(nn.Conv, use_bias=False, dtype=self.dtype, name=conv)
         x = layer(width, (size, size), stride, padding=size // 2)(x)
         return nn.BatchNorm(use_running_average=True, dtype=self.dtype, name=norm)(x)

@@ -6,7 +6,7 @@ from jax.typing import DTypeLike
 
 from cond_attention.errors import InputError
 from cond_attention.layers.convolution import convolve
-from cond_attention.layers.shapes import Images, Map, Vectors
+from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 
@@ -16,7 +16,7 @@ class VGG16(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, x: Images, train: bool) -> Map | Vectors:
+    def __call__(self, x: Images, train: bool) -> FeatureMap | Vectors:
         index = 0  # timm numbers the ReLUs and pools too.
         for width, depth in _BLOCKS:
             for _ in range(depth):

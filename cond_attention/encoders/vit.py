@@ -7,7 +7,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import Images, Map, Vectors
+from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 Tokens = Float[Array, "batch tokens width"]
 _small = nn.initializers.normal(0.02)
@@ -42,7 +42,7 @@ class ViT(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, images: Images, train: bool) -> Map | Vectors:
+    def __call__(self, images: Images, train: bool) -> FeatureMap | Vectors:
         batch, *sides, _ = images.shape
         height, width = (max(round(side / self.patch), 1) for side in sides)
         whole = batch, height * self.patch, width * self.patch, 3

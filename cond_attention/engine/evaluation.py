@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 
-from cond_attention.data.records import stretches
+from cond_attention.data.records import chunks
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.predictor import Answer, Decoded, Predictor
 from cond_attention.runtime import hosts
@@ -29,7 +29,7 @@ def decode_all(
 ) -> Iterator[tuple[int, Decoded]]:
     """Each index with what the model made of it, for a `share` of the batches."""
     size = min(model.batch_size, count)
-    for batch in progress("Scoring", stretches(range(count), size)[share], leave=False, delay=3):
+    for batch in progress("Scoring", chunks(range(count), size)[share], leave=False, delay=3):
         yield from zip(batch, model.run(read(batch), pad_to=size), strict=True)
 
 
@@ -38,7 +38,7 @@ def score(
 ) -> Evaluation:
     """The hosts take the batches in turn. All of them must call this, and all get the result."""
     if jax.process_count() > 1 and not quick:
-        hosts.agree(checksum(to_named(model.variables)), "weights")
+        hosts.check_same(checksum(to_named(model.variables)), "weights")
     # Validation is told no sizes. So it gives no boxes, and no true box can steer a run.
     truths = [] if quick else examples.truths
     read, share = (
@@ -49,7 +49,7 @@ def score(
         (index, model.answer(decoded, truths[index].size if truths else None))
         for index, decoded in decode_all(model, read, len(examples), share)
     ]
-    rows = dict(itertools.chain(*hosts.exchange(found, "the others' predictions")))
+    rows = dict(itertools.chain(*hosts.all_gather(found, "the others' predictions")))
     answers = [Answer(*rows[index]) for index in range(len(examples))]
     compute = functools.partial(model.scores, answers, examples.texts, truths, quick)
     return Evaluation(hosts.on_leader(compute, "compute the scores"), answers, examples)

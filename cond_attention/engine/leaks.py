@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from cond_attention.data.records import Split, image_hash, known_as
+from cond_attention.data.records import Split, image_hash, row_hashes
 from cond_attention.runtime.console import note
 from cond_attention.storage.spec import Spec
 
@@ -21,7 +21,7 @@ class Leak(NamedTuple):
 
 def with_samples(spec: Spec, train: "Prepared") -> Spec:
     """By name, which outlasts an edit of the image, and by content, which outlasts a new name."""
-    rows = (known_as(*row)[-1] for row in zip(train.names, train.texts, strict=True))
+    rows = (row_hashes(*row)[-1] for row in zip(train.names, train.texts, strict=True))
     images = map(image_hash, train.contents, train.texts)
     return spec._replace(sample=sorted({*rows})[:_SAMPLE], images=sorted({*images})[:_SAMPLE])
 
@@ -31,12 +31,12 @@ def with_leak(spec: Spec, leak: Leak) -> Spec:
     return spec._replace(sample=[*spec.sample, *leak.rows], images=[*spec.images, *leak.images])
 
 
-def name_leak(model: Spec, split: str, raw: Split, examples: "Prepared") -> Leak:
+def warn_of_leak(model: Spec, split: str, raw: Split, examples: "Prepared") -> Leak:
     rows, held_out = raw.drawn.intersection(model.sample), set(examples.contents)
     images = {x.partition(":")[0]: x for x in model.images if x.partition(":")[0] in held_out}
     if rows or images:
         count = sum(
-            x.content in images or not rows.isdisjoint(known_as(x.name, x.texts))
+            x.content in images or not rows.isdisjoint(row_hashes(x.name, x.texts))
             for x in examples.examples()
         )
         note(

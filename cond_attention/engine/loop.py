@@ -15,7 +15,7 @@ from cond_attention.engine.step import State
 from cond_attention.engine.task import StageFunctions
 from cond_attention.engine.window import LogWindow
 from cond_attention.runtime import hosts, watch
-from cond_attention.runtime.console import note, progress, say, table
+from cond_attention.runtime.console import format_scores, note, progress, say
 from cond_attention.runtime.signals import deferred_signals
 from cond_attention.storage.metric_log import MetricLog
 from cond_attention.storage.spec import Spec
@@ -81,7 +81,7 @@ def run_steps(
             if scoring:
                 score, scores, fitted = functions.validate(state.variables)
                 log.add(step, {f"validation/{name}": value for name, value in scores.items()})
-                say(f"Step {step}, validation: {table(scores)}")
+                say(f"Step {step}, validation: {format_scores(scores)}")
                 if score >= best_score:
                     best_score, weights = score, {"variables": state.variables}
                     info = {

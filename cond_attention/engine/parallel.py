@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from cond_attention.engine.optimizer import learning_rates, make_optimizer
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Objective, SeedAndRate, State, TrainStep, replica_step
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalars
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
 
@@ -34,7 +34,7 @@ class Parallel:
         self.steps, self._seed, self._rates = steps, config.seed, rates
         self._pmap = config.parallelism == "pmap"
         several = _several(step, steps)
-        self.compiled: Callable[..., tuple[State, Terms]]
+        self.compiled: Callable[..., tuple[State, Scalars]]
         if self._pmap:
             self.compiled = jax.pmap(
                 several, AXIS, in_axes=(None, 1, None), out_axes=None, donate_argnums=0
@@ -53,7 +53,9 @@ class Parallel:
     def place(self, state: State) -> State:
         return devices.replicate(state, local=self._pmap)
 
-    def __call__(self, state: State, batches: list[PyTree], taken: int = 0) -> tuple[State, Terms]:
+    def __call__(
+        self, state: State, batches: list[PyTree], taken: int = 0
+    ) -> tuple[State, Scalars]:
         """Takes this host's share of up to `steps` batches. Terms have a row for each.
 
         `taken` counts the stage's steps, which the state could not tell without a wait.
@@ -65,7 +67,7 @@ class Parallel:
             stack = np.stack(arrays)
             if self._pmap:
                 return stack.reshape(self.steps, jax.local_device_count(), -1, *stack.shape[2:])
-            return devices.spread(stack, axis=1)
+            return devices.shard_batch(stack, axis=1)
 
         filled = [*batches, *[batches[-1]] * (self.steps - len(batches))]
         slots = np.arange(self.steps)
@@ -91,15 +93,15 @@ def stage_step(
     return train, lambda params: optimizer.init({group: params[group] for group in groups})
 
 
-def _several(step: TrainStep, count: int) -> Callable[..., tuple[State, Terms]]:
+def _several(step: TrainStep, count: int) -> Callable[..., tuple[State, Scalars]]:
     """A short call is filled up and its extra steps are dropped, so that nothing recompiles."""
 
-    def one(state: State, slot: tuple[PyTree, Controls]) -> tuple[State, Terms]:
+    def one(state: State, slot: tuple[PyTree, Controls]) -> tuple[State, Scalars]:
         batch, (given, real) = slot
         new, metrics = step(state, batch, given)
         return jax.tree.map(lambda a, b: jnp.where(real, a, b), new, state), metrics
 
-    def steps(state: State, batches: PyTree, controls: Controls) -> tuple[State, Terms]:
+    def steps(state: State, batches: PyTree, controls: Controls) -> tuple[State, Scalars]:
         if count > 1:
             return jax.lax.scan(one, state, (batches, controls))
         # No loop, even of one turn: inside one, a CPU's convolution gradients are ten times slower.

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from PIL import Image
 
 from cond_attention.data.pixels.crops import Box, Size, to_pixels
-from cond_attention.data.records import Labels, Truth
+from cond_attention.data.records import GroundTruth, Labels
 from cond_attention.engine.inputs import Inputs, cached_pixels
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
@@ -18,7 +18,7 @@ from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores
 from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import Named
+from cond_attention.storage.trees import NamedArrays
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
@@ -67,14 +67,14 @@ Entries = PathLike | Iterable[str]  # Of a lexicon: a file with one a line, or t
 Search = Callable[[Any], list[list[Decoded]]]  # For each of the inputs, its texts, the best first.
 
 # In an exported program: a window of the image, or all of it, resized to a height and width.
-Look = Callable[[Box | None, int, int], Pixels]
+CropAndResize = Callable[[Box | None, int, int], Pixels]
 
 
 class Predictor(abc.ABC):
     batch_size = 64
-    kept_at_once = 64  # Of what `intake` returns.
+    max_pending_images = 64  # Of what `preprocess` returns.
     advice = ""  # On the images to give it.
-    worst = ""  # Which answers count as its `mistakes`, unless that is plain.
+    mistakes_caption = ""  # Which answers count as its `mistakes`, unless that is plain.
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         self.spec, self.config, self.variables = spec, spec.config, variables
@@ -88,7 +88,7 @@ class Predictor(abc.ABC):
 
     @abc.abstractmethod
     def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
     ) -> Scores:
         """`quick` leaves out the metrics that are too slow for validation."""
 
@@ -106,16 +106,16 @@ class Predictor(abc.ABC):
     @abc.abstractmethod
     def usage(self) -> Usage: ...
 
-    def given(self, decoded: Decoded) -> int:
+    def prefix_length(self, decoded: Decoded) -> int:
         """Returns how many of the first tokens are the user's own."""
         return 0
 
-    def whole(self, stored: Named) -> Named:
+    def with_encoder_weights(self, stored: NamedArrays) -> NamedArrays:
         """The stored arrays, with those that the spec only names."""
         return stored
 
-    def compact(self, weights: Named) -> tuple[Spec, Named]:
-        """The inverse of `whole`: it names what the model hub has, and leaves that out."""
+    def compact(self, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
+        """The inverse of `with_encoder_weights`: it names what the model hub has, and leaves that out."""
         return self.spec, weights
 
     def announce_scores(self) -> None:  # noqa: B027
@@ -134,7 +134,7 @@ class Predictor(abc.ABC):
     def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
         return cached_pixels(examples, examples.shape) if cache else examples.pixels
 
-    def intake(self, image: Image.Image) -> Any:
+    def preprocess(self, image: Image.Image) -> Any:
         """What `run` takes of a user's image."""
         return to_pixels(image, self.config.data.height, self.config.data.width)
 
@@ -147,7 +147,7 @@ class Predictor(abc.ABC):
         """One of a few, each of which is compiled."""
         return next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
 
-    def limited(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":
+    def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":
         """The same model, which gives only texts that fit both."""
         if pattern is not None or lexicon is not None:
             raise InputError("pattern and lexicon are for readers; leave them out.")
@@ -157,7 +157,7 @@ class Predictor(abc.ABC):
     def search(self, request: Request) -> Search: ...
 
     @abc.abstractmethod
-    def traced(self, look: Look, size: Size) -> Decoded:
+    def traced(self, look: CropAndResize, size: Size) -> Decoded:
         """What it makes of one image, all in JAX and with no loop that depends on the image."""
 
     def located(self, decoded: Decoded, size: Size) -> tuple[Box, Any] | None:
@@ -178,12 +178,12 @@ class Predictor(abc.ABC):
         """The pixels of the image that were resized for the model."""
         return Box(0, 0, *size)
 
-    def seen(self, decoded: Decoded, size: Size) -> Box:
+    def attended_area(self, decoded: Decoded, size: Size) -> Box:
         """The pixels of the image that the attention maps cover."""
         data, window = self.config.data, self.window(decoded, size)
         x, y = window.width * data.trim / data.width, window.height * data.trim / data.height
         return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
 
-    def blank_view(self) -> Images:
+    def blank_input(self) -> Images:
         data = self.config.data
         return jnp.zeros((1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3))

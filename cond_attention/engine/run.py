@@ -42,7 +42,7 @@ def check_run(task: Task) -> None:
     devices.check_batch_size(config.train.batch_size)
     config.data.path = config.data.path and str(location(config.data.path))
     settings = flatten(config) | {"devices": jax.local_device_count()}
-    first, *others = hosts.exchange(settings, "the others' settings")
+    first, *others = hosts.all_gather(settings, "the others' settings")
     differing = {k for other in others for k in first | other if first.get(k) != other.get(k)}
     if differing := differing - _OWN_PATHS:
         raise InputError(f"The hosts differ in {', '.join(sorted(differing))}; start all alike.")
@@ -121,7 +121,7 @@ def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Locatio
     else:
         key = jax.random.key(config.seed)
         variables = task.first_variables(jax.jit(model.initial_variables)(key))
-    hosts.agree((step, checksum(to_named(variables))), "checkpoints or first weights")
+    hosts.check_same((step, checksum(to_named(variables))), "checkpoints or first weights")
     run.claim(task.spec)
     size = sum(x.size for x in jax.tree.leaves(variables["params"]))
     say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")

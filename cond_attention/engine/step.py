@@ -9,9 +9,9 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from cond_attention.engine.dropout_keys import dropout_key
-from cond_attention.layers.shapes import Scalar, Terms
+from cond_attention.layers.shapes import Scalar, Scalars
 from cond_attention.runtime.devices import AXIS
-from cond_attention.storage.trees import updated
+from cond_attention.storage.trees import with_updates
 
 
 class State(NamedTuple):
@@ -32,12 +32,12 @@ class Keys(NamedTuple):
     model: dict[str, PRNGKeyArray]  # Flax's streams, different on each replica.
 
 
-Loss = tuple[Scalar, tuple[PyTree, Terms]]  # Mean loss, (changed collections, metrics)
+Loss = tuple[Scalar, tuple[PyTree, Scalars]]  # Mean loss, (changed collections, metrics)
 Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Of the variables, the batch and the keys.
-TrainStep = Callable[[State, PyTree, SeedAndRate], tuple[State, Terms]]
+TrainStep = Callable[[State, PyTree, SeedAndRate], tuple[State, Scalars]]
 
 
-def with_terms(cross_entropy: Scalar | float, terms: Terms) -> tuple[Scalar, Terms]:
+def with_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scalar, Scalars]:
     """Adds a model's own loss terms, and names them for the log."""
     loss = jnp.asarray(cross_entropy + sum(terms.values()))
     return loss, {f"loss/{name}": term for name, term in terms.items()}
@@ -48,11 +48,13 @@ def replica_step(
 ) -> TrainStep:
     """Trains the top-level `groups` of the parameters, and computes no gradient for the others."""
 
-    def step(state: State, batch: PyTree, given: SeedAndRate) -> tuple[State, Terms]:
+    def step(state: State, batch: PyTree, given: SeedAndRate) -> tuple[State, Scalars]:
         keys = _keys(given.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
         params = {group: state.variables["params"][group] for group in groups}
         (loss, (changed, metrics)), grads = jax.value_and_grad(
-            lambda params: objective(updated(state.variables, {"params": params}), batch, keys),
+            lambda params: objective(
+                with_updates(state.variables, {"params": params}), batch, keys
+            ),
             has_aux=True,
         )(params)
         metrics |= {"loss": loss}
@@ -61,7 +63,7 @@ def replica_step(
         changed = jax.tree.map(_agreed, changed)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
         params = optax.apply_updates(params, optax.tree.scale(given.rate, updates))
-        variables = updated(state.variables, changed | {"params": params})
+        variables = with_updates(state.variables, changed | {"params": params})
         metrics |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": given.rate}
         return State(state.step + 1, variables, optimizer_state), metrics
 

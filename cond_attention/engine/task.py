@@ -9,10 +9,10 @@ from jaxtyping import PyTree
 
 from cond_attention.data.folders import shared_data_dir
 from cond_attention.data.preparation.summary import describe, summarise
-from cond_attention.data.records import SPLITS, Form, Source, Split, digest, row_hash
+from cond_attention.data.records import SPLITS, RecordFormat, Source, Split, digest, row_hash
 from cond_attention.engine.evaluation import score
 from cond_attention.engine.inputs import Inputs
-from cond_attention.engine.leaks import name_leak, with_leak, with_samples
+from cond_attention.engine.leaks import warn_of_leak, with_leak, with_samples
 from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss, Objective
@@ -82,8 +82,8 @@ class Task(abc.ABC):
         """The raw data. `model` is one that is to be scored on it, if this is not its own data."""
 
     @property
-    def form(self) -> Form:
-        return Form()
+    def record_format(self) -> RecordFormat:
+        return RecordFormat()
 
     def begin(self, stored: Spec | None) -> None:  # noqa: B027
         """Settles and checks what it can before the data is prepared, for a new or stored run."""
@@ -103,18 +103,20 @@ class Task(abc.ABC):
             splits = dict(zip(SPLITS, map(self._source.open, SPLITS), strict=True))
             self.raw = {name: s for name, s in splits.items() if s.size or name != "test"}
             self.measure(self.raw["train"])
-            return prepare(self.raw, self.form, data), data.to_dict()
+            return prepare(self.raw, self.record_format, data), data.to_dict()
 
         data = self.config.data
         data.split_by = "content" if data.split_by == "auto" else data.split_by
         check_shared(shared_data_dir(), "TFDS_DATA_DIR")
         keys, measured = hosts.on_leader(on_leader, "prepare the data")
         data.update(measured)
-        self.prepared = {name: Prepared(key, self.form, data) for name, key in keys.items()}
+        self.prepared = {
+            name: Prepared(key, self.record_format, data) for name, key in keys.items()
+        }
         self.last_split = list(keys)[-1]  # The test split, if there is one.
         if hosts.is_leader():
             examples = {name: split.examples() for name, split in self.prepared.items()}
-            say(describe(summarise(self._source, examples, self.form)))
+            say(describe(summarise(self._source, examples, self.record_format)))
         trained, validated = (self.prepared[name] for name in SPLITS[:2])
         rows = map(row_hash, trained.names + validated.names, trained.texts + validated.texts)
         terms = terms_of(earlier) if earlier else {}
@@ -122,7 +124,7 @@ class Task(abc.ABC):
         self.spec = with_samples(spec, trained)
         if earlier and hosts.is_leader():
             for name in list(keys)[1:]:
-                leak = name_leak(earlier, name, self.raw[name], self.prepared[name])
+                leak = warn_of_leak(earlier, name, self.raw[name], self.prepared[name])
                 self.spec = with_leak(self.spec, leak)
 
     @abc.abstractmethod

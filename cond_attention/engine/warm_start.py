@@ -10,10 +10,10 @@ from cond_attention.engine.predictor import Predictor
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, say
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import Named, from_named, named_leaves, to_named
+from cond_attention.storage.trees import NamedArrays, from_named, named_leaves, to_named
 
 
-def warm_start(model: Predictor, variables: PyTree, theirs: Spec, stored: Named) -> PyTree:
+def warm_start(model: Predictor, variables: PyTree, theirs: Spec, stored: NamedArrays) -> PyTree:
     source, fresh, tokens = model.config.init_from, to_named(variables), model.spec.vocabulary
     fitting = {k: v for k, v in stored.items() if k in fresh and v.shape == fresh[k].shape}
     if tokens != theirs.vocabulary:
@@ -37,7 +37,7 @@ def _part(name: str) -> str:
     return "/".join(name.split("/")[:2])
 
 
-def _growth(model: Predictor, arrays: Named) -> Named:
+def _growth(model: Predictor, arrays: NamedArrays) -> NamedArrays:
     """What one more token adds to the shape of each array that has entries for tokens."""
     larger = type(model)(model.spec._replace(vocabulary=[*model.spec.vocabulary, ""]))
     shapes = named_leaves(jax.eval_shape(larger.initial_variables, jax.random.key(0)))

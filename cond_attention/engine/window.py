@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalars
 from cond_attention.runtime import watch
 from cond_attention.storage.metric_log import MetricLog
 
@@ -19,7 +19,7 @@ class LogWindow:
 
     def __init__(self, log: MetricLog, batch_size: int, carried: list[dict[str, float]]) -> None:
         self._log, self._batch_size = log, batch_size
-        self._running: tuple[range, Terms, bool] | None = None
+        self._running: tuple[range, Scalars, bool] | None = None
         self.finished = carried  # Stored with a checkpoint that falls between two rows.
         self.status = ""
         self.restart_clock()
@@ -32,7 +32,7 @@ class LogWindow:
         self._waited += time.perf_counter() - start
         return batch
 
-    def add(self, steps: range, metrics: Terms, ends_row: bool) -> None:
+    def add(self, steps: range, metrics: Scalars, ends_row: bool) -> None:
         """Reads the call before this one, so that the devices have work while the host waits."""
         self.collect()
         self._running = steps, metrics, ends_row

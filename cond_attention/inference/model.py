@@ -10,11 +10,16 @@ from cond_attention.data.folders import downloads_dir, shared_data_dir
 from cond_attention.data.pixels.images import ImageLike
 from cond_attention.data.records import Split, split_name
 from cond_attention.engine.evaluation import Evaluation, score
-from cond_attention.engine.leaks import name_leak
+from cond_attention.engine.leaks import warn_of_leak
 from cond_attention.engine.predictor import Entries, Predictor, Request
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
-from cond_attention.inference.prediction import Prediction, Shown, predict_pages, shown_pages
+from cond_attention.inference.prediction import (
+    PendingPage,
+    Prediction,
+    pending_pages,
+    predict_pages,
+)
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.process import check_data_libraries
@@ -23,7 +28,7 @@ from cond_attention.storage.files import PathLike, location
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import Named, named_leaves, nest, to_named
+from cond_attention.storage.trees import NamedArrays, named_leaves, nest, to_named
 from cond_attention.tasks import task_for
 
 _MOST = 100  # Texts for an image.
@@ -38,7 +43,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
         spec = self.predictor.spec._replace(encoder=None)
-        return built, (spec, to_named(self.predictor.variables), "the pickle")
+        return model_from_weights, (spec, to_named(self.predictor.variables), "the pickle")
 
     def predict(
         self,
@@ -58,13 +63,13 @@ class Model:
         one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
         one = one or not isinstance(images, Iterable)
         every = cast(Iterable[ImageLike], [images] if one else images)
-        pages = (page for image in every for page in shown_pages(self.predictor, image))
+        pages = (page for image in every for page in pending_pages(self.predictor, image))
         request = Request(top, prefix, diverse)
         return list(self.stream(pages, request, min_confidence, pattern, lexicon))
 
     def stream(
         self,
-        pages: Iterable[Shown],
+        pages: Iterable[PendingPage],
         request: Request,
         min_confidence: float,
         pattern: str | None = None,
@@ -75,7 +80,9 @@ class Model:
             raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
         if not (isinstance(min_confidence, numbers.Real) and 0 <= min_confidence <= 1):
             raise InputError(f"min_confidence is {min_confidence!r}; give a number from 0 to 1.")
-        search = self.predictor.limited(pattern, lexicon).search(request._replace(top=int(top)))
+        search = self.predictor.with_constraint(pattern, lexicon).search(
+            request._replace(top=int(top))
+        )
         if self._advice:
             note(self._advice)
             self._advice = ""
@@ -94,7 +101,9 @@ class Model:
         With the folder of Flickr30k Entities, it also scores where a captioner looks.
         """
         return (
-            Model(self.predictor.limited(pattern, lexicon)).evaluation(data, split, entities).scores
+            Model(self.predictor.with_constraint(pattern, lexicon))
+            .evaluation(data, split, entities)
+            .scores
         )
 
     def evaluation(
@@ -111,16 +120,16 @@ class Model:
 
         def on_leader() -> tuple[str, bool]:
             raw[split] = self.open_split(path, split)
-            keys = prepare(raw, task.form, task.config.data)
+            keys = prepare(raw, task.record_format, task.config.data)
             return keys[split], task.config.data.path == self.config.data.path
 
-        with hosts.together():
+        with hosts.fail_together():
             hosts.on_leader(self.predictor.announce_scores, "look for the scorers")
             check_shared(shared_data_dir(), "TFDS_DATA_DIR")
             key, own = hosts.on_leader(on_leader, "prepare the data")
-            examples = Prepared(key, task.form, task.config.data)
+            examples = Prepared(key, task.record_format, task.config.data)
             if raw and split != "train":
-                name_leak(self.predictor.spec, split, raw[split], examples)
+                warn_of_leak(self.predictor.spec, split, raw[split], examples)
             looks = entities and task.attention_scorer(self.predictor, examples, entities)
             # Other data may be scored only once, so a cache is worth the disk only for two passes.
             read = self.predictor.inputs(examples, cache=own or bool(looks))
@@ -143,12 +152,16 @@ class Model:
 
 def load(model: PathLike) -> Model:
     """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
-    return built(*read_model(model), model)
+    return model_from_weights(*read_model(model), model)
 
 
-def built(spec: Spec, weights: Named, origin: PathLike, checked: bool = True) -> Model:
+def model_from_weights(
+    spec: Spec, weights: NamedArrays, origin: PathLike, checked: bool = True
+) -> Model:
     predictor = task_for(spec.config).predictor(spec)
-    predictor.variables = devices.replicate(nest(predictor.whole(weights)), local=True)
+    predictor.variables = devices.replicate(
+        nest(predictor.with_encoder_weights(weights)), local=True
+    )
     if checked:
         check_weights(predictor, origin)
     return Model(predictor)

@@ -17,7 +17,7 @@ from cond_attention.engine.predictor import Decoded, Predictor, Request, Search
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute, write_atomically
 from cond_attention.views.lettering import lettering
-from cond_attention.views.pictures import Backdrop, draw_attention, encoded, panel
+from cond_attention.views.pictures import Backdrop, draw_attention, encoded, thumbnail
 
 
 class Token(NamedTuple):
@@ -77,7 +77,7 @@ class Prediction:
         return picture
 
 
-class Shown(NamedTuple):
+class PendingPage(NamedTuple):
     """What is kept of a page while it waits for its batch."""
 
     inputs: Any
@@ -87,44 +87,44 @@ class Shown(NamedTuple):
     page: int | None
 
 
-def shown_pages(model: Predictor, source: ImageLike) -> Iterator[Shown]:
+def pending_pages(model: Predictor, source: ImageLike) -> Iterator[PendingPage]:
     """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
     file = absolute(source) if isinstance(source, str | os.PathLike) else None
 
-    def shown(page: Page) -> Shown:
-        return Shown(
-            model.intake(page.image), panel(page.image), page.image.size, file, page.number
+    def shown(page: Page) -> PendingPage:
+        return PendingPage(
+            model.preprocess(page.image), thumbnail(page.image), page.image.size, file, page.number
         )
 
     return map(shown, open_pages(source))
 
 
 def predict_pages(
-    model: Predictor, pages: Iterable[Shown], search: Search, min_confidence: float = 0.0
+    model: Predictor, pages: Iterable[PendingPage], search: Search, min_confidence: float = 0.0
 ) -> Iterator[Prediction]:
-    def prediction(texts: list[Decoded], page: Shown) -> Prediction:
+    def prediction(texts: list[Decoded], page: PendingPage) -> Prediction:
         decoded, others = texts[0], [Alternative(*model.answer(other)[:2]) for other in texts[1:]]
         tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
         maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
         text, confidence, box, points, _, free = model.answer(decoded, page.size)
-        backdrop = Backdrop(page.picture, page.size, model.seen(decoded, page.size))
+        backdrop = Backdrop(page.picture, page.size, model.attended_area(decoded, page.size))
         return Prediction(
             *(text, confidence, tokens, maps, box, points, backdrop, page.file),
             alternatives=others,
             accepted=bool(confidence >= min_confidence) and not free,
             unconstrained=Alternative(*free) if free else None,
             page=page.page,
-            _given=model.given(decoded),
+            _given=model.prefix_length(decoded),
         )
 
     pages = iter(pages)
-    while batch := list(itertools.islice(pages, model.kept_at_once)):
+    while batch := list(itertools.islice(pages, model.max_pending_images)):
         yield from map(prediction, search([page.inputs for page in batch]), batch)
 
 
 def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
     """Returns each image's best text, with no options."""
-    pages = (page for image in images for page in shown_pages(model, image))
+    pages = (page for image in images for page in pending_pages(model, image))
     return list(predict_pages(model, pages, model.search(Request())))
 
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 
 _KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])  # In columns; the bonus is linear between.
 
@@ -35,7 +35,7 @@ class ConditionalAttention(nn.Module):
         return glimpse, weights
 
 
-class OnwardPrior(nn.Module):
+class LocationPrior(nn.Module):
     """A bonus for each column by how far it is past the last look, which the query shapes.
 
     It is location-aware attention (Chorowski et al. 2015). Content alone finds the next character
@@ -67,7 +67,7 @@ def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "leng
     return np.tile(np.exp(-(distance**2)), height)
 
 
-def with_positions(layer: Map) -> Map:
+def with_positions(layer: FeatureMap) -> FeatureMap:
     return layer + position_code(*layer.shape[1:]).astype(layer.dtype)
 
 

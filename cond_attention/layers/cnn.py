@@ -12,16 +12,16 @@ from jaxtyping import Array
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.convolution import convolve
 from cond_attention.layers.pooling import max_pool
-from cond_attention.layers.shapes import Images, Map, Vectors
+from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 xavier = nn.initializers.xavier_uniform()
 
 
 class Layers(NamedTuple):
-    local: dict[str, Map]  # By layer name: "conv4_3".
+    local: dict[str, FeatureMap]  # By layer name: "conv4_3".
     summary: Vectors  # The global feature G.
 
-    def layer(self, name: str) -> Map:
+    def layer(self, name: str) -> FeatureMap:
         if name not in self.local:
             raise InputError(
                 f"model.attend: there is no layer {name!r}; {suggest(name, self.local)}"

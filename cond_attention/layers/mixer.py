@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 
 _HEAD_WIDTH = 48
 
@@ -16,8 +16,8 @@ class Mixer(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(self, layer: Map) -> Map:
-        def dense(x: Map, width: int, name: str, last: bool = False) -> Map:
+    def __call__(self, layer: FeatureMap) -> FeatureMap:
+        def dense(x: FeatureMap, width: int, name: str, last: bool = False) -> FeatureMap:
             start = nn.initializers.zeros if last else nn.initializers.lecun_normal()
             return nn.Dense(width, last, self.dtype, kernel_init=start, name=name)(x)
 

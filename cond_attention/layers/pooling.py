@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 
 Windows = Float[Array, "batch rows down columns across channels"]
 Places = Int[Array, "batch rows columns channels"]
 Window = tuple[int, int]  # Down and across.
 
 
-def max_pool(x: Map, size: int, rows_only: bool = False) -> Map:
+def max_pool(x: FeatureMap, size: int, rows_only: bool = False) -> FeatureMap:
     """SAME gives the paper's 27, 14, 7, 4, 2."""
     if size == 1:
         return x
@@ -26,11 +26,11 @@ def max_pool(x: Map, size: int, rows_only: bool = False) -> Map:
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _largest(windows: Windows, window: Window) -> Map:
+def _largest(windows: Windows, window: Window) -> FeatureMap:
     return _largest_and_place(windows, window)[0]
 
 
-def _largest_and_place(windows: Windows, window: Window) -> tuple[Map, Places]:
+def _largest_and_place(windows: Windows, window: Window) -> tuple[FeatureMap, Places]:
     """jnp.max's gradient finds the maximum by equality, which a recomputed value can miss."""
     best, (down, across) = windows[:, :, 0, :, 0], window
     place = jnp.zeros(best.shape, np.min_scalar_type(down * across))
@@ -40,7 +40,7 @@ def _largest_and_place(windows: Windows, window: Window) -> tuple[Map, Places]:
     return best, place
 
 
-def _to_places(window: Window, place: Places, gradient: Map) -> tuple[Windows]:
+def _to_places(window: Window, place: Places, gradient: FeatureMap) -> tuple[Windows]:
     """One pass, which XLA joins to the next. Automatic differentiation would concatenate."""
     down, across = window
     places = jnp.arange(down * across, dtype=place.dtype).reshape(down, 1, across, 1)

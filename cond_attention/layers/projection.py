@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 _PACE = 0.1
 
 
-class SteadyProjection(nn.Module):
+class SlowProjection(nn.Module):
     """Adam moves every weight at about its rate, and thousands of correlated inputs add that up.
 
     A plain layer therefore grows, in a few directions only, until it saturates the gates that it

@@ -3,8 +3,8 @@
 from jaxtyping import Array, Float, UInt8
 
 Scalar = Float[Array, ""]
-Terms = dict[str, Scalar]  # Parts of a loss, or metrics, by name.
+Scalars = dict[str, Scalar]  # Parts of a loss, or metrics, by name.
 Pixels = UInt8[Array, "batch height width 3"]
 Images = Float[Array, "batch height width 3"]  # Standardised.
-Map = Float[Array, "batch height width channels"]
+FeatureMap = Float[Array, "batch height width channels"]
 Vectors = Float[Array, "batch channels"]

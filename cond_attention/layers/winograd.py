@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 
 Kernel = Float[Array, "3 3 channels outputs"]
 Points = list[Float[Array, "tiles channels"]]  # One array for each place in a tile, row by row.
@@ -21,12 +21,12 @@ _KERNEL_TO_POINTS = np.kron(_G, _G)
 
 
 @jax.custom_vjp
-def winograd_convolution(x: Map, kernel: Kernel) -> Map:
+def winograd_convolution(x: FeatureMap, kernel: Kernel) -> FeatureMap:
     return jax.lax.platform_dependent(x, kernel, cpu=_convolve, default=_native)
 
 
-def _backward(inputs: tuple[Map, Kernel], dy: Map) -> tuple[Map, Kernel]:
-    def native(x: Map, kernel: Kernel, dy: Map) -> tuple[Map, Kernel]:
+def _backward(inputs: tuple[FeatureMap, Kernel], dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
+    def native(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
         return jax.vjp(_native, x, kernel)[1](dy)
 
     return jax.lax.platform_dependent(*inputs, dy, cpu=_gradients, default=native)
@@ -35,13 +35,13 @@ def _backward(inputs: tuple[Map, Kernel], dy: Map) -> tuple[Map, Kernel]:
 winograd_convolution.defvjp(lambda *inputs: (winograd_convolution(*inputs), inputs), _backward)
 
 
-def _native(x: Map, kernel: Kernel) -> Map:
+def _native(x: FeatureMap, kernel: Kernel) -> FeatureMap:
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
 
 @jax.jit
-def _convolve(x: Map, kernel: Kernel) -> Map:
+def _convolve(x: FeatureMap, kernel: Kernel) -> FeatureMap:
     batch, height, width, channels = x.shape
     rows, columns = (height + 1) // 2, (width + 1) // 2
     weights = (_KERNEL_TO_POINTS @ kernel.reshape(9, -1)).reshape(16, channels, -1)
@@ -53,18 +53,18 @@ def _convolve(x: Map, kernel: Kernel) -> Map:
 
 
 @jax.jit
-def _gradients(x: Map, kernel: Kernel, dy: Map) -> tuple[Map, Kernel]:
+def _gradients(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
     spread = _both_ways(lambda a, b: (a, a + b, a - b, -b), _tiles(dy, margin=0))
     sums = jnp.stack([a.T @ b for a, b in zip(_input_points(x), spread, strict=True)])
     d_kernel = (_KERNEL_TO_POINTS.T @ sums.reshape(16, -1)).reshape(kernel.shape)
     return _convolve(dy, kernel[::-1, ::-1].mT), d_kernel
 
 
-def _input_points(x: Map) -> Points:
+def _input_points(x: FeatureMap) -> Points:
     return _both_ways(lambda a, b, c, d: (a - c, b + c, c - b, b - d), _tiles(x, margin=1))
 
 
-def _tiles(x: Map, margin: int) -> Points:
+def _tiles(x: FeatureMap, margin: int) -> Points:
     """Every 2x2 tile, with a margin around it."""
     _, height, width, channels = x.shape
     x = jnp.pad(x, [(0, 0), (margin, margin + height % 2), (margin, margin + width % 2), (0, 0)])

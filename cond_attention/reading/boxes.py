@@ -20,12 +20,12 @@ ASPECT = 2.0  # A digit's height over the distance from one digit to the next.
 LONE_HEIGHT = 0.55  # A lone digit has no such distance, and is taken to fill this of the height.
 
 
-def library(*values: PyTree) -> Any:
+def array_module(*values: PyTree) -> Any:
     return jnp if any(isinstance(x, jax.Array) for x in jax.tree.leaves(values)) else np
 
 
-def either(condition: Any, chosen: PyTree, otherwise: PyTree) -> PyTree:
-    if library(condition) is np:
+def select(condition: Any, chosen: PyTree, otherwise: PyTree) -> PyTree:
+    if array_module(condition) is np:
         return chosen if condition else otherwise
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
 
@@ -36,7 +36,7 @@ def points(attention: Mapping[str, Float[Any, "length h w"]], count: Any, seen: 
     A step has a habit of looking above or below its character, so all get their mean height. A
     lone character shares that with the step after it.
     """
-    xp = library(attention)
+    xp = array_module(attention)
     maps = min(attention.values(), key=np.size).astype(float) ** 2  # Quiets the background.
     maps /= maps.sum(axis=(1, 2), keepdims=True)
     x, y = (m @ (np.arange(m.shape[1]) + 0.5) / m.shape[1] for m in (maps.sum(1), maps.sum(2)))
@@ -44,28 +44,28 @@ def points(attention: Mapping[str, Float[Any, "length h w"]], count: Any, seen: 
     return xp.stack([seen.left + x * seen.width, seen.top + xp.full_like(y, line) * seen.height], 1)
 
 
-def around(points: Points, count: Any, lone_height: float) -> Box:
+def box_around(points: Points, count: Any, lone_height: float) -> Box:
     """The box of characters with these middles. It takes their size from their spacing."""
-    xp = library(points)
+    xp = array_module(points)
     own = xp.where(xp.arange(len(points))[:, None] < count, points, points[0])
     (left, top), (across, down) = own.min(axis=0), xp.ptp(own, axis=0)
     # Two maps may fall on one place, so the spacing has limits.
     spaced = xp.clip(ASPECT * across / xp.maximum(count - 1, 1), lone_height / 2, lone_height * 1.5)
-    height = either(count > 1, spaced, lone_height)
-    return grown(Box(left, top, across, down), height / ASPECT / 2, height / 2)
+    height = select(count > 1, spaced, lone_height)
+    return grow(Box(left, top, across, down), height / ASPECT / 2, height / 2)
 
 
-def grown(box: Box, x: float, y: float) -> Box:
+def grow(box: Box, x: float, y: float) -> Box:
     return Box(box.left - x, box.top - y, box.width + 2 * x, box.height + 2 * y)
 
 
-def inside(box: Box, size: Size) -> Box:
+def clip_to_image(box: Box, size: Size) -> Box:
     """The part of the box that is in the image, and at least a pixel."""
-    xp = library(box, size)
+    xp = array_module(box, size)
     corner, extent, limit = (xp.asarray(x, float) for x in (box[:2], box[2:], size))
     start = xp.clip(corner, 0, limit - 1).round(1)
     return Box(*start, *(xp.clip(corner + extent, start + 1, limit) - start).round(1))
 
 
-def listed(points: Points, size: Size) -> list[tuple[float, float]]:
+def points_as_list(points: Points, size: Size) -> list[tuple[float, float]]:
     return [(x, y) for x, y in points.clip(0, size).round(1).tolist()]

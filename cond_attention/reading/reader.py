@@ -12,16 +12,16 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from cond_attention.data.pixels.crops import Box, Size
-from cond_attention.data.records import Labels, Truth
+from cond_attention.data.records import GroundTruth, Labels
 from cond_attention.decoding.alignment import Text, separators
 from cond_attention.decoding.constraints import Constraint
 from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.predictor import (
     Answer,
+    CropAndResize,
     Decoded,
     Entries,
-    Look,
     Predictor,
     Request,
     Search,
@@ -30,10 +30,10 @@ from cond_attention.engine.predictor import (
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading import boxes
-from cond_attention.reading.decoding.constraints import constraint, example_pattern, limits
-from cond_attention.reading.decoding.direction import as_seen, seen_order
-from cond_attention.reading.decoding.longer_texts import UNENDED, lengthened, with_clear_end
-from cond_attention.reading.decoding.word_prior import leaning, word_list
+from cond_attention.reading.decoding.constraints import constraint, describe_limits, example_pattern
+from cond_attention.reading.decoding.direction import to_visual_order, visual_order
+from cond_attention.reading.decoding.longer_texts import UNENDED, with_clear_end, with_spare_steps
+from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
 from cond_attention.reading.metrics.locations import box_scores, point_scores
 from cond_attention.reading.metrics.texts import (
     accuracies,
@@ -42,7 +42,7 @@ from cond_attention.reading.metrics.texts import (
     right_counts,
 )
 from cond_attention.reading.models.base import Logits, as_output
-from cond_attention.reading.training.augment import centre_view
+from cond_attention.reading.training.augment import evaluation_input
 from cond_attention.runtime.console import Scores
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
@@ -63,7 +63,7 @@ class Details(NamedTuple):
 
 
 class Reader(Predictor):
-    worst = "The characters that differ are marked, and ␣ is a space."
+    mistakes_caption = "The characters that differ are marked, and ␣ is a space."
     _fitting: Constraint | None = None
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
@@ -86,7 +86,7 @@ class Reader(Predictor):
     @functools.cached_property
     def _decoder(self) -> Any:
         is_built_in = find_registered(self.config.model.name).built_in
-        return lengthened(self.module, self.blank_view(), is_built_in)
+        return with_spare_steps(self.module, self.blank_input(), is_built_in)
 
     @property
     def _steps(self) -> int:
@@ -95,18 +95,20 @@ class Reader(Predictor):
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         words = {"spelling": {"words": word_list()}} if self.config.model.spelling else {}
-        return self.module.init(key, self.blank_view(), False) | words
+        return self.module.init(key, self.blank_input(), False) | words
 
     def decode(self, inputs: Pixels) -> Decoded:
         return self._compiled(self.variables, inputs)
 
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
-        views = jax.vmap(lambda image: centre_view(image, self.config.data.trim))(pixels)
+        views = jax.vmap(lambda image: evaluation_input(image, self.config.data.trim))(pixels)
         logits, attention, stops, *_ = as_output(self._decoder.apply(variables, views, False))
         if has_spare_steps := self._steps > self.config.data.max_length:
             logits = with_clear_end(logits, self.config.data.max_length)
         if bonus := self.config.model.spelling:
-            logits = leaning(logits, variables["spelling"]["words"], self.spec.vocabulary, bonus)
+            logits = apply_word_prior(
+                logits, variables["spelling"]["words"], self.spec.vocabulary, bonus
+            )
         tempered = logits / self.config.model.temperature
         ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
@@ -119,11 +121,11 @@ class Reader(Predictor):
     def usage(self) -> Usage:
         data, alphabet = self.config.data, tuple(self.spec.vocabulary)
         wants = "a photo" if self.config.locator.boxes else "a tight crop of one text"
-        hint = f"{self.advice or f'Give it {wants}.'} It reads {limits(alphabet, data.max_length)}"
+        hint = f"{self.advice or f'Give it {wants}.'} It reads {describe_limits(alphabet, data.max_length)}"
         option = "pattern" if data.direction != "rtl" else ""
         return Usage("character", option, example_pattern(alphabet, data.max_length), hint)
 
-    def limited(self, pattern: str | None, lexicon: Entries | None) -> "Reader":
+    def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Reader":
         if pattern is None and lexicon is None:
             return self
         reader = copy.copy(self)
@@ -185,15 +187,15 @@ class Reader(Predictor):
 
         if self.config.data.direction != "rtl":
             return decoded
-        order = seen_order(text := self.join(self.tokens(decoded)))
+        order = visual_order(text := self.join(self.tokens(decoded)))
         log_p, maps = jax.tree.map(reordered, (decoded.log_p, decoded.attention))
-        details = decoded.details._replace(text=as_seen(text))
+        details = decoded.details._replace(text=to_visual_order(text))
         return decoded._replace(log_p=log_p, attention=maps, details=details)
 
-    def traced(self, look: Look, size: Size) -> Decoded:
+    def traced(self, look: CropAndResize, size: Size) -> Decoded:
         return self.traced_in(None, look)
 
-    def traced_in(self, window: Box | None, look: Look) -> Decoded:
+    def traced_in(self, window: Box | None, look: CropAndResize) -> Decoded:
         if self.config.data.direction == "rtl":
             raise InputError("data.direction=rtl puts the text in order outside the model")
         pixels = look(window, self.config.data.height, self.config.data.width)
@@ -204,19 +206,21 @@ class Reader(Predictor):
         if not (size and decoded.length and (found := self.located(decoded, size))):
             return answer
         box: Any = tuple(map(float, found[0]))
-        return answer._replace(box=box, points=boxes.listed(found[1][: decoded.length], size))
+        return answer._replace(
+            box=box, points=boxes.points_as_list(found[1][: decoded.length], size)
+        )
 
     def located(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
         if not (self.config.locator.boxes and decoded.attention):
             return None
-        points = boxes.points(decoded.attention, decoded.length, self.seen(decoded, size))
-        return boxes.inside(self.box(decoded, points, size), size), points
+        points = boxes.points(decoded.attention, decoded.length, self.attended_area(decoded, size))
+        return boxes.clip_to_image(self.box(decoded, points, size), size), points
 
     def box(self, decoded: Decoded, points: boxes.Points, size: Size) -> Box:
-        return boxes.around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
+        return boxes.box_around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
 
     def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[Truth], quick: bool
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
     ) -> Scores:
         texts, confidences, *_ = zip(*answers, strict=True)
         wanted = [label for (label,) in labels]

@@ -21,7 +21,7 @@ from cond_attention.storage.spec import Spec
 _SAMPLE = 12_000  # Stands for the training images wherever they are described.
 
 
-class Rendering(Reading):
+class SyntheticReading(Reading):
     def source(self, model: Spec | None = None) -> Source:
         """All of `data.path` but its test split is for validation."""
         if model:

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Int, PyTree
 from ml_collections import ConfigDict
 
-from cond_attention.data.records import Form, Source, Split
+from cond_attention.data.records import RecordFormat, Source, Split
 from cond_attention.decoding.positions import best_temperature
 from cond_attention.engine.evaluation import decode_all
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.task import Batch, TableRules, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.reading.decoding.direction import as_seen, direction_of
+from cond_attention.reading.decoding.direction import direction_of, to_visual_order
 from cond_attention.reading.decoding.word_prior import WordList, listed_share, word_list
 from cond_attention.reading.reader import Reader
 from cond_attention.reading.training.input_size import choose_size
@@ -64,10 +64,12 @@ class Reading(Task):
         return open_data(self.config.data, model)
 
     @property
-    def form(self) -> Form:
+    def record_format(self) -> RecordFormat:
         """A reader's images are small: they are stored cropped and raw, and need no decoding."""
         data = self.config.data
-        return Form(data.crop, (data.height, data.width), labelled=True, no_text=data.no_text)
+        return RecordFormat(
+            data.crop, (data.height, data.width), labelled=True, no_text=data.no_text
+        )
 
     def check(self) -> None:
         super().check()
@@ -94,7 +96,7 @@ class Reading(Task):
         if data.direction == "auto":
             data.direction = direction_of(self._texts)
         if data.direction == "rtl":
-            self._texts = list(map(as_seen, self._texts))
+            self._texts = list(map(to_visual_order, self._texts))
             say(
                 "Right-to-left labels are taken to be in their normal order. If they are typed as "
                 "they are seen from the left, give --config.data.direction=ltr."
@@ -144,7 +146,7 @@ class Reading(Task):
         return validation._replace(model={"temperature": best_temperature(logits, right, *rules)})
 
     def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
-        forward = flops(lambda v: model.module.apply(v, model.blank_view(), False)[0], variables)
+        forward = flops(lambda v: model.module.apply(v, model.blank_input(), False)[0], variables)
         return forward, 2 * 3 * self.config.data.height * self.config.data.width
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from cond_attention.data.records import Record, split_name
 from cond_attention.inference.model import Model
 from cond_attention.inference.prediction import Prediction, predictions
-from cond_attention.reading.decoding.direction import seen_order
+from cond_attention.reading.decoding.direction import visual_order
 from cond_attention.report.differences import marked_characters, marked_words
 from cond_attention.report.score_meanings import MEANINGS
 from cond_attention.runtime.console import metric_name, metric_value
@@ -34,7 +34,7 @@ def write_report(
     template = Path(__file__).with_suffix(".html").read_text("utf-8")
     opening = template.partition("$title")[0].encode()
     own = folder if (folder / ROWS_FILE).exists() else location(".")
-    output = Output(out or own / "page.html", "report", lambda old: old.startswith(opening))
+    output = Output(out or own / "report.html", "report", lambda old: old.startswith(opening))
     predictor, data_name = model.predictor, Path(data or model.config.data.path).name
     source = f"The {split_name(split)} split of {data_name or 'its own data'}."
     source = (not data and predictor.stand_in_data()) or source
@@ -46,7 +46,7 @@ def write_report(
     keys = {
         index: (examples.names[index], tuple(examples.texts[index])) for index in wrong + spaced
     }
-    cards, crop = {}, task_for(model.config).form.crop
+    cards, crop = {}, task_for(model.config).record_format.crop
     for record in model.open_split(data, split).records():
         if (record.name, record.texts) in keys.values():
             [prediction] = predictions(predictor, [record.picture(crop)])
@@ -61,7 +61,7 @@ def write_report(
         data=html.escape(source),
         scores="".join(f"<tr>{row}</tr>" for row in rows),
         curves=_curves(read_log(folder)),
-        mistaken=predictor.worst if wrong else "There are none.",
+        mistaken=predictor.mistakes_caption if wrong else "There are none.",
         pointing=_pointing(prediction),
         mistakes="".join(cards[keys[index]] for index in wrong),
         examples="".join(cards[keys[index]] for index in spaced),
@@ -90,7 +90,7 @@ def _card(record: Record, prediction: Prediction, unit: str) -> str:
         tokens.append(text)
     direction = "auto"
     if len(tokens) == len(prediction.text):  # A browser would not keep a number's buttons in order.
-        tokens, direction = [tokens[index] for index in seen_order(prediction.text)], "ltr"
+        tokens, direction = [tokens[index] for index in visual_order(prediction.text)], "ltr"
     picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
     if unit == "character":
         said, *labels = marked_characters(prediction.text, record.texts[0])

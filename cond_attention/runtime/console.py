@@ -80,7 +80,7 @@ def metric_value(key: str, value: float | None) -> str:
     return f"{value:.2%}" if key.islower() else f"{100 * value:.1f}"
 
 
-def table(scores: Scores) -> str:
+def format_scores(scores: Scores) -> str:
     """Scores on one line for people, times 100."""
     rest = (f"{metric_name(k)} {metric_value(k, v)}" for k, v in scores.items() if k != "examples")
     return ", ".join([f"{scores['examples']} examples", *rest])

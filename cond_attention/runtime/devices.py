@@ -68,17 +68,17 @@ def local_copies(tree: PyTree) -> PyTree:
 
 def run_batch(function: Callable[[jax.Array], PyTree], batch: np.ndarray, size: int) -> list[Any]:
     """The results of a batch's rows, computed on this host's devices at a batch size of `size`."""
-    outputs = jax.device_get(function(padded(batch, size)))
+    outputs = jax.device_get(function(pad_and_shard(batch, size)))
     return [jax.tree.map(lambda x, i=i: x[i], outputs) for i in range(len(batch))]
 
 
-def spread(share: np.ndarray, axis: int = 0) -> jax.Array:
+def shard_batch(share: np.ndarray, axis: int = 0) -> jax.Array:
     """A batch on all devices, from each host's share of it."""
     sharding = NamedSharding(mesh(), PartitionSpec(*[None] * axis, AXIS))
     return jax.make_array_from_process_local_data(sharding, share)
 
 
-def padded(batch: np.ndarray, size: int) -> jax.Array:
+def pad_and_shard(batch: np.ndarray, size: int) -> jax.Array:
     """The batch on this host's devices, filled up with zeros so that few shapes are compiled."""
     size += -size % jax.local_device_count()
     padding = [(0, size - len(batch))] + [(0, 0)] * (batch.ndim - 1)

@@ -75,7 +75,7 @@ def is_leader() -> bool:
 
 
 @contextlib.contextmanager
-def together() -> Iterator[None]:
+def fail_together() -> Iterator[None]:
     """Surrounds work that all hosts do. An error on one ends it on those that wait for it."""
     watched: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if jax.process_count() > 1:
@@ -86,7 +86,7 @@ def together() -> Iterator[None]:
     try:
         with watched, console.muted(not is_leader()):
             yield
-            exchange(None, "the others to finish")
+            all_gather(None, "the others to finish")
     except BaseException as error:
         if jax.process_count() > 1:
             reason = str(error) if isinstance(error, InputError | OSError) else repr(error)
@@ -95,7 +95,7 @@ def together() -> Iterator[None]:
         raise
 
 
-def exchange(value: T, what: str) -> list[T]:
+def all_gather(value: T, what: str) -> list[T]:
     """Every host's value, in their order, as JSON carries it. All hosts must call this.
 
     `what` completes "waiting for ...", in case they never do.
@@ -113,11 +113,11 @@ def exchange(value: T, what: str) -> list[T]:
 def on_leader(work: Callable[[], T], what: str) -> T:
     """The others wait for the result, however long it takes."""
     result = work() if is_leader() else None
-    return exchange(result, f"process 0 to {what}")[0]  # type: ignore[return-value]
+    return all_gather(result, f"process 0 to {what}")[0]  # type: ignore[return-value]
 
 
-def agree(value: object, what: str) -> None:
-    first, *others = exchange(value, f"the others' {what}")
+def check_same(value: object, what: str) -> None:
+    first, *others = all_gather(value, f"the others' {what}")
     if any(other != first for other in others):
         raise InputError(f"The hosts see different {what}; check the shared folder and run again.")
 

@@ -48,7 +48,7 @@ def cache_home() -> Path:
     return Path(home).expanduser().resolve() / "cond-attention"
 
 
-def heal_compiled(warning: str) -> bool:
+def drop_damaged_cache_entry(warning: str) -> bool:
     """Whether this is JAX's warning of a program that it could not read or write in its cache.
 
     JAX never replaces what a kill or a full disk cut short, so it is removed, to be made anew.
@@ -67,7 +67,7 @@ def heal_compiled(warning: str) -> bool:
 
 
 @contextlib.contextmanager
-def uncollected() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """For imports, which make many objects and no garbage."""
     gc.disable()
     try:

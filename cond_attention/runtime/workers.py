@@ -31,7 +31,7 @@ def cores() -> int:
     return min(loky.cpu_count(), max(descriptors // 8, 1) if descriptors > 0 else 2**16)
 
 
-def on_all_cores(
+def parallel_map(
     function: Callable[[Job], Result], jobs: Sequence[Job]
 ) -> Generator[Result, None, None]:
     """Like `map`, at most two jobs a core ahead of the reader. Short work stays in this process."""
@@ -45,7 +45,7 @@ def on_all_cores(
         yield result
 
 
-def apart(function: Callable[[Job], Result], job: Job) -> Result | None:
+def run_in_subprocess(function: Callable[[Job], Result], job: Job) -> Result | None:
     """In a process of its own. None if that crashes."""
     pool = _pool(1)
     try:

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 
 from cond_attention.errors import InputError
-from cond_attention.inference.model import Model, built
+from cond_attention.inference.model import Model, model_from_weights
 from cond_attention.inference.prediction import Prediction, predictions
 from cond_attention.reading.datasets.rendered import house_number
 from cond_attention.settings.config import changed
@@ -18,17 +18,19 @@ from cond_attention.shipping.onnx_program import program
 from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import terms_text
-from cond_attention.storage.trees import Named
+from cond_attention.storage.trees import NamedArrays
 
 ONNX_FILE = "model.onnx"
 _SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a near tie.
 
 
-def write_onnx(folder: Location, spec: Spec, weights: Named) -> None:
+def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
     if (folder / ONNX_FILE).exists():
         raise InputError(f"{folder} already holds a {ONNX_FILE}; remove it or name a new folder.")
     plain = {"dtype": "float32"} | ({"decode.beam_size": 1} if "decode" in spec.config else {})
-    model = built(spec._replace(config=changed(spec.config, plain)), weights, "this model")
+    model = model_from_weights(
+        spec._replace(config=changed(spec.config, plain)), weights, "this model"
+    )
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # Its remarks are for the converter.
     # The converter knows no mesh.
     model.predictor.variables = jax.device_put(jax.device_get(model.predictor.variables))

@@ -23,7 +23,7 @@ from cond_attention.errors import InputError, suggest
 from cond_attention.inference.model import Model
 from cond_attention.inference.prediction import as_json
 from cond_attention.runtime.console import held_notes
-from cond_attention.runtime.process import heal_compiled, release_freed_memory
+from cond_attention.runtime.process import drop_damaged_cache_entry, release_freed_memory
 from cond_attention.shipping.page_answers import TOP, for_page
 
 MOST_BYTES = 32_000_000  # Of a whole request.
@@ -47,7 +47,9 @@ def application(model: Model, name: str) -> Starlette:
 
     def post(pictured: bool) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
-            async with _limited(request).form(max_files=4, max_part_size=MOST_BYTES) as form:
+            async with _limited(request).record_format(
+                max_files=4, max_part_size=MOST_BYTES
+            ) as form:
                 work = functools.partial(_answer, model, form, pictured)
                 return JSONResponse(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
 
@@ -129,7 +131,7 @@ def _predict(
             )
             if pictured and len(pages) == 1:
                 extras = for_page(prediction, image)
-    notes += [str(x.message) for x in warned if not heal_compiled(str(x.message))]
+    notes += [str(x.message) for x in warned if not drop_damaged_cache_entry(str(x.message))]
     extras |= {"warnings": list(dict.fromkeys(notes))} if notes else {}
     return pages[0] | extras | ({"pages": pages} if len(pages) > 1 else {})
 

@@ -11,7 +11,7 @@ from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location
 from cond_attention.storage.spec import PLAIN_VERSION, check_version
-from cond_attention.storage.trees import Named, checksum, nest, to_named
+from cond_attention.storage.trees import NamedArrays, checksum, nest, to_named
 
 _COMPLETE = "commit_success.txt"  # Orbax writes it last.
 _KEEP = 2  # The older one stands in when the newest is damaged.
@@ -19,7 +19,7 @@ _KEEP = 2  # The older one stands in when the newest is damaged.
 
 class Checkpoint(NamedTuple):
     step: int
-    arrays: Named
+    arrays: NamedArrays
     info: dict[str, Any]
 
 

@@ -18,12 +18,12 @@ from cond_attention.storage.spec import (
     vocabulary_checksum,
     write_spec,
 )
-from cond_attention.storage.trees import Named, checksum
+from cond_attention.storage.trees import NamedArrays, checksum
 
 WEIGHTS_FILE = "model.safetensors"
 
 
-def write_export(folder: Location, spec: Spec, weights: Named, compact: bool = False) -> None:
+def write_export(folder: Location, spec: Spec, weights: NamedArrays, compact: bool = False) -> None:
     if any((folder / name).exists() for name in (CONFIG_FILE, VOCABULARY_FILE, WEIGHTS_FILE)):
         raise InputError(f"{folder} already holds a model's files; remove it or name a new folder.")
     version = FORMAT_VERSION if compact else PLAIN_VERSION
@@ -45,7 +45,7 @@ def _halved(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float16) if fits else array
 
 
-def read_weights(folder: Location, spec: Spec) -> Named:
+def read_weights(folder: Location, spec: Spec) -> NamedArrays:
     """Checks each checksum that the files state. An early release's state none."""
     content = (folder / WEIGHTS_FILE).read_bytes()
     damaged = InputError(f"{folder / WEIGHTS_FILE} is damaged; copy or export it again.")

@@ -62,16 +62,16 @@ def write_atomically(path: Location, content: str | bytes) -> None:
     if is_url(path):  # An object appears only once it is whole.
         path.write_bytes(content)
         return
-    with whole_or_absent(Path(path)) as partial:
+    with atomic_path(Path(path)) as partial:
         partial.write_bytes(content)
 
 
 @contextlib.contextmanager
-def whole_or_absent(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a file to write, which then takes the place of `path`."""
     partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")  # A writer's own.
     try:
-        with writing(path):
+        with explaining_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
             with partial.open("rb+") as file:
@@ -82,7 +82,7 @@ def whole_or_absent(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
+def explaining_write_errors(path: Path) -> Iterator[None]:
     """The system's own message for a full disk names no file."""
     try:
         yield

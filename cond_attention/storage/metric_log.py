@@ -12,7 +12,7 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
 from cond_attention.storage import buckets
-from cond_attention.storage.files import Location, write_atomically, writing
+from cond_attention.storage.files import Location, explaining_write_errors, write_atomically
 from cond_attention.storage.spec import ROWS_FILE
 
 _BOARD = "tensorboard"
@@ -35,7 +35,7 @@ class MetricLog:
         kept = (json.dumps(row) + "\n" for row in read_log(workdir) if row["step"] <= start)
         write_atomically(self._local / ROWS_FILE, "".join(kept))
         self._open.callback(self._upload)
-        with writing(self._local):
+        with explaining_write_errors(self._local):
             self.board_folder.mkdir(exist_ok=True)
             self._board = EventsWriter(str(self.board_folder / "events"), f".{time.time_ns()}")
             self._open.callback(self._board.close)
@@ -44,7 +44,7 @@ class MetricLog:
 
     def add(self, step: int, values: Mapping[str, float]) -> None:
         if self._active:
-            with writing(self._local):
+            with explaining_write_errors(self._local):
                 self._file.write(json.dumps({"step": step, **values}) + "\n")
                 for name, value in values.items():
                     self._event(step, summary=scalar(name, value))
@@ -55,13 +55,13 @@ class MetricLog:
     def flush(self) -> None:
         """Call it before a checkpoint, which must never be ahead of the log."""
         if self._active:
-            with writing(self._local):
+            with explaining_write_errors(self._local):
                 os.fsync(self._file.fileno())
                 self._board.flush()
             self._upload()
 
     def close(self) -> None:
-        with writing(self._local):
+        with explaining_write_errors(self._local):
             self._open.close()
 
     def _event(self, step: int, **content: Any) -> None:

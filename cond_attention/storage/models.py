@@ -10,7 +10,7 @@ from cond_attention.storage.files import Location, PathLike, location
 from cond_attention.storage.hub import download, is_on_hub
 from cond_attention.storage.own_paths import split_paths, with_paths
 from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec
-from cond_attention.storage.trees import Named, nest, to_named
+from cond_attention.storage.trees import NamedArrays, nest, to_named
 
 
 def find_model(model: PathLike) -> Location:
@@ -28,7 +28,7 @@ def model_spec(model: PathLike) -> tuple[Location, Spec]:
     return folder, split_paths(spec)[0] if is_on_hub(model) else with_paths(folder, spec)
 
 
-def read_model(model: PathLike) -> tuple[Spec, Named]:
+def read_model(model: PathLike) -> tuple[Spec, NamedArrays]:
     folder, spec = model_spec(model)
     if (folder / WEIGHTS_FILE).exists():
         return spec, read_weights(folder, spec)

@@ -54,7 +54,7 @@ class RowCache:
             check_space(self._local.parent, needed, "The cache")
             if share := missing[jax.process_index() :: jax.process_count()]:
                 self._write(share)
-            hosts.exchange(None, "the others to fill the cache")
+            hosts.all_gather(None, "the others to fill the cache")
         if not all(appears(self._folder / name, seconds=120) for name in missing):
             raise InputError(f"Files in {self._folder} have gone; run again to make them anew.")
         if self._local != self._folder:

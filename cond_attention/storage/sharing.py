@@ -20,7 +20,9 @@ def check_shared(folder: Location, setting: str) -> None:
         return name
 
     token = folder / hosts.on_leader(leave_token, f"write in {folder}")
-    seen = hosts.exchange((str(folder), appears(token, seconds=10)), f"the others to see {folder}")
+    seen = hosts.all_gather(
+        (str(folder), appears(token, seconds=10)), f"the others to see {folder}"
+    )
     if hosts.is_leader():
         token.unlink()
     for index, (path, found) in enumerate(seen):

@@ -9,7 +9,7 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import PyTree
 
-Named = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
 
 
 def _name(path: Any) -> str:
@@ -20,7 +20,7 @@ def named_leaves(tree: PyTree) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def to_named(tree: PyTree) -> Named:
+def to_named(tree: PyTree) -> NamedArrays:
     return {name: np.asarray(leaf, order="C") for name, leaf in named_leaves(tree).items()}
 
 
@@ -28,7 +28,7 @@ def from_named(named: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
     return jax.tree.map_with_path(lambda path, _: named[_name(path)], like)
 
 
-def checksum(named: Named) -> int:
+def checksum(named: NamedArrays) -> int:
     total = 0
     for name in sorted(named):
         total = zlib.crc32(named[name].tobytes(), total)
@@ -39,16 +39,16 @@ def nest(named: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return traverse_util.unflatten_dict(dict(named), sep="/")
 
 
-def part(variables: PyTree, name: str) -> PyTree:
+def get_part(variables: PyTree, name: str) -> PyTree:
     """One named part of a model's variables, such as its "encoder", "decoder" or "locator"."""
     return {kind: parts[name] for kind, parts in variables.items() if name in parts}
 
 
-def joined(**parts: PyTree) -> PyTree:
-    """The inverse of `part`."""
+def join_parts(**parts: PyTree) -> PyTree:
+    """The inverse of `get_part`."""
     kinds = {kind for variables in parts.values() for kind in variables}
     return {kind: {n: v[kind] for n, v in parts.items() if kind in v} for kind in kinds}
 
 
-def updated(variables: PyTree, changes: PyTree) -> PyTree:
+def with_updates(variables: PyTree, changes: PyTree) -> PyTree:
     return {kind: parts | changes.get(kind, {}) for kind, parts in variables.items()}

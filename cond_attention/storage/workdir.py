@@ -97,7 +97,7 @@ class Workdir:
             self.refuse_changes(flatten(stored.config), flatten(spec.config))
             if changed := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
                 self._refuse(f"the labels' vocabulary differs in {changed[:10]}")
-        hosts.exchange(None, "the others to read the stored config")
+        hosts.all_gather(None, "the others to read the stored config")
         hosts.on_leader(lambda: write_spec(self.path, spec), "store the config")
 
     def refuse_changes(self, old: dict[str, Any], new: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure as Chart
 from cond_attention.runtime.console import metric_name
 from cond_attention.storage.files import write_atomically
 from cond_attention.tables.definitions import Row, Table
-from cond_attention.tables.statistics import Figure, Interval, Seeds, difference, figure
+from cond_attention.tables.statistics import Estimate, Interval, Seeds, difference, estimate
 
 Results = Mapping[str, Seeds]  # By config.
 _UNCHECKED = (
@@ -46,7 +46,7 @@ def write_scores(
         status = "" if outcomes else reasons.get(row.config, "not run yet")
         run = (outcomes[0]["rate"], round(outcomes[0]["seconds"] / 60, 1)) if outcomes else ("", "")
         for metric in table.metrics:
-            ours, published = figure(outcomes, metric), _published(table, row, metric)
+            ours, published = estimate(outcomes, metric), _published(table, row, metric)
             cells.append(f"{shown_figure(ours)} / {published or '-'}")
             numbers = (ours.mean, *(ours.interval or ())) if ours else ()
             three = [*(f"{x:.2f}" for x in numbers), "", "", ""][:3]
@@ -75,7 +75,7 @@ def _published(table: Table, row: Row, metric: str) -> float | None:
     return dict(zip(table.metrics, row.published, strict=False)).get(metric)
 
 
-def shown_figure(ours: Figure | None) -> str:
+def shown_figure(ours: Estimate | None) -> str:
     if not ours:
         return "-"
     return f"**{ours.mean:.1f}**" + (f" ({_span(ours.interval, '')})" if ours.interval else "")
@@ -100,7 +100,7 @@ def _chart(table: Table, setting: str, results: Results) -> bytes:
     chart = Chart(figsize=(10, 1.6 + 0.35 * len(table.rows)), layout="constrained")
     axes: Any = chart.subplots(1, 2, sharey=True)
     for place, row in enumerate(table.rows):
-        if (ours := figure(results[row.config], table.headline)) and ours.interval:
+        if (ours := estimate(results[row.config], table.headline)) and ours.interval:
             axes[0].plot(ours.interval, [place] * 2, color="C0")
             axes[0].plot(ours.mean, place, "o", color="C0")
         if published := _published(table, row, table.headline):

@@ -11,7 +11,7 @@ from typing import Any
 
 from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.data.pixels.images import find_images, open_image
-from cond_attention.data.records import stretches
+from cond_attention.data.records import chunks
 from cond_attention.inference.model import Model
 from cond_attention.inference.prediction import as_coco
 from cond_attention.runtime.console import progress
@@ -84,7 +84,7 @@ def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
 
 def _captions(model: Model, folder: Path) -> list[dict[str, Any]]:
     ids = ids_from_names(map(str, find_images(folder)))
-    batches = progress(folder.name, stretches(list(ids), model.predictor.batch_size), unit="batch")
+    batches = progress(folder.name, chunks(list(ids), model.predictor.batch_size), unit="batch")
     found = (x for batch in batches for x in model.predict(map(open_image, batch)))
     return list(map(as_coco, found, ids.values()))
 

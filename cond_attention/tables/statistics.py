@@ -12,7 +12,7 @@ Seeds = Sequence[Outcome]  # A row's outcomes.
 Interval = tuple[float, float]
 
 
-class Figure(NamedTuple):
+class Estimate(NamedTuple):
     mean: float  # Over the seeds, times 100.
     interval: Interval | None  # 95%, over resamplings of the test images.
 
@@ -41,12 +41,12 @@ def _middle(resampled: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-def figure(outcomes: Seeds, metric: str) -> Figure | None:
+def estimate(outcomes: Seeds, metric: str) -> Estimate | None:
     if not outcomes or any(metric not in outcome["scores"] for outcome in outcomes):
         return None
     resampled = metric in outcomes[0]["resampled"]
     interval = _middle(_of(outcomes, "resampled", metric)) if resampled else None
-    return Figure(float(_of(outcomes, "scores", metric).mean()), interval)
+    return Estimate(float(_of(outcomes, "scores", metric).mean()), interval)
 
 
 def difference(first: Seeds, second: Seeds, metric: str) -> Difference | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont, features
 
 from cond_attention.data.fonts import font_file
-from cond_attention.reading.decoding.direction import as_seen
+from cond_attention.reading.decoding.direction import to_visual_order
 from cond_attention.runtime.console import one_line
 
 
@@ -38,7 +38,7 @@ def _drawable(text: str, size: int, bold: bool) -> tuple[str, ImageFont.FreeType
         if needed <= best.characters:
             break
     if not features.check("raqm"):  # Pillow's own layout goes from left to right.
-        text = as_seen(text)
+        text = to_visual_order(text)
     missing = needed - best.characters
     text = "".join(f"[U+{ord(c):04X}]" if ord(c) in missing else c for c in text)
     return text, _font(best.file, size)

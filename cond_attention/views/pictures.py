@@ -41,7 +41,7 @@ class Backdrop(NamedTuple):
         return picture
 
 
-def panel(image: Image.Image) -> Image.Image:
+def thumbnail(image: Image.Image) -> Image.Image:
     """The image at the size at which it is drawn: six to a row, or fewer if it is a long strip."""
     aspect = image.width / image.height
     height = min(max(220 / aspect, 66), 220, 660 / aspect)

@@ -24,7 +24,7 @@ from cond_attention.reading.reader import Reader
 from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import part, to_named
+from cond_attention.storage.trees import get_part, to_named
 from experiments.benchmark import inputs
 from experiments.benchmark.side import Answers, Side, worst_difference
 
@@ -108,7 +108,7 @@ def reading(name: str, size: int, dtype: str = "float32") -> Side:
     variables, rng = _initialised(model), np.random.default_rng(0)
     labels = rng.integers(11, size=(size, 5), dtype=np.int32)
     batch = {"inputs": rng.integers(256, size=(size, 64, 64, 3), dtype=np.uint8), "labels": labels}
-    views = rng.normal(size=(4, *model.blank_view().shape[1:])).astype(np.float32)
+    views = rng.normal(size=(4, *model.blank_input().shape[1:])).astype(np.float32)
 
     def loss(params: PyTree) -> tuple[jax.Array, jax.Array]:
         apply = functools.partial(_exact(model, dtype).module.apply, mutable="batch_stats")
@@ -155,7 +155,7 @@ def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Side:
     return Side(
         {"JAX": _steps(captioning_loss, model, variables, batch)},
         lambda: _answers(loss, variables["params"]["decoder"], batch),
-        _given(model, part(variables, "decoder"), batch),
+        _given(model, get_part(variables, "decoder"), batch),
         device_memory=_device_memory,
     )
 
@@ -176,6 +176,6 @@ def beam_search(size: int) -> Side:
     return Side(
         {"JAX": lambda: len(model.run(batch["inputs"], pad_to=size))},
         answers,
-        _given(model, part(variables, "decoder"), batch),
+        _given(model, get_part(variables, "decoder"), batch),
         device_memory=_device_memory,
     )

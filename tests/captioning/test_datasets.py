@@ -14,7 +14,7 @@ from PIL import Image
 
 from cond_attention import InputError
 from cond_attention.captioning.datasets.coco_files import ids_from_names
-from cond_attention.captioning.vocabulary import build_vocabulary, sentence, words_of
+from cond_attention.captioning.vocabulary import build_vocabulary, caption_tokens, sentence
 from cond_attention.data.records import SPLITS
 
 PARTS = ["train", "train", "restval", "val", "test", "test"]
@@ -205,7 +205,7 @@ def test_the_real_data_sets(name, sizes):
 
 
 def test_the_vocabulary_always_reserves_unk_so_that_suppressing_it_bans_no_word():
-    words = words_of("The dog's (big) dog isn't <UNK>.")
+    words = caption_tokens("The dog's (big) dog isn't <UNK>.")
     assert build_vocabulary([words], 1)[:3] == ["<EOS>", "<UNK>", "dog"]
     assert build_vocabulary([words], 1).count("<UNK>") == 1
     assert build_vocabulary([words], 2) == ["<EOS>", "<UNK>", "dog"]

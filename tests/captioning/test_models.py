@@ -16,7 +16,7 @@ from cond_attention.captioning.models.guided import GuidedCaptioner
 from cond_attention.decoding.words import EOS
 from cond_attention.settings.loading import FOLDER, names_in
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined
+from cond_attention.storage.trees import join_parts
 
 RNG = np.random.default_rng(0)
 FEATURES = RNG.normal(size=(2, 2, 2, 6)).astype(np.float32)
@@ -165,7 +165,7 @@ def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name
     settings = {"model.hidden": 6, "data.max_words": 3, "decode.beam_size": 108}
     model = Captioner(Spec(configured(name, settings | {"decode.length_power": 1}), list("0123")))
     variables = weights(model.decoder)
-    model.variables = joined(decoder=variables)
+    model.variables = join_parts(decoder=variables)
     captions = np.array(
         [(*c, *[EOS] * (4 - n)) for n in (1, 2, 3) for c in itertools.product([1, 2, 3], repeat=n)]
     )

@@ -14,7 +14,7 @@ from cond_attention.captioning import starting
 from cond_attention.data.folders import data_dir
 from cond_attention.engine.stages import plan
 from cond_attention.storage.checkpoints import Checkpoints
-from cond_attention.storage.trees import part, to_named
+from cond_attention.storage.trees import get_part, to_named
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for
 
@@ -185,7 +185,7 @@ def test_init_from_never_takes_the_layers_of_another_encoder(staged, monkeypatch
     old = cond_attention.load(staged / "run").predictor
     old.config.update(init_from=str(staged / "run"), encoder={"name": "resnet18"})
     zeros, ones = (jax.tree.map(fill, old.variables) for fill in (np.zeros_like, np.ones_like))
-    monkeypatch.setattr(starting, "load_weights", lambda *_: part(ones, "encoder"))
+    monkeypatch.setattr(starting, "load_weights", lambda *_: get_part(ones, "encoder"))
     old.config.encoder.weights = ""
     started = starting.starting_weights(zeros, old.spec)["params"]
     np.testing.assert_equal(started["encoder"], ones["params"]["encoder"])

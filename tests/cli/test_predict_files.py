@@ -16,7 +16,7 @@ import cond_attention
 from cond_attention import InputError
 from cond_attention.cli.image_files import ImageFile, PictureNames
 from cond_attention.data.pixels.images import open_image, open_pages
-from cond_attention.reading.locating import pipeline as two_pass
+from cond_attention.reading.locating import pipeline
 
 TEXTS = ["rg", "b", "gr"]
 
@@ -122,7 +122,7 @@ def test_a_locator_cuts_no_huge_window_from_a_thin_image(monkeypatch):
         assert areas[-1] < 50 * 2 * 60_000
         return cut(image, window)
 
-    monkeypatch.setattr(two_pass, "cut", measured)
+    monkeypatch.setattr(pipeline, "cut", measured)
     cond_attention.load("house-numbers").predict(Image.linear_gradient("L").resize((2, 60_000)))
     assert len(areas) == 3
 

@@ -179,7 +179,7 @@ def test_workers_prepare_and_decode_what_one_process_does(folder, tmp_path, monk
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "together"))
     monkeypatch.setattr(workers, "_WORTH_STARTING", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    assert len(set(workers.on_all_cores(lambda _: os.getpid(), range(9)))) > 1
+    assert len(set(workers.parallel_map(lambda _: os.getpid(), range(9)))) > 1
     together, order = prepare(settings("captioner", folder))["train"], list(range(len(alone)))[::-1]
     assert (together.names, together.texts) == (alone.names, alone.texts)
     batches = list(together.pixel_batches(order, batch_size=7))

@@ -9,7 +9,7 @@ import pytest
 from scipy.special import log_softmax
 
 from cond_attention.captioning.alternatives import next_best
-from cond_attention.decoding.beam_search import Rules, beam_search, finished, greedy
+from cond_attention.decoding.beam_search import SearchRules, all_hypotheses, beam_search, greedy
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.engine.predictor import Decoded, Request
 
@@ -28,7 +28,7 @@ def table_model(table):
 
 def table_search(table, beam_size, prefix=None, **options):
     return np.asarray(
-        beam_search(*table_model(table), Rules(beam_size, 3, **options), prefix).words
+        beam_search(*table_model(table), SearchRules(beam_size, 3, **options), prefix).words
     )
 
 
@@ -66,7 +66,7 @@ def test_a_beam_of_1_is_greedy():
 
 
 def test_the_exported_greedy_search_is_a_beam_of_1():
-    rules = Rules(1, 3, suppress_unk=True, never_last=(3,))
+    rules = SearchRules(1, 3, suppress_unk=True, never_last=(3,))
     found, wanted = (search(*table_model(TABLE), rules) for search in (greedy, beam_search))
     np.testing.assert_array_equal(found.words, wanted.words)
     np.testing.assert_allclose(found.log_p, wanted.log_p, rtol=1e-5)
@@ -115,9 +115,11 @@ def levenshtein(a, b):
     [(108, 0, False, ()), (108, 1, True, ()), (1, 0, False, ()), (2, 0.5, False, (2,))],
 )
 def test_alternatives_are_the_next_best_of_exhaustive_search(beam_size, power, diverse, prefix):
-    rules, given = Rules(beam_size, 3, power), padded(prefix) if prefix else None
+    rules, given = SearchRules(beam_size, 3, power), padded(prefix) if prefix else None
     answers = jax.device_get(beam_search(*table_model(TABLE), rules, given))
-    every = jax.device_get(finished(*table_model(TABLE), rules._replace(beam_size=108), given))
+    every = jax.device_get(
+        all_hypotheses(*table_model(TABLE), rules._replace(beam_size=108), given)
+    )
     for index, rows in enumerate(TABLE):
         ids, log_p = answers.words[index], answers.log_p[index]
         best = Decoded(ids, log_p, (ids != EOS).sum(), {})

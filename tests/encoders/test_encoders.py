@@ -20,7 +20,7 @@ from cond_attention.encoders.vit import ViT
 from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.settings.config import changed
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import joined, named_leaves
+from cond_attention.storage.trees import join_parts, named_leaves
 from cond_attention.tasks import task_for
 from experiments.references.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
 from experiments.references.transformers_outputs import VIEWS
@@ -128,7 +128,7 @@ def test_output_shapes(name, output, shape):
     config = configured("coco_nic", {"encoder.name": name, "encoder.output": output})
     model, variables = (
         Captioner(Spec(config, list("abc"))),
-        joined(encoder=encoder(name, output)[1]),
+        join_parts(encoder=encoder(name, output)[1]),
     )
     assert jax.eval_shape(model.features, variables, IMAGE)[0].shape == (1, *shape)
 

@@ -16,7 +16,7 @@ from cond_attention.reading.reader import Reader
 from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +66,7 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
         if reading:
             return model._read(variables, pixels)
         features = model._stored_features(variables, pixels)
-        return model._best_caption(part(variables, "decoder"), features, model._rules(), None)
+        return model._best_caption(get_part(variables, "decoder"), features, model._rules(), None)
 
     assert "stablehlo.while" in lowered(decode, platform, variables, pixels)
 

@@ -19,7 +19,7 @@ from cond_attention.layers import cnn, convolution
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
@@ -102,7 +102,7 @@ def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeyp
         return found.outputs + terms["backward"]
 
     ways = (functools.partial(run, accelerated) for accelerated in (True, False))
-    assert_same_with_gradients(*ways, part(variables, "decoder"))
+    assert_same_with_gradients(*ways, get_part(variables, "decoder"))
 
 
 def test_hashed_masks_are_fair_and_independent():
@@ -132,7 +132,7 @@ def test_the_caption_loss_on_real_words_only():
         return jax.vmap(loss, axis_size=1, axis_name=AXIS)()[0][0]
 
     def plain(variables, words):
-        decoder = part(variables, "decoder")
+        decoder = get_part(variables, "decoder")
         (logits, *_), _ = model.decoder.apply(
             decoder, features, words.clip(0), None, True, mutable="batch_stats"
         )

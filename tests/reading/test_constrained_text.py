@@ -102,7 +102,7 @@ def shape_of(label):
 def test_a_constraint_that_the_label_satisfies_spoils_no_right_answer(model, name):
     reader, records = model.predictor, list(model.open_split(shared(name), "train").records())[:448]
     labels = [record.texts[0] for record in records]
-    pixels = [reader.intake(record.picture("none")) for record in records]
+    pixels = [reader.preprocess(record.picture("none")) for record in records]
     read = [x for start in range(0, len(pixels), 64) for x in reader.run(pixels[start:][:64], 64)]
     cases = [*labels, *map(str.lower, labels), *map(str.title, labels)]
     for make in (

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cond_attention
-from cond_attention.reading.decoding.direction import as_seen, direction_of
+from cond_attention.reading.decoding.direction import direction_of, to_visual_order
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 WORDS = ["שלום", "אב", "مرحبا", "12", "3.50", "١٢٣", "12:30", "אב,"]
@@ -23,19 +23,19 @@ WORDS = ["שלום", "אב", "مرحبا", "12", "3.50", "١٢٣", "12:30", "א�
 )
 def test_the_order_is_unicode_s(words, start):
     text = " ".join([start, *words])
-    assert as_seen(text) == bidi.get_display(text, base_dir="R")
+    assert to_visual_order(text) == bidi.get_display(text, base_dir="R")
 
 
 @SEEDED
 @given(st.text("אبab1٢ .:-(\u05b4\u200c"))
 def test_what_is_seen_leads_back_to_what_was_typed(text):
-    assert as_seen(as_seen(text)) == text
+    assert to_visual_order(to_visual_order(text)) == text
 
 
 def test_the_direction_comes_from_the_labels():
     assert direction_of(["OPEN", "été", "שלום"]) == "rtl"
     assert direction_of(["OPEN", "京A12"]) == direction_of(["12ب345", "67ج890"]) == "ltr"
-    assert as_seen("OPEN 24-7") == "OPEN 24-7"
+    assert to_visual_order("OPEN 24-7") == "OPEN 24-7"
 
 
 def test_hebrew_learns_exactly_as_its_mirror_image_does(folder, workdir, tmp_path):

@@ -28,9 +28,9 @@ def test_points_come_from_the_deepest_maps_and_the_box_from_their_spacing():
     deep[0, 1, 1] = deep[1, 1, 2] = deep[2, 0, 0] = 1
     points = boxes.points({"a": np.ones((3, 4, 8)), "b": deep}, 2, Box(100, 10, 40, 20))
     np.testing.assert_allclose(points[:2], [[115, 25], [125, 25]])
-    assert boxes.around(points, 2, lone_height=30) == (110, 15, 20, 20)
-    assert boxes.around(points, 1, lone_height=30) == (107.5, 10, 15, 30)
-    assert boxes.inside(Box(-5, 10, 20, 99), (50, 40)) == (0, 10, 15, 30)
+    assert boxes.box_around(points, 2, lone_height=30) == (110, 15, 20, 20)
+    assert boxes.box_around(points, 1, lone_height=30) == (107.5, 10, 15, 30)
+    assert boxes.clip_to_image(Box(-5, 10, 20, 99), (50, 40)) == (0, 10, 15, 30)
 
 
 def test_iou_is_the_share_of_pixels():

@@ -7,7 +7,7 @@ from helpers import blocks, configured, tiny_config, written
 from PIL import Image
 
 import cond_attention
-from cond_attention.inference.model import built
+from cond_attention.inference.model import model_from_weights
 from cond_attention.reading.training.augment import overlong
 from cond_attention.settings.config import changed
 from cond_attention.storage.models import read_model
@@ -34,7 +34,9 @@ def test_a_reader_tuned_on_five_digits_reads_more(tmp_path):
 
 def test_a_text_of_the_longest_length_keeps_the_confidence_of_its_characters():
     spec, weights = read_model("text")
-    model = built(spec._replace(config=changed(spec.config, {"data.max_length": 5})), weights, "")
+    model = model_from_weights(
+        spec._replace(config=changed(spec.config, {"data.max_length": 5})), weights, ""
+    )
     [found] = model.predict(written("48213"))
     assert found.confidence == pytest.approx(np.prod([x.probability for x in found.tokens]))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from cond_attention.reading.decoding.word_prior import leaning, listed_share, word_list
+from cond_attention.reading.decoding.word_prior import apply_word_prior, listed_share, word_list
 
 ALPHABET = "aAb1"
 WORDS = ["Aba", "abba", "bab", "ab", "abc", "a1a", "babab", "aba"]
@@ -24,14 +24,14 @@ def marginals(p, bonus):
 @pytest.mark.parametrize("length", [2, 4, 5, 6])
 def test_each_position_gets_its_marginal(length):
     logits = 2 * np.random.default_rng(length).normal(size=(8, length, 5))
-    found = softmax(leaning(logits, word_list(WORDS), ALPHABET, 4.0), axis=2)
+    found = softmax(apply_word_prior(logits, word_list(WORDS), ALPHABET, 4.0), axis=2)
     wanted = [marginals(p, 4.0) for p in softmax(logits, axis=2)]
     np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
 def test_an_empty_list_changes_nothing_at_any_length():
     logits = np.random.default_rng(0).normal(size=(2, 25, 5)).astype(np.float32)
-    np.testing.assert_array_equal(leaning(logits, word_list(), ALPHABET, 4.0), logits)
+    np.testing.assert_array_equal(apply_word_prior(logits, word_list(), ALPHABET, 4.0), logits)
 
 
 def test_only_plain_words_are_listed():

@@ -8,12 +8,12 @@ import pytest
 from helpers import numpy_dense, numpy_lstm, randomised, softmax
 
 from cond_attention.decoding.positions import most_probable
-from cond_attention.layers.attention import _KNOTS, OnwardPrior
+from cond_attention.layers.attention import _KNOTS, LocationPrior
 from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.pooling import max_pool
 from cond_attention.reading.models.conditional import ConditionalReader
 from cond_attention.reading.models.ctc import collapsed, ctc_loss
-from cond_attention.reading.training.loss import _astray, _bent_mean
+from cond_attention.reading.training.loss import attention_box_loss, log_damped_mean
 
 LAYOUT = {"widths": (4, 6), "depths": (1, 1), "pools": (2, 2), "attend": ("conv2_1",), "hidden": 6}
 
@@ -71,7 +71,7 @@ def test_one_set_of_weights_reads_any_size_with_the_lstm_s_output_as_context(siz
 def test_the_onward_prior_is_a_bonus_by_distance_averaged_over_the_last_map():
     last, query = softmax(normal(2, 60)).reshape(2, 2, 30), normal(2, 4)
     last[1] = 0  # As before the first look.
-    variables = randomised(jax.eval_shape(OnwardPrior().init, jax.random.key(0), last, query))
+    variables = randomised(jax.eval_shape(LocationPrior().init, jax.random.key(0), last, query))
     start = [-4 if knot <= 0 else -knot / 5 for knot in _KNOTS]
     later, first = numpy_dense(variables["params"]["shape"], query) + start
     wanted = [
@@ -81,7 +81,7 @@ def test_the_onward_prior_is_a_bonus_by_distance_averaged_over_the_last_map():
         np.interp(np.arange(30) + 1, _KNOTS, first),
     ]
     np.testing.assert_allclose(
-        OnwardPrior().apply(variables, last, query), np.tile(wanted, 2), atol=1e-4
+        LocationPrior().apply(variables, last, query), np.tile(wanted, 2), atol=1e-4
     )
 
 
@@ -122,14 +122,14 @@ def test_the_ctc_reader_s_text_is_its_best_path_s():
 
 def test_past_the_knee_an_image_counts_less():
     each = np.array([0.0, 2.0, 18.0])
-    np.testing.assert_allclose(3 * jax.grad(_bent_mean, 1)(2.0, each), [1, 0.5, 0.1], 1e-5)
-    assert _bent_mean(0, each) == pytest.approx(20 / 3)
+    np.testing.assert_allclose(3 * jax.grad(log_damped_mean, 1)(2.0, each), [1, 0.5, 0.1], 1e-5)
+    assert log_damped_mean(0, each) == pytest.approx(20 / 3)
 
 
 def test_the_attention_loss_is_least_at_the_character_s_place_and_ignores_the_end():
     boxes = np.array([[[5.5 / 8, 0.75, 0.05, 0.2], [0, 0, 0, 0]]])
     maps = np.eye(16).reshape(16, 1, 1, 2, 8).repeat(2, axis=2)
-    losses = np.array([_astray(x, boxes) for x in maps]).reshape(2, 8)
+    losses = np.array([attention_box_loss(x, boxes) for x in maps]).reshape(2, 8)
     assert losses[1, 5] == pytest.approx(0, abs=1e-5)
     assert (np.diff(losses[1, :6]) <= 0).all()
     assert losses[0, 5] > 0.5

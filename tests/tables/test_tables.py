@@ -27,7 +27,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tables import ratings, runs
 from cond_attention.tables.definitions import TABLES, get_table, row_config
-from cond_attention.tables.statistics import difference, figure
+from cond_attention.tables.statistics import difference, estimate
 from cond_attention.tasks import task_for
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
@@ -101,7 +101,7 @@ def test_the_bootstrap_interval_is_the_binomial_one():
     texts, labels = ["1"] * 800 + ["7"] * 200, [["1"]] * 1000
     outcome = {"scores": {"sequence_accuracy": 0.8}, "resampled": resampled(Reader, texts, labels)}
     wanted = np.divide(stats.binom(1000, 0.8).interval(0.95), 10)
-    np.testing.assert_allclose(figure([outcome], "sequence_accuracy").interval, wanted, atol=0.3)
+    np.testing.assert_allclose(estimate([outcome], "sequence_accuracy").interval, wanted, atol=0.3)
 
 
 def test_resampled_bleu_is_the_bleu_of_the_resampled_images():

@@ -19,9 +19,9 @@ KARPATHY_ARCHIVE = "caption_datasets.zip"
 DAMAGED_AS_PUBLISHED = "COCO_train2014_000000167126.jpg"
 
 
-def excused(record: Record) -> Record:
+def with_skip_reason(record: Record) -> Record:
     known = os.path.basename(record.name) == DAMAGED_AS_PUBLISHED
-    return record._replace(excuse=", as in many copies of COCO") if known else record
+    return record._replace(skip_reason=", as in many copies of COCO") if known else record
 
 
 def find_listing(path: Path) -> Listing | None:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from jaxtyping import Float
 
-from cond_attention.captioning.vocabulary import words_of
+from cond_attention.captioning.vocabulary import caption_tokens
 from cond_attention.data.labels.text_files import read_text
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute
@@ -56,13 +56,13 @@ def _sentences(folder: Path, name: str, unit: str) -> list[Sentence]:
         before, *parts = _PHRASE.split(line)
         if any("/EN#" in part for part in (before, *parts)):
             raise InputError(f"{file} has a phrase that is not like [/EN#1/kind words]; repair it.")
-        words, phrases = words_of(before, unit), []
+        words, phrases = caption_tokens(before, unit), []
         for entity, inside, after in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
             start = len(words)
-            words += words_of(inside, unit)
+            words += caption_tokens(inside, unit)
             if entity in boxes and len(words) > start:
                 phrases.append(Phrase(range(start, len(words)), boxes[entity]))
-            words += words_of(after, unit)
+            words += caption_tokens(after, unit)
         found.append(Sentence(words, phrases))
     return found
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from cond_attention.data.labels.text_files import note_encoding, read_text
 from cond_attention.data.records import Record
-from cond_attention.data.splits import Found
+from cond_attention.data.splits import LabelledFiles
 from cond_attention.errors import InputError
 
 _CAPTIONS = "Flickr8k.token.txt"
 _LISTS = {"train": "train", "validation": "dev", "test": "test"}
 
 
-def find(path: Path, encoding: str) -> Found | None:
+def find(path: Path, encoding: str) -> LabelledFiles | None:
     file = next(
         (f for f in (path / _CAPTIONS, path / "Flickr8k_text" / _CAPTIONS) if f.exists()), None
     )
@@ -38,4 +38,4 @@ def find(path: Path, encoding: str) -> Found | None:
             file.with_name(f"Flickr_8k.{word}Images.txt"), encoding
         ).content.split()
     ]
-    return Found("Flickr8k", listing, taken)
+    return LabelledFiles("Flickr8k", listing, taken)

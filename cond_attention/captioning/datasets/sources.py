@@ -11,8 +11,8 @@ from cond_attention.data.labels.columns import UnknownColumnsError
 from cond_attention.data.labels.labelled_folder import Options, find_other, find_own
 from cond_attention.data.pixels.images import find_images
 from cond_attention.data.records import Record, Source, generated_source
-from cond_attention.data.sources import NoDataError, data_folder, divided, table_options
-from cond_attention.data.splits import Found
+from cond_attention.data.sources import NoDataError, data_folder, split_source, table_options
+from cond_attention.data.splits import LabelledFiles
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.spec import Spec
@@ -37,22 +37,22 @@ def open_data(data: ConfigDict, model: Spec | None) -> Source:
     if not (found and found.listing):
         sets = "COCO with dataset_coco.json, Flickr8k, or one COCO-format annotation file"
         raise NoDataError(path, "captions", sets)
-    listing = [(split, coco.excused(record)) for split, record in found.listing]
-    return divided(found._replace(listing=listing), data, model)
+    listing = [(split, coco.with_skip_reason(record)) for split, record in found.listing]
+    return split_source(found._replace(listing=listing), data, model)
 
 
-def _coco_or_other(path: Path, options: Options) -> Found | None:
+def _coco_or_other(path: Path, options: Options) -> LabelledFiles | None:
     try:
         listing = coco.find_listing(path)
     except InputError:  # A JSON file may be any tool's.
         if found := find_other(path, options):
             return found
         raise
-    return Found("COCO's JSON", listing) if listing else find_other(path, options)
+    return LabelledFiles("COCO's JSON", listing) if listing else find_other(path, options)
 
 
-def _uncaptioned(folder: Path) -> Found:
+def _uncaptioned(folder: Path) -> LabelledFiles:
     files = find_images(folder) if folder.is_dir() else ()
     ids = ids_from_names(str(file.relative_to(folder)) for file in files)
     records = (Record(name, (), None, str(folder / name), key) for name, key in ids.items())
-    return Found("images alone", [("", record) for record in records], "")
+    return LabelledFiles("images alone", [("", record) for record in records], "")

@@ -9,7 +9,7 @@ import tensorflow_datasets as tfds
 from array_record.python.array_record_data_source import ArrayRecordDataSource
 from tensorflow_datasets.core.example_parser import ExampleParserNp
 
-from cond_attention.captioning.datasets.coco import KARPATHY_SPLITS, excused
+from cond_attention.captioning.datasets.coco import KARPATHY_SPLITS, with_skip_reason
 from cond_attention.data.contents import contents
 from cond_attention.data.records import Piece, Record, Source, Split
 from cond_attention.errors import InputError
@@ -62,4 +62,6 @@ def _records(layout: Any, shard: str) -> Iterator[Record]:
             example = parser.parse_example(examples[index])
             captions = tuple(text.decode() for text in example["captions"]["text"])
             name = example["image/filename"].decode()
-            yield excused(Record(name, captions, None, example["image"], int(example["image/id"])))
+            yield with_skip_reason(
+                Record(name, captions, None, example["image"], int(example["image/id"]))
+            )

@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import PyTree
 
 from cond_attention.captioning.models.baseline import LSTMBaseline
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped, Unrolled, WordErrors
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult, Unrolled, WordErrors
 from cond_attention.layers.additive import Hidden, Local, Weights
 from cond_attention.layers.losses import mean_count
 from cond_attention.layers.lstm import LSTM, zero_state
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalars
 from cond_attention.settings.rules import Count
 
 
@@ -50,14 +50,14 @@ class AttFCN(LSTMBaseline):
         state, _ = self.lstm(zero_state(len(e), self.hidden), image, train)
         return (*sides, log_absent), state
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         on_input, on_output, _ = memory
         alpha, attended = _attend(embedding, *on_input)
         state, h = self.lstm(state, embedding + self.input_gain * attended, train)
         beta, attended = _attend(h, *on_output)
         return state, h + self.output_gain * attended, Aux(extras=(alpha, beta))
 
-    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         (*_, log_absent), words, mask = unrolled.memory, unrolled.words, unrolled.mask
         log_absent = log_absent.clip(max=-1e-7)
         said = ((words[..., None] == self.candidates) & mask[..., None]).any(axis=(1, 2))

@@ -13,7 +13,7 @@ from cond_attention.captioning.models.decoder import (
     image_vector,
     word_embedding,
 )
-from cond_attention.layers.shapes import Map, Vectors
+from cond_attention.layers.shapes import FeatureMap, Vectors
 from cond_attention.settings.rules import Count, Share
 
 
@@ -38,7 +38,7 @@ class Baseline(Decoder):
     def vector(self, features: Features, train: bool) -> Vectors:
         return self.drop(image_vector(features, self.standardise), not (train and self.standardise))
 
-    def map(self, features: Features) -> Map:
+    def map(self, features: Features) -> FeatureMap:
         local = image_map(features).astype(self.dtype)
         return nn.standardize(local) if self.standardise else local
 

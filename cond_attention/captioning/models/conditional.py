@@ -14,11 +14,11 @@ from cond_attention.captioning.models.decoder import (
     Decoder,
     Features,
     Outputs,
-    Stepped,
+    StepResult,
     Unrolled,
     WordErrors,
     image_map,
-    over_time,
+    scan_over_time,
     word_embedding,
 )
 from cond_attention.decoding.words import Mask, Words, for_each_caption
@@ -26,8 +26,8 @@ from cond_attention.layers.attention import ConditionalAttention, with_positions
 from cond_attention.layers.losses import doubly_stochastic, masked_mean
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState, Units, uniform, zero_state
 from cond_attention.layers.pooling import max_pool
-from cond_attention.layers.projection import SteadyProjection
-from cond_attention.layers.shapes import Map, Terms, Vectors
+from cond_attention.layers.projection import SlowProjection
+from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors
 from cond_attention.settings.rules import Count, Share
 
 
@@ -54,7 +54,7 @@ class ConditionalCaptioner(Decoder):
             return nn.Dense(width, kernel_init=uniform, dtype=self.dtype)
 
         self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)
-        self.steady = [SteadyProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
+        self.steady = [SlowProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.summary = nn.Dense(self.hidden, dtype=self.dtype)
         self.initial_c = InitialState(self.dropout, self.dtype)
@@ -86,12 +86,12 @@ class ConditionalCaptioner(Decoder):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         return self._advance(memory, state, embedding, lambda g: g, train)
 
     def _advance(
         self, memory: PyTree, state: PyTree, word: Array, guide: Callable[..., Array], train: bool
-    ) -> Stepped:
+    ) -> StepResult:
         """`guide` may change the attended features before they are used."""
         (local, _), (attending, language, g) = memory, state
         inputs = jnp.concatenate([g, language.h, word], axis=-1)
@@ -106,7 +106,7 @@ class ConditionalCaptioner(Decoder):
         hidden = jnp.tanh(self.head(self.drop(output, not train)))
         return self.classifier(self.drop(hidden, not train))  # Eq. 3.7
 
-    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         (_, summary), words, mask = unrolled.memory, unrolled.words, unrolled.mask
         term = doubly_stochastic(unrolled.attention["places"], mask, self.axis_name)
         terms = {"doubly_stochastic": self.doubly_stochastic * term}
@@ -127,10 +127,12 @@ class ConditionalCaptioner(Decoder):
             return jax.tree.map(lambda new, old: jnp.where(real, new, old), read, state), state.h
 
         inputs = self.embedding(words), mask[..., None]
-        _, after = over_time(body, reverse=True)(self, zero_state(*summary.shape), inputs)
+        _, after = scan_over_time(body, reverse=True)(self, zero_state(*summary.shape), inputs)
         return self.backward_classifier(self.drop(after, not train))
 
-    def _attend(self, local: Map, query: Units) -> tuple[Units, Float[Array, "batch *n h w"]]:
+    def _attend(
+        self, local: FeatureMap, query: Units
+    ) -> tuple[Units, Float[Array, "batch *n h w"]]:
         batch, height, width, channels = local.shape
         glimpse, weights = self.attention(local.reshape(batch, -1, channels), query)
         return glimpse, weights.reshape(*query.shape[:-1], height, width)

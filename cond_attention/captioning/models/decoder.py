@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from cond_attention.decoding.words import EOS, Mask, Words, for_each_caption
 from cond_attention.errors import InputError
 from cond_attention.layers.lstm import uniform
-from cond_attention.layers.shapes import Map, Terms, Vectors
+from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors
 from cond_attention.runtime import devices
 
 Features = Float[Array, "batch *places channels"]
@@ -31,7 +31,7 @@ class Aux(NamedTuple):
     extras: PyTree = None  # For the model's own `losses`.
 
 
-Stepped = tuple[PyTree, Outputs, Aux]  # The first is the next state.
+StepResult = tuple[PyTree, Outputs, Aux]  # The first is the next state.
 
 
 class Unrolled(NamedTuple):
@@ -45,7 +45,7 @@ class Unrolled(NamedTuple):
     mask: Mask
 
 
-def widened(features: Features) -> Features:
+def from_float16(features: Features) -> Features:
     """A cache holds them in float16, in which no model computes."""
     return features.astype(jnp.float32) if features.dtype == jnp.float16 else features
 
@@ -69,14 +69,14 @@ class Decoder(nn.Module):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         raise NotImplementedError
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         """The state and the embedding have arrays of shape (batch, captions, ...)."""
         raise NotImplementedError
 
     def readout(self, output: Outputs, train: bool) -> Float[Array, "*any classes"]:
         raise NotImplementedError
 
-    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         """Terms to add to the cross entropy in training."""
         return {}
 
@@ -93,7 +93,7 @@ class Decoder(nn.Module):
         return unrolled._replace(outputs=self.readout(unrolled.outputs, train))
 
     def unroll(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
-        memory, state = self.start(widened(features), train)
+        memory, state = self.start(from_float16(features), train)
         previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
 
         def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
@@ -101,7 +101,7 @@ class Decoder(nn.Module):
             return state, (output, as_aux(aux))
 
         state = for_each_caption(state, words.shape[1])
-        _, (outputs, aux) = over_time(body)(self, state, self.embed(previous))
+        _, (outputs, aux) = scan_over_time(body)(self, state, self.embed(previous))
         for name, maps in aux.attention.items():  # Found now, not when the run is drawn.
             if maps.ndim != (4 if name == "channels" else 5):
                 raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
@@ -120,13 +120,13 @@ def image_vector(features: Features, standardise: bool) -> Vectors:
     return nn.standardize(pooled) if standardise else pooled
 
 
-def image_map(features: Features) -> Map:
+def image_map(features: Features) -> FeatureMap:
     if features.ndim != 4:
         raise InputError("This model attends to places; set encoder.output=map.")
     return features
 
 
-def over_time(body: Any, reverse: bool = False) -> Any:
+def scan_over_time(body: Any, reverse: bool = False) -> Any:
     """An accelerator's time here goes on launches, most of which would store something for later.
 
     So there the gradient recomputes all but the products, and three steps share each store.

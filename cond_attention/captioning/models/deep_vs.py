@@ -6,7 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.models.baseline import Baseline
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 
 
 def _keeping(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
@@ -26,7 +26,7 @@ class DeepVS(Baseline):
         image = self.projection(self.vector(features, train)).astype(jnp.float32)
         return None, (jnp.zeros_like(image), image)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         h, image = state
         inputs = jnp.concatenate([self.drop(embedding, not train), h], axis=-1)
         h = nn.relu(self.recurrence(inputs) + image)

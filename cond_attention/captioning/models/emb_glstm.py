@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from cond_attention.captioning.models.baseline import LSTMBaseline
 from cond_attention.captioning.models.cca import cca, tf_idf
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped, image_vector
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult, image_vector
 from cond_attention.layers.lstm import LSTM, zero_state
 from cond_attention.settings.rules import Count
 
@@ -45,6 +45,6 @@ class EmbGLSTM(LSTMBaseline):
         state, _ = self.lstm(zero_state(len(x), self.hidden), inputs, train)
         return g, state
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         g = jnp.repeat(memory[:, None], embedding.shape[1], axis=1)
         return *self.lstm(state, jnp.concatenate([embedding, g], axis=-1), train), Aux()

@@ -10,7 +10,7 @@ from cond_attention.captioning.models.decoder import (
     Decoder,
     Features,
     Outputs,
-    Stepped,
+    StepResult,
     image_vector,
     word_embedding,
 )
@@ -22,7 +22,7 @@ from cond_attention.captioning.models.text_mask import (
     no_history,
 )
 from cond_attention.layers.lstm import LSTM, zero_state
-from cond_attention.layers.projection import SteadyProjection
+from cond_attention.layers.projection import SlowProjection
 from cond_attention.settings.rules import Count, Positive, Share
 
 
@@ -47,7 +47,7 @@ class GuidedCaptioner(Decoder):
         self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)  # W_e
         self.text_mask = self.param("text_mask", near_one, (self.num_classes, self.hidden))  # W_c
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
-        self.steady = SteadyProjection(self.hidden, self.dtype, self.axis_name)
+        self.steady = SlowProjection(self.hidden, self.dtype, self.axis_name)
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash)
         self.classifier = nn.Dense(self.num_classes, dtype=self.dtype)
         self.drop = nn.Dropout(self.dropout)
@@ -69,7 +69,7 @@ class GuidedCaptioner(Decoder):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words), jnp.take(self.text_mask, words, axis=0)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         (lstm, history), (word, mask) = state, embedding
         guidance, aux = jnp.broadcast_to(memory[:, None], word.shape), Aux()  # Eq. 1
         if self.conditional:

@@ -9,7 +9,7 @@ from cond_attention.captioning.models.decoder import Features, Unrolled, WordErr
 from cond_attention.captioning.models.soft_attention import SoftAttention
 from cond_attention.layers.additive import Weights
 from cond_attention.layers.losses import masked_mean, reinforce
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalars
 
 
 class HardAttention(SoftAttention):
@@ -35,7 +35,7 @@ class HardAttention(SoftAttention):
         chosen, entropy = (memory["samples"] * (x * log_p).sum(axis=-1) for x in (one, -weights))
         return jnp.where(memory["samples"][..., None], one, weights), (chosen, entropy)
 
-    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         (log_p, entropy), mask = unrolled.extras, unrolled.mask
         baseline: Array = self.get_variable("running", "error")
         mean = masked_mean(errors, mask, self.axis_name)

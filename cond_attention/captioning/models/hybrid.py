@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 from cond_attention.captioning.models.text_mask import (
     TRANSFERS,
     Transfer,
@@ -34,7 +34,7 @@ class HybridCaptioner(ConditionalCaptioner):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words), jnp.take(self.text_mask, words, axis=0)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         (state, history), (word, mask) = state, embedding
         history, mean = mean_mask(history, mask, self.ngram)
 

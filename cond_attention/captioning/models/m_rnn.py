@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
 from cond_attention.captioning.models.baseline import Baseline
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 
 
 class MultimodalRNN(Baseline):
@@ -23,7 +23,7 @@ class MultimodalRNN(Baseline):
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.second_embedding(self.embedding(words)).astype(jnp.float32)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         r = nn.relu(self.recurrence(state) + embedding)
         m = self.multimodal(jnp.concatenate([embedding, r], axis=-1)) + memory[:, None]
         return r, 1.7159 * jnp.tanh(2 / 3 * m), Aux()

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import PyTree
 
 from cond_attention.captioning.models.baseline import LSTMBaseline
-from cond_attention.captioning.models.decoder import Aux, Features, Stepped
+from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 from cond_attention.layers.lstm import LSTM, zero_state
 
 
@@ -25,5 +25,5 @@ class NIC(LSTMBaseline):
         state, _ = self.lstm(zero_state(len(features), self.hidden), image, train)
         return None, state
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         return *self.lstm(state, embedding, train), Aux()

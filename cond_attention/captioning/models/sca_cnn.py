@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from cond_attention.captioning.models.baseline import LSTMBaseline
-from cond_attention.captioning.models.decoder import Aux, Features, Outputs, Stepped
+from cond_attention.captioning.models.decoder import Aux, Features, Outputs, StepResult
 from cond_attention.layers.additive import Hidden, Local
 from cond_attention.layers.lstm import LSTM, zero_state
 from cond_attention.settings.rules import Count
@@ -30,7 +30,7 @@ class SCACNN(LSTMBaseline):
         keys = self.channel_key(layer.mean(axis=(1, 2))[..., None])
         return (layer, keys), zero_state(len(layer), self.hidden)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         layer, keys = memory
         batch, height, width, channels = layer.shape
         local = layer.reshape(batch, -1, channels)

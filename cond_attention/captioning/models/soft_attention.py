@@ -8,15 +8,15 @@ from cond_attention.captioning.models.decoder import (
     Aux,
     Features,
     Outputs,
-    Stepped,
+    StepResult,
     Unrolled,
     WordErrors,
 )
 from cond_attention.layers.additive import AdditiveAttention, Weights
 from cond_attention.layers.losses import doubly_stochastic
 from cond_attention.layers.lstm import LSTM, LSTMState
-from cond_attention.layers.projection import SteadyProjection
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.projection import SlowProjection
+from cond_attention.layers.shapes import Scalars
 from cond_attention.settings.rules import Count
 
 
@@ -30,9 +30,7 @@ class SoftAttention(LSTMBaseline):
         super().setup()
         self.projection = self.dense(self.hidden)
         self.initial = self.dense(2 * self.hidden)
-        self.steady = [
-            SteadyProjection(n * self.hidden, self.dtype, self.axis_name) for n in (1, 2)
-        ]
+        self.steady = [SlowProjection(n * self.hidden, self.dtype, self.axis_name) for n in (1, 2)]
         self.attention = AdditiveAttention(self.attention_width, self.dtype)
         self.lstm = LSTM(self.lstm_dropout, self.dtype)
         self.output = self.dense(self.word_width)
@@ -49,7 +47,7 @@ class SoftAttention(LSTMBaseline):
         c, h = jnp.split(jnp.tanh(first).astype(float), 2, -1)
         return {"layer": layer, "keys": keys}, LSTMState(c, h)
 
-    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> Stepped:
+    def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         batch, height, width, channels = memory["layer"].shape
         weights = self.attention.weights(memory["keys"], state.h)
         used, extras = self.choose(memory, weights, train)
@@ -65,6 +63,6 @@ class SoftAttention(LSTMBaseline):
         word, rest = jnp.split(output, [self.word_width], axis=-1)
         return super().readout(jnp.tanh(word + self.output(self.drop(rest, not train))), train)
 
-    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Terms:
+    def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         term = doubly_stochastic(unrolled.attention["places"], unrolled.mask, self.axis_name)
         return {"doubly_stochastic": self.doubly_stochastic * term}

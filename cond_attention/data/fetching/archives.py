@@ -16,7 +16,7 @@ from cond_attention.data.folders import downloads_dir
 from cond_attention.data.records import digest
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
-from cond_attention.storage.files import check_space, writing
+from cond_attention.storage.files import check_space, explaining_write_errors
 from cond_attention.storage.locks import file_lock
 
 Members = Iterator[tuple[str, int, IO[bytes]]]  # Each file's name, size and content.
@@ -33,7 +33,7 @@ def unpacked(archive: Path, unpack: Callable[[Path, Path], None] | None = None) 
     with file_lock(Path(f"{folder}.lock")):
         if not folder.exists():
             try:
-                with writing(partial):
+                with explaining_write_errors(partial):
                     (unpack or _unpack)(archive, partial)
             except _DAMAGE as error:
                 shutil.rmtree(partial)

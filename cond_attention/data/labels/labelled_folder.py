@@ -16,7 +16,7 @@ from cond_attention.data.labels.lmdb_sets import LMDB_FILE, read_lmdb
 from cond_attention.data.labels.named_images import named_rows
 from cond_attention.data.labels.split_folders import splits_of
 from cond_attention.data.records import Record
-from cond_attention.data.splits import Found, Listing, file_key
+from cond_attention.data.splits import LabelledFiles, Listing, file_key
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
@@ -33,7 +33,7 @@ class Options(NamedTuple):
     gather: bool  # The rows of one file make one record with several captions.
 
 
-def find_own(path: Path, options: Options) -> Found | None:
+def find_own(path: Path, options: Options) -> LabelledFiles | None:
     """The table that `path` is, or a labels.csv in it."""
     tables = layouts.own_table(path)
     if tables and path.is_dir():
@@ -41,7 +41,7 @@ def find_own(path: Path, options: Options) -> Found | None:
     return _from_tables(tables[0].path.parent, tables, options) if tables else None
 
 
-def find_other(path: Path, options: Options) -> Found | None:
+def find_other(path: Path, options: Options) -> LabelledFiles | None:
     """Any other tool's layout."""
     if not path.is_dir():
         return None
@@ -57,19 +57,19 @@ def find_other(path: Path, options: Options) -> Found | None:
     return _from_rows(_FILE_NAMES, path, rows, options) if rows else None
 
 
-def _from_sidecars(root: Path, options: Options, mirrored: bool) -> Found | None:
+def _from_sidecars(root: Path, options: Options, mirrored: bool) -> LabelledFiles | None:
     rows = layouts.sidecar_rows(root, options.encoding, mirrored)
     if options.gather:  # A caption a line.
         rows = [x._replace(text=line.strip()) for x in rows for line in re.split("\n+", x.text)]
     return _from_rows("a text file beside each image", root, rows, options) if rows else None
 
 
-def _from_rows(layout: str, root: Path, rows: list[Row], options: Options) -> Found:
+def _from_rows(layout: str, root: Path, rows: list[Row], options: Options) -> LabelledFiles:
     entries = [(x, Record(x.file, (x.text,), None, str(root / x.file), x.file)) for x in rows]
     return _found(layout, entries, options)
 
 
-def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> Found:
+def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> LabelledFiles:
     entries: Entries = []
     for table in tables:
         entries += _entries(root, table, options)
@@ -121,21 +121,23 @@ def _entries(root: Path, table: layouts.Table, options: Options) -> Entries:
     return entries
 
 
-def _found(layout: str, entries: Entries, options: Options) -> Found:
+def _found(layout: str, entries: Entries, options: Options) -> LabelledFiles:
     if options.label_pattern and layout != _FILE_NAMES:
         note(f"data.label_pattern is not used, because the labels are taken from {layout}.")
     check_labels(rows := [row for row, _ in entries])
     encodings = ", ".join(sorted({row.encoding for row in rows}))
     if options.gather:
         remark("Rows with no caption", [x.place for x in rows if not x.text], "They add none.")
-        return Found(layout, _gathered([(row.split, record) for row, record in entries]), encodings)
+        return LabelledFiles(
+            layout, _gathered([(row.split, record) for row, record in entries]), encodings
+        )
     _name_repeats(entries)
     first: dict[object, str] = {}
     twins = {
         file_key(x.name): first.setdefault((row.source, row.line, row.split), file_key(x.name))
         for row, x in entries
     }
-    return Found(layout, [(row.split, record) for row, record in entries], encodings, twins)
+    return LabelledFiles(layout, [(row.split, record) for row, record in entries], encodings, twins)
 
 
 def _name_repeats(entries: Entries) -> None:

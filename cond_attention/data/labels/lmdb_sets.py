@@ -11,7 +11,7 @@ from cond_attention.data.labels.label_table import Row, label
 from cond_attention.data.labels.text_files import decoded
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
-from cond_attention.runtime.workers import apart
+from cond_attention.runtime.workers import run_in_subprocess
 from cond_attention.storage.files import check_space
 
 LMDB_FILE = "data.mdb"
@@ -38,7 +38,7 @@ def read_lmdb(file: Path, encoding: str) -> tuple[list[Row], Path]:
 def _unpack(file: Path, folder: Path) -> None:
     """LMDB trusts its file, and crashes on a damaged one. So another process reads it."""
     check_space(folder, min(file.stat().st_size, 512 * file.stat().st_blocks), f"Unpacking {file}")
-    if not apart(_copy_out, (file, folder)):
+    if not run_in_subprocess(_copy_out, (file, folder)):
         raise InputError(
             f"{file} is damaged, or lacks one of the keys num-samples, image-000000001 and "
             "label-000000001 onwards; copy or make it again."

@@ -17,10 +17,10 @@ import tensorflow_datasets as tfds
 
 from cond_attention.data.folders import data_dir, downloads_dir
 from cond_attention.data.preparation.shards import COLUMNS, features, listing_of, write_shard
-from cond_attention.data.records import Form, Piece, Split, digest
+from cond_attention.data.records import Piece, RecordFormat, Split, digest
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import progress
-from cond_attention.runtime.workers import on_all_cores
+from cond_attention.runtime.workers import parallel_map
 from cond_attention.storage.files import check_space, remove_partials
 
 
@@ -42,8 +42,12 @@ class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
 
     VERSION = tfds.core.Version("2.1.0")
 
-    def __init__(self, key: str, form: Form, skip_bad: bool) -> None:
-        self.split_name, self.form, self._skip_bad = key.partition("_")[0], form, skip_bad
+    def __init__(self, key: str, record_format: RecordFormat, skip_bad: bool) -> None:
+        self.split_name, self.record_format, self._skip_bad = (
+            key.partition("_")[0],
+            record_format,
+            skip_bad,
+        )
         config = tfds.core.BuilderConfig(name=key)
         super().__init__(data_dir=data_dir(), config=config, file_format="array_record")
 
@@ -61,7 +65,8 @@ class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
         jobs = [
             (
                 piece,
-                unfinished / f"{digest([(self.form, COLUMNS, index, piece.fingerprint)])}.shard",
+                unfinished
+                / f"{digest([(self.record_format, COLUMNS, index, piece.fingerprint)])}.shard",
             )
             for index, piece in enumerate(split.pieces)
         ]
@@ -83,18 +88,20 @@ class CondAttention(tfds.core.dataset_builder.FileReaderBuilder):
         missing = [job for job in jobs if not (listing_of(job[1]).exists() and job[1].exists())]
         total, left = (sum(piece.size for piece, _ in some) for some in (jobs, missing))
         needed = sum(piece.file_bytes for piece, _ in missing)
-        needed = left * 3 * math.prod(self.form.shape) if self.form.shape else needed
+        needed = (
+            left * 3 * math.prod(self.record_format.shape) if self.record_format.shape else needed
+        )
         title = f"Preparing {self.split_name}"
         check_space(data_dir(), needed, title)
         with progress(title, total=total, initial=total - left, unit="image", smoothing=0) as bar:
-            written = on_all_cores(functools.partial(write_shard, self.form), missing)
+            written = parallel_map(functools.partial(write_shard, self.record_format), missing)
             for (piece, _), _ in zip(missing, written, strict=True):
                 bar.update(piece.size)
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
             builder=self,
-            features=features(self.form),
+            features=features(self.record_format),
             metadata=tfds.core.MetadataDict(),
             disable_shuffling=True,
         )

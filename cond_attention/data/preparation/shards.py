@@ -17,9 +17,9 @@ from PIL import Image
 
 from cond_attention.data.pixels.crops import to_pixels
 from cond_attention.data.pixels.images import open_image
-from cond_attention.data.records import Form, Piece, Record, Truth, content_hash
+from cond_attention.data.records import GroundTruth, Piece, Record, RecordFormat, content_hash
 from cond_attention.errors import InputError
-from cond_attention.storage.files import whole_or_absent, write_atomically
+from cond_attention.storage.files import atomic_path, write_atomically
 
 Place = tuple[str, int]  # A shard's path, and a position in it.
 COLUMNS = (
@@ -36,10 +36,12 @@ COLUMNS = (
 
 
 @functools.cache
-def features(form: Form) -> Any:
+def features(record_format: RecordFormat) -> Any:
     image = tfds.features.Tensor(shape=(), dtype=np.str_)
-    if form.shape:
-        image = tfds.features.Tensor(shape=(*form.shape, 3), dtype=np.uint8, encoding="bytes")
+    if record_format.shape:
+        image = tfds.features.Tensor(
+            shape=(*record_format.shape, 3), dtype=np.uint8, encoding="bytes"
+        )
     return tfds.features.FeaturesDict({"image": image})
 
 
@@ -48,38 +50,40 @@ def listing_of(shard: Path) -> Path:
     return shard.with_suffix(".json")
 
 
-def write_shard(form: Form, job: tuple[Piece, Path]) -> None:
+def write_shard(record_format: RecordFormat, job: tuple[Piece, Path]) -> None:
     piece, shard = job
     listing: dict[str, list[Any]] = {column: [] for column in COLUMNS}
-    with whole_or_absent(shard) as partial:
+    with atomic_path(shard) as partial:
         writer = ArrayRecordWriter(os.fspath(partial), "group_size:1,uncompressed")
         for record in piece.records():
             try:
-                picture = record.picture(form.crop)
-                size = record.shown_size(picture.size, form)
+                picture = record.picture(record_format.crop)
+                size = record.checked_size(picture.size, record_format)
             except InputError as error:
-                listing["excused" if record.excuse else "problems"].append(
-                    f"{error}{record.excuse}"
+                listing["excused" if record.skip_reason else "problems"].append(
+                    f"{error}{record.skip_reason}"
                 )
                 continue
             content = record.encoded()
-            stored = _stored(form, record, picture, content)
-            writer.write(features(form).serialize_example({"image": stored}))
+            stored = _stored(record_format, record, picture, content)
+            writer.write(features(record_format).serialize_example({"image": stored}))
             listing["names"].append(record.name)
             listing["ids"].append(record.id)
             listing["texts"].append(record.texts)
             listing["identities"].append(_identity(record, content))
             listing["contents"].append(record.content or content_hash(content))
             listing["sizes"].append(size)
-            if form.labelled and form.crop == "none":
-                listing["truths"].append(Truth(picture.size, record.box, record.digits))
+            if record_format.labelled and record_format.crop == "none":
+                listing["truths"].append(GroundTruth(picture.size, record.box, record.digits))
         writer.close()
     write_atomically(listing_of(shard), json.dumps(listing))
 
 
-def _stored(form: Form, record: Record, picture: Image.Image, content: bytes) -> np.ndarray | bytes:
-    if form.shape:
-        return to_pixels(picture, *form.shape)
+def _stored(
+    record_format: RecordFormat, record: Record, picture: Image.Image, content: bytes
+) -> np.ndarray | bytes:
+    if record_format.shape:
+        return to_pixels(picture, *record_format.shape)
     if isinstance(record.image, Image.Image):
         picture.save(encoded := io.BytesIO(), "PNG", compress_level=1)
         return encoded.getvalue()
@@ -93,7 +97,7 @@ def _identity(record: Record, content: bytes) -> str:
     return content_hash(row.encode() + content)
 
 
-def read_stored(form: Form, place: Place) -> Any:
+def read_stored(record_format: RecordFormat, place: Place) -> Any:
     """No shard stays open: a data set has more of them than a process may have descriptors."""
     path, position = place
     options = "readahead_buffer_size:0,max_parallelism:0"
@@ -108,11 +112,13 @@ def read_stored(form: Form, place: Place) -> Any:
     finally:
         with contextlib.suppress(RuntimeError):  # The same error again.
             reader.close()
-    return features(form).deserialize_example_np(example)["image"]
+    return features(record_format).deserialize_example_np(example)["image"]
 
 
 def read_pixels(
-    form: Form, shape: tuple[int, int], places: Sequence[Place]
+    record_format: RecordFormat, shape: tuple[int, int], places: Sequence[Place]
 ) -> UInt8[np.ndarray, "batch height width 3"]:
-    stored = (read_stored(form, place) for place in places)
-    return np.stack([x if form.shape else to_pixels(open_image(x), *shape) for x in stored])
+    stored = (read_stored(record_format, place) for place in places)
+    return np.stack(
+        [x if record_format.shape else to_pixels(open_image(x), *shape) for x in stored]
+    )

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from cond_attention.data.labels.label_checks import remark
 from cond_attention.data.pixels.crops import Size
 from cond_attention.data.pixels.images import upright_size
-from cond_attention.data.records import Form, Piece, Record, Source, Split, content_hash
+from cond_attention.data.records import Piece, Record, RecordFormat, Source, Split, content_hash
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import one_line
-from cond_attention.runtime.workers import on_all_cores
+from cond_attention.runtime.workers import parallel_map
 
 Summary = dict[str, Any]
 
@@ -28,7 +28,7 @@ class Example(NamedTuple):
 def in_memory(splits: Mapping[str, Split]) -> dict[str, Split]:
     """For several passes over labels that are slow to parse, as SVHN's are."""
     pieces = [piece for split in splits.values() for piece in split.pieces]
-    listed = zip(pieces, on_all_cores(_records, pieces), strict=True)
+    listed = zip(pieces, parallel_map(_records, pieces), strict=True)
     kept = iter(
         [x._replace(records=functools.partial(iter, own)) if own else x for x, own in listed]
     )
@@ -40,12 +40,14 @@ def _records(piece: Piece) -> list[Record]:
     return list(itertools.takewhile(lambda x: isinstance(x.image, str), piece.records()))
 
 
-def survey(splits: Mapping[str, Split], form: Form) -> dict[str, list[Example]]:
+def survey(splits: Mapping[str, Split], record_format: RecordFormat) -> dict[str, list[Example]]:
     """Of raw data. It decodes no image, and so misses one that is cut short."""
-    jobs = [(name, piece, form) for name, split in splits.items() for piece in split.pieces]
+    jobs = [
+        (name, piece, record_format) for name, split in splits.items() for piece in split.pieces
+    ]
     found: dict[str, list[Example]] = {name: [] for name in splits}
     problems = []
-    for (name, *_), (examples, bad) in zip(jobs, on_all_cores(_survey, jobs), strict=True):
+    for (name, *_), (examples, bad) in zip(jobs, parallel_map(_survey, jobs), strict=True):
         found[name] += examples
         problems += bad
     advice = "Repair or remove them, or train with --config.data.skip_bad=True."
@@ -53,24 +55,26 @@ def survey(splits: Mapping[str, Split], form: Form) -> dict[str, list[Example]]:
     return found
 
 
-def _survey(job: tuple[str, Piece, Form]) -> tuple[list[Example], list[str]]:
-    (_, piece, form), examples, problems = job, [], []
+def _survey(job: tuple[str, Piece, RecordFormat]) -> tuple[list[Example], list[str]]:
+    (_, piece, record_format), examples, problems = job, [], []
     for record in piece.records():
         try:
-            size = record.shown_size(upright_size(record.image, record.name), form)
+            size = record.checked_size(upright_size(record.image, record.name), record_format)
             content = record.content or content_hash(record.encoded())
             examples.append(Example(record.name, record.texts, content, size))
         except InputError as error:
-            problems.append(f"{error}{record.excuse}")
+            problems.append(f"{error}{record.skip_reason}")
     return examples, problems
 
 
-def summarise(source: Source, splits: Mapping[str, Sequence[Example]], form: Form) -> Summary:
+def summarise(
+    source: Source, splits: Mapping[str, Sequence[Example]], record_format: RecordFormat
+) -> Summary:
     """Notes the oddities, and returns the rest."""
     every = [example for examples in splits.values() for example in examples]
     texts = [text for example in every for text in example.texts]
     _name_repeats(splits)
-    if form.labelled:
+    if record_format.labelled:
         _name_characters(splits)
         advice = "They mean no text. If they are only unlabelled, set data.skip_bad=True."
         remark("Images with empty labels", [x.name for x in every if not x.texts[0]], advice)

@@ -4,7 +4,7 @@ from ml_collections import ConfigDict
 
 from cond_attention.data.labels.labelled_folder import find_other, find_own
 from cond_attention.data.records import Source, Split, generated_source
-from cond_attention.data.sources import NoDataError, data_folder, divided, table_options
+from cond_attention.data.sources import NoDataError, data_folder, split_source, table_options
 from cond_attention.reading.datasets import svhn
 from cond_attention.reading.datasets.rendered import house_number
 from cond_attention.storage.spec import Spec
@@ -36,4 +36,4 @@ def _own(data: ConfigDict, model: Spec | None) -> Source:
             "SVHN's train and test folders or .tar.gz files. If the files' names have the "
             "labels, say where, as in --config.data.label_pattern='(.+)_\\d+'",
         )
-    return divided(found, data, model)
+    return split_source(found, data, model)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cond_attention.data.contents import contents
 from cond_attention.data.fetching.archives import unpacked
-from cond_attention.data.records import Piece, Record, Source, Split, digest, stretches
+from cond_attention.data.records import Piece, Record, Source, Split, chunks, digest
 from cond_attention.errors import InputError
 from cond_attention.reading.datasets.digit_struct import count_entries, read_entries
 
@@ -59,12 +59,12 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
         folder = unpacked(parts[part]) if parts[part].is_file() else parts[part]
         count = count_entries(folder / _LABELS)
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
-        files = contents(stretches([f"{folder}/{name}" for name in names]), f"Checking {part}")
+        files = contents(chunks([f"{folder}/{name}" for name in names]), f"Checking {part}")
         return folder, count, digest([(names, files)]), sum(group.bytes for group in files)
 
     def pieces(split: str, part: str) -> Iterator[Piece]:
         folder, count, files, size = opened(part)
-        for some in stretches(list(indices(split, count)), _PIECE_SIZE):
+        for some in chunks(list(indices(split, count)), _PIECE_SIZE):
             records = functools.partial(_records, part, folder, some)
             yield Piece(
                 len(some), records, digest([(part, files, some)]), size * len(some) // count

@@ -15,7 +15,7 @@ from cond_attention.decoding.constraints import Constraint, Lexicon, Pattern
 from cond_attention.decoding.patterns import fitting
 from cond_attention.engine.predictor import Entries
 from cond_attention.errors import InputError
-from cond_attention.reading.decoding.direction import as_seen
+from cond_attention.reading.decoding.direction import to_visual_order
 from cond_attention.runtime.console import note, one_line
 from cond_attention.storage.spec import Spec
 
@@ -35,7 +35,7 @@ def constraint(spec: Spec, length: int, pattern: str | None, lexicon: Entries | 
     texts = found.best(np.zeros((length, len(spec.vocabulary))), ends, 1)
     if not any(len(text) <= length for text, *_ in texts):
         raise InputError(
-            f"The pattern fits no text that this model can give: it reads {limits(*reader)}."
+            f"The pattern fits no text that this model can give: it reads {describe_limits(*reader)}."
         )
     return found
 
@@ -67,8 +67,11 @@ def _lexicon(
         raise InputError(
             f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."
         )
-    entries = list(map(as_seen, entries)) if rtl else entries
-    found, reason = Lexicon(entries, characters, length), f"it reads {limits(characters, length)}"
+    entries = list(map(to_visual_order, entries)) if rtl else entries
+    found, reason = (
+        Lexicon(entries, characters, length),
+        f"it reads {describe_limits(characters, length)}",
+    )
     if not found.entries:
         raise InputError(f"This model can give no entry of the lexicon: {reason}.")
     if lost := sorted(set(entries) - set(found.entries)):
@@ -86,7 +89,7 @@ def _lines(path: Path, content: bytes) -> Iterable[str]:
     return lines
 
 
-def limits(characters: tuple[str, ...], length: int) -> str:
+def describe_limits(characters: tuple[str, ...], length: int) -> str:
     listed = one_line("".join(characters))
     for run in (string.digits, string.ascii_uppercase, string.ascii_lowercase):
         listed = listed.replace(run, f" {run[0]}-{run[-1]} ")

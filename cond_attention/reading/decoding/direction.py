@@ -22,7 +22,7 @@ def direction_of(labels: Iterable[str]) -> str:
     return "rtl" if counts and statistics.median(counts) > 1 else "ltr"
 
 
-def seen_order(text: str) -> list[int]:
+def visual_order(text: str) -> list[int]:
     """The characters' indices from left to right. Numbers and Latin words keep their own order.
 
     It is Unicode's bidirectional algorithm, less the rules by which two texts can look alike. So
@@ -33,5 +33,5 @@ def seen_order(text: str) -> list[int]:
     return [index for run in reversed(list(_RUN.finditer(kinds))) for index in range(*run.span())]
 
 
-def as_seen(text: str) -> str:
-    return "".join(text[index] for index in seen_order(text))
+def to_visual_order(text: str) -> str:
+    return "".join(text[index] for index in visual_order(text))

@@ -18,7 +18,7 @@ _SPARE_STEPS = 4
 UNENDED = math.log(0.01)  # A text that takes every step may go on, and its score gets this added.
 
 
-def lengthened(module: Any, view: Images, is_built_in: bool) -> Any:
+def with_spare_steps(module: Any, view: Images, is_built_in: bool) -> Any:
     """Returns the module with spare steps, or as it is if it reads a fixed number of positions."""
     if not getattr(module, "reads_any_length", False):
         return module

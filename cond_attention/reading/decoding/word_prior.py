@@ -30,7 +30,9 @@ def listed_share(texts: Sequence[str], words: WordList) -> float:
     return sum(text.lower() in listed for text in texts) / len(texts)
 
 
-def leaning(logits: Logits, words: WordList, alphabet: Sequence[str], bonus: float) -> Logits:
+def apply_word_prior(
+    logits: Logits, words: WordList, alphabet: Sequence[str], bonus: float
+) -> Logits:
     """Each position's marginal, with the likeliest word made 1 + exp(bonus) times as likely.
 
     So the positions stay independent, and a text that is plainly no word is left as it is.

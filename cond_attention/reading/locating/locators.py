@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.data.pixels.crops import Box
-from cond_attention.engine.predictor import Look
+from cond_attention.engine.predictor import CropAndResize
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading.models.box_finder import Boxes, BoxFinder, best_box
-from cond_attention.reading.training.augment import centre_view
+from cond_attention.reading.training.augment import evaluation_input
 from cond_attention.runtime import devices
 
 
@@ -33,10 +33,10 @@ class Finder:
         find = functools.partial(self._find, self.variables)
         return devices.run_batch(find, pixels, pad_to or len(pixels))
 
-    def traced_in(self, window: Box | None, look: Look) -> Float[Array, "4"]:
+    def traced_in(self, window: Box | None, look: CropAndResize) -> Float[Array, "4"]:
         pixels = look(window, self.config.data.height, self.config.data.width)
         return self._boxes(self.variables, pixels)[0]
 
     def _boxes(self, variables: PyTree, pixels: Pixels) -> Boxes:
-        views = jax.vmap(lambda image: centre_view(image, 0))(pixels)
+        views = jax.vmap(lambda image: evaluation_input(image, 0))(pixels)
         return best_box(self.build().apply(variables, views, False))

@@ -11,13 +11,13 @@ from PIL import Image
 
 from cond_attention.data.pixels.crops import Box, Size, cut, to_pixels, with_margin
 from cond_attention.engine.inputs import Inputs
-from cond_attention.engine.predictor import Answer, Decoded, Look
+from cond_attention.engine.predictor import Answer, CropAndResize, Decoded
 from cond_attention.reading import boxes
 from cond_attention.reading.locating.locators import Finder
 from cond_attention.reading.reader import Reader
 from cond_attention.settings.config import changed
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import part
+from cond_attention.storage.trees import get_part
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
@@ -26,7 +26,7 @@ Pictures = Sequence[Image.Image]
 _PIXELS_AT_ONCE = 12_000_000  # One phone photo.
 
 
-def handfuls(pictures: Iterable[Image.Image]) -> Iterator[tuple[Pictures, bool]]:
+def batches_by_pixels(pictures: Iterable[Image.Image]) -> Iterator[tuple[Pictures, bool]]:
     """As many photos at a time as are cheap to hold, and whether their size set that limit."""
     held: list[Image.Image] = []
     for picture in pictures:
@@ -54,13 +54,13 @@ def _first_pass(spec: Spec) -> Reader | Finder:
 
 
 def _found(box: Box, size: Size) -> Place:
-    box = boxes.inside(box, size)
+    box = boxes.clip_to_image(box, size)
     return Place(box, with_margin(box))
 
 
 def _widened(box: Box, x: float, y: float, size: Size) -> Box:
     """Grows a box, but not so far sideways that a tall, thin image would take gigabytes."""
-    return boxes.grown(box, boxes.library(x, size).minimum(x, 4 * size[0]), y)
+    return boxes.grow(box, boxes.array_module(x, size).minimum(x, 4 * size[0]), y)
 
 
 def _closer(place: Place, size: Size) -> Box:
@@ -79,19 +79,19 @@ def _at(decoded: Decoded, place: Place) -> Decoded:
     return decoded._replace(details=decoded.details._replace(place=place))
 
 
-def _surer(far: Decoded, near: Decoded) -> Decoded:
-    return boxes.either(near.log_p.sum() > far.log_p.sum(), near, far)
+def more_confident(far: Decoded, near: Decoded) -> Decoded:
+    return boxes.select(near.log_p.sum() > far.log_p.sum(), near, far)
 
 
 def _box_or(reader: Reader, decoded: Decoded, size: Size, otherwise: Box) -> Box:
     found = reader.located(decoded, size)
-    return boxes.either(decoded.length > 0, found[0], otherwise) if found else otherwise
+    return boxes.select(decoded.length > 0, found[0], otherwise) if found else otherwise
 
 
 class TwoPassReader(Reader):
     """Its inputs are whole pictures. Its variables are a plain reader's, and a part "locator"."""
 
-    kept_at_once = 1  # Each photo is needed at full size until its crop is cut.
+    max_pending_images = 1  # Each photo is needed at full size until its crop is cut.
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
@@ -106,12 +106,12 @@ class TwoPassReader(Reader):
     def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
         return examples.pictures
 
-    def intake(self, image: Image.Image) -> Any:
+    def preprocess(self, image: Image.Image) -> Any:
         return image
 
     def locate(self, pictures: Pictures, pad_to: int = 0) -> list[Place]:
         locator, first = self.config.locator, self.first
-        first.variables = part(self.variables, "locator")
+        first.variables = get_part(self.variables, "locator")
         pixels = np.stack([to_pixels(x, locator.height, locator.width) for x in pictures])
 
         def place(found: Any, picture: Image.Image) -> Place:
@@ -125,16 +125,16 @@ class TwoPassReader(Reader):
             return _found(Box(*map(operator.mul, found, (*size, *size))), size)
         box = _box_or(self.first, found, size, Box(0, 0, *size))
         # This box is rough, and may lack a character that the first pass missed.
-        slack = boxes.library(box).maximum(box.height, 0.4 * size[1]) / 2
+        slack = boxes.array_module(box).maximum(box.height, 0.4 * size[1]) / 2
         return Place(box, with_margin(_widened(box, slack, slack / 2, size)))
 
     def crops(self, pictures: Pictures, places: Sequence[Place]) -> UInt8[np.ndarray, "n h w 3"]:
         cuts = map(cut, pictures, (place.window for place in places))
-        return np.stack(list(map(super().intake, cuts)))
+        return np.stack(list(map(super().preprocess, cuts)))
 
     def run(self, inputs: Iterable[Image.Image], pad_to: int = 0) -> list[Decoded]:
         found: list[Decoded] = []
-        for pictures, large in handfuls(inputs):
+        for pictures, large in batches_by_pixels(inputs):
             found += self._read_twice(pictures, 0 if large or found else pad_to)
         return found
 
@@ -150,28 +150,28 @@ class TwoPassReader(Reader):
             closer = map(_moved, self.locate(list(map(cut, inputs, views)), pad_to), views, sizes)
         else:
             closer = map(self._around_points, far, sizes)
-        return list(map(_surer, far, read(list(closer))))
+        return list(map(more_confident, far, read(list(closer))))
 
-    def traced(self, look: Look, size: Size) -> Decoded:
+    def traced(self, look: CropAndResize, size: Size) -> Decoded:
         """`_read_twice`, for one image."""
 
         def read(place: Place) -> Decoded:
             return _at(self.traced_in(place.window, look), place)
 
-        self.first.variables = part(self.variables, "locator")
+        self.first.variables = get_part(self.variables, "locator")
         far = read(place := self._place(self.first.traced_in(None, look), size))
         if not isinstance(self.first, Finder):
-            return _surer(far, read(self._around_points(far, size)))
+            return more_confident(far, read(self._around_points(far, size)))
         view: Any = _closer(place, size)
         again = self._place(self.first.traced_in(view, look), view[2:])
-        return _surer(far, read(_moved(again, view, size)))
+        return more_confident(far, read(_moved(again, view, size)))
 
     def _around_points(self, decoded: Decoded, size: Size) -> Place:
         """Three quarters of the window, centred where the reader looked."""
         place = decoded.details.place
         box, window = _box_or(self, decoded, size, place.located), place.window
         x, y = (0.75 * window.width - box.width) / 2, (0.75 * window.height - box.height) / 2
-        return place._replace(window=Box(*map(round, boxes.grown(box, x, y))))
+        return place._replace(window=Box(*map(round, boxes.grow(box, x, y))))
 
     def window(self, decoded: Decoded, size: Size) -> Box:
         return decoded.details.place.window
@@ -184,4 +184,4 @@ class TwoPassReader(Reader):
         located = decoded.details.place.located
         if isinstance(self.first, Finder):
             return located
-        return boxes.around(points, decoded.length, located.height)
+        return boxes.box_around(points, decoded.length, located.height)

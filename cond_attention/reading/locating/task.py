@@ -7,28 +7,28 @@ import jax
 import numpy as np
 from jaxtyping import Float, PyTree
 
-from cond_attention.data.records import SPLITS, Form, digest, stretches
+from cond_attention.data.records import SPLITS, RecordFormat, chunks, digest
 from cond_attention.engine.inputs import Inputs, cached, cached_pixels, weights_digest
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, StageFunctions, Task, Validation
 from cond_attention.errors import InputError
 from cond_attention.reading.locating.locators import Finder
-from cond_attention.reading.locating.pipeline import TwoPassReader, handfuls
+from cond_attention.reading.locating.pipeline import TwoPassReader, batches_by_pixels
 from cond_attention.reading.metrics.locations import iou
-from cond_attention.reading.synthetic_task import Rendering
+from cond_attention.reading.synthetic_task import SyntheticReading
 from cond_attention.reading.task import Reading
 from cond_attention.reading.training.loss import finding_loss, reading_loss
 from cond_attention.runtime import devices
 from cond_attention.settings.config import Config
-from cond_attention.storage.trees import joined, part
+from cond_attention.storage.trees import get_part, join_parts
 
 _BATCH = 64
 
 
 def reading_task(config: Config) -> Reading:
     if config.data.corpus:
-        return Rendering(config)
+        return SyntheticReading(config)
     return Locating(config) if config.locator.name else Reading(config)
 
 
@@ -48,9 +48,9 @@ class Locating(Reading):
         ]
 
     @property
-    def form(self) -> Form:
+    def record_format(self) -> RecordFormat:
         """The crops are cut from the files as they are."""
-        return Form(labelled=True)
+        return RecordFormat(labelled=True)
 
     def read_labels(self) -> list[str]:
         for split in SPLITS[:2] if self.config.locator.name == "supervised" else ():
@@ -72,8 +72,8 @@ class Locating(Reading):
 
         def objective(variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
             loss = finding_loss if supervised else reading_loss
-            value, (changed, metrics) = loss(first, part(variables, "locator"), batch, keys)
-            return value, (joined(locator=changed), metrics)
+            value, (changed, metrics) = loss(first, get_part(variables, "locator"), batch, keys)
+            return value, (join_parts(locator=changed), metrics)
 
         def load(step: int, indices: list[int]) -> Batch:
             if supervised:
@@ -82,10 +82,10 @@ class Locating(Reading):
 
         def validate(variables: PyTree) -> Validation:
             if not supervised:
-                return Task.validate(self, first, held_out, part(variables, "locator"))
-            first.variables = devices.replicate(part(variables, "locator"), local=True)
+                return Task.validate(self, first, held_out, get_part(variables, "locator"))
+            first.variables = devices.replicate(get_part(variables, "locator"), local=True)
             indices = range(len(self.prepared["validation"]))
-            batches = map(held_out, stretches(indices, _BATCH))
+            batches = map(held_out, chunks(indices, _BATCH))
             found = [box for batch in batches for box in first.run(batch, _BATCH)]
             mean = float(iou(found, self._shares("validation", indices).tolist()).mean())
             return Validation(mean, {"examples": len(found), "box_iou": mean})
@@ -103,11 +103,11 @@ class Locating(Reading):
             return examples.pictures
 
         def make(indices: list[int]) -> Generator[np.ndarray, None, None]:
-            for some in stretches(indices, 16):
-                for pictures, large in handfuls(examples.pictures(some)):
+            for some in chunks(indices, 16):
+                for pictures, large in batches_by_pixels(examples.pictures(some)):
                     yield model.crops(pictures, model.locate(pictures, 0 if large else 16))
 
-        weights = weights_digest(part(model.variables, "locator"))
+        weights = weights_digest(get_part(model.variables, "locator"))
         settings = examples.shape, first.model.to_dict(), first.locator.to_dict()
         name = f"crops_{digest([(examples.key, weights, settings)])}"
         row = jax.ShapeDtypeStruct((*examples.shape, 3), np.uint8)

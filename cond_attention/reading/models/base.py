@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from cond_attention.layers.shapes import Terms
+from cond_attention.layers.shapes import Scalars
 from cond_attention.settings.rules import Rule
 
 Logits = Float[Array, "batch length classes"]  # The last class is the blank.
@@ -22,7 +22,7 @@ class Output(NamedTuple):
     logits: Logits
     attention: Mapping[str, Float[Array, "batch length height width"]] = {}
     stops: bool = False  # The positions after the first blank mean nothing.
-    losses: Callable[[Ids, Errors], Terms] | None = None  # To add to the cross entropy.
+    losses: Callable[[Ids, Errors], Scalars] | None = None  # To add to the cross entropy.
     cross_entropy: bool = True  # False leaves training to those alone.
 
 

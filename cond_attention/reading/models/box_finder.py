@@ -10,7 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from cond_attention.layers.cnn import CNN
-from cond_attention.layers.shapes import Images, Terms
+from cond_attention.layers.shapes import Images, Scalars
 
 Boxes = Float[Array, "batch 4"]  # Left, top, width and height, as shares of the image.
 
@@ -44,7 +44,7 @@ def best_box(places: Places) -> Boxes:
     return (nn.softmax(3 * places.scores)[..., None] * places.boxes).sum(axis=1)
 
 
-def losses(places: Places, true: Boxes) -> Terms:
+def losses(places: Places, true: Boxes) -> Scalars:
     """The places near the true box's middle should score highest, and should each propose it."""
     corner, size = true[:, None, :2], true[:, None, 2:]
     distance = (places.centres - corner - size / 2) / (0.04 + size / 6)

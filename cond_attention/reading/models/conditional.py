@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
-from cond_attention.layers.attention import ConditionalAttention, OnwardPrior, sweep_prior
+from cond_attention.layers.attention import ConditionalAttention, LocationPrior, sweep_prior
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
 from cond_attention.layers.shapes import Images, Vectors
 from cond_attention.reading.models.base import Logits, Multiplier, Output
@@ -19,7 +19,7 @@ Maps = dict[str, Float[Array, "batch height width"]]
 Carry = tuple[LSTMState, Vectors, Maps]  # With the query CG, and the last maps if they are used.
 
 
-class Glance(nn.Module):
+class AttentionStep(nn.Module):
     """Attends to every layer with the current query, then makes the next query."""
 
     scaled: bool
@@ -38,7 +38,7 @@ class Glance(nn.Module):
             attention = ConditionalAttention(self.scaled, name=f"attention_{name}")
             prior = priors[name]
             if last:
-                prior += OnwardPrior(name=f"onward_{name}")(last[name], query)
+                prior += LocationPrior(name=f"onward_{name}")(last[name], query)
             glimpse, weights = attention(layer.reshape(batch, -1, channels), query, prior)
             glimpses.append(glimpse)
             maps[name] = weights.reshape(batch, height, width)
@@ -79,7 +79,7 @@ class ConditionalReader(LayeredReader):
         c = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_c")(summary, train)
         h = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_h")(summary, train)
         steps = nn.scan(
-            Glance,
+            AttentionStep,
             variable_broadcast="params",
             split_rngs={"params": False, "dropout": True},
             in_axes=(nn.broadcast, 0),

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import Images, Map
+from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.reading.models.base import Ids, Logits, Output
 from cond_attention.reading.models.layered import LayeredReader
 
@@ -15,7 +15,7 @@ _IMPOSSIBLE = 1e4  # optax gives a text with too few columns a loss of 1e5 or mo
 _CERTAIN = 60.0
 
 
-def column_logits(layer: Map, classes: int) -> Columns:
+def column_logits(layer: FeatureMap, classes: int) -> Columns:
     return nn.Dense(classes, dtype=jnp.float32, name="ctc")(layer.mean(axis=1))
 
 

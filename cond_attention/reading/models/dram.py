@@ -14,7 +14,7 @@ from cond_attention.errors import InputError
 from cond_attention.layers.endings import before_any, up_to_end
 from cond_attention.layers.losses import reinforce
 from cond_attention.layers.lstm import LSTM, LSTMState, zero_state
-from cond_attention.layers.shapes import Images, Map, Terms, Vectors
+from cond_attention.layers.shapes import FeatureMap, Images, Scalars, Vectors
 from cond_attention.reading.models.base import Errors, Ids, Logits, Output, ReaderModel
 from cond_attention.reading.models.plain import he, head
 from cond_attention.settings.rules import Count, Counts, Positive, Share
@@ -49,7 +49,7 @@ class Convolutions(nn.Module):
     outputs: int
 
     @nn.compact
-    def __call__(self, x: Map, train: bool) -> Vectors:
+    def __call__(self, x: FeatureMap, train: bool) -> Vectors:
         for width, size, stride in zip(self.widths, (5, 3, 3), self.strides, strict=True):
             side, x = x.shape[1], jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
             spans = [slice(i, i + side, stride) for i in range(size)]
@@ -134,7 +134,7 @@ class DRAM(ReaderModel):
         return (lower, upper), (seen, looks, rows[:, :, None] * columns[:, None])
 
 
-def losses(logits: Logits, looks: Looks, weight: float, labels: Ids, errors: Errors) -> Terms:
+def losses(logits: Logits, looks: Looks, weight: float, labels: Ids, errors: Errors) -> Scalars:
     """Learning stops after the first wrong target. The reward counts the right ones so far."""
     right = logits.argmax(axis=-1) == labels
     real = up_to_end(labels, logits.shape[-1] - 1)

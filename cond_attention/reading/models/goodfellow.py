@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from cond_attention.layers.cnn import check_blocks
 from cond_attention.layers.pooling import max_pool
-from cond_attention.layers.shapes import Images, Map
+from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.reading.models.base import Logits, Output
 from cond_attention.reading.models.plain import PlainReader, he, head
 
@@ -57,7 +57,7 @@ def _larger(first: Array, *others: Array) -> Array:
     return first
 
 
-def _pool(x: Map, stride: int) -> Map:
+def _pool(x: FeatureMap, stride: int) -> FeatureMap:
     if stride > 1:
         return max_pool(x, stride)
     x = jnp.pad(x, [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=-jnp.inf)

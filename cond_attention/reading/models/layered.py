@@ -5,11 +5,11 @@ import functools
 from cond_attention.layers.attention import with_positions
 from cond_attention.layers.cnn import CNN
 from cond_attention.layers.mixer import Mixer
-from cond_attention.layers.shapes import Images, Map, Vectors
+from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 from cond_attention.reading.models.base import LayerNames, Multiplier, ReaderModel
 from cond_attention.settings.rules import Count, Counts, Share
 
-Memory = dict[str, Map]  # The layers L, by name.
+Memory = dict[str, FeatureMap]  # The layers L, by name.
 
 
 class LayeredReader(ReaderModel):

@@ -4,7 +4,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from cond_attention.layers.convolution import convolve
-from cond_attention.layers.shapes import Map
+from cond_attention.layers.shapes import FeatureMap
 from cond_attention.reading.models.base import Multiplier, ReaderModel
 from cond_attention.settings.rules import Count, Counts, Share
 
@@ -21,7 +21,7 @@ class PlainReader(ReaderModel):
     cnn_dropout: Multiplier = 1.0  # Times the dropout rates.
     norm_momentum: Share = 0.99  # Of batch norm's running statistics.
 
-    def convolve(self, x: Map, width: int, index: int, train: bool) -> Map:
+    def convolve(self, x: FeatureMap, width: int, index: int, train: bool) -> FeatureMap:
         options = {"kernel_init": he, "dtype": self.dtype, "name": f"conv{index + 1}"}
         x = convolve(x, width, self.kernel, 1 if index else self.first_stride, train, **options)
         return self.normalise(x, f"norm{index + 1}", train)
@@ -35,7 +35,7 @@ class PlainReader(ReaderModel):
     def drop(self, x: Array, rate: float, train: bool) -> Array:
         return nn.Dropout(rate * self.cnn_dropout, deterministic=not train)(x)
 
-    def connect(self, x: Map, layers: int, train: bool) -> Float[Array, "batch dense"]:
+    def connect(self, x: FeatureMap, layers: int, train: bool) -> Float[Array, "batch dense"]:
         x = x.reshape(len(x), -1)
         for number in range(1, layers + 1):
             x = nn.Dense(self.dense, kernel_init=he, dtype=self.dtype, name=f"fc{number}")(x)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from cond_attention.layers.cnn import check_blocks
 from cond_attention.layers.pooling import max_pool
-from cond_attention.layers.shapes import Images, Map
+from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.reading.models.base import Output
 from cond_attention.reading.models.plain import PlainReader, head
 
@@ -26,7 +26,7 @@ class Transformer(nn.Module):
     dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, images: Map) -> Map:
+    def __call__(self, images: FeatureMap) -> FeatureMap:
         x = images
         for index, stride in enumerate(self.convolutions):
             x = max_pool(x, 2) if index else x
@@ -65,7 +65,7 @@ class SpatialTransformerCNN(PlainReader):
         return Output(classify(self.connect(x, 3, train)))
 
 
-def bilinear(images: Map, points: Float[Array, "batch 2 rows columns"]) -> Map:
+def bilinear(images: FeatureMap, points: Float[Array, "batch 2 rows columns"]) -> FeatureMap:
     """Samples at (y, x), from -1 at the first pixel to 1 at the last. Outside it is 0."""
     last = jnp.array(images.shape[1:3])[:, None, None] - 1
     one = functools.partial(map_coordinates, order=1)

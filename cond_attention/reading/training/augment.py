@@ -6,25 +6,25 @@ from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
 
-from cond_attention.layers.windows import centre, random_window
+from cond_attention.layers.windows import centre_crop, random_crop
 
 Stored = UInt8[Array, "stored_height stored_width 3"]
 View = Float[Array, "height width 3"]
 
 
-def centre_view(pixels: Stored, trim: int) -> View:
+def evaluation_input(pixels: Stored, trim: int) -> View:
     """A reader's view for evaluation and prediction."""
-    return _standardise(centre(pixels, trim))
+    return _standardise(centre_crop(pixels, trim))
 
 
-def random_view(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
+def augmented_input(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
     """A reader's view for training. With no warp in the settings it is the paper's random crop."""
     place_key, order_key, sign_key = jax.random.split(key, 3)
     if any(settings[name] for name in ("zoom", "rotate", "shear", "keep_whole", "wear")):
-        height, width, _ = centre(pixels, trim).shape
+        height, width, _ = centre_crop(pixels, trim).shape
         view = _standardise(_warp(pixels, place_key, (height, width), settings))
     else:
-        view = _standardise(random_window(pixels, place_key, trim))
+        view = _standardise(random_crop(pixels, place_key, trim))
     view = _worn(view, jax.random.fold_in(key, 3), settings.wear) if settings.wear else view
     return _recolour(view, order_key, sign_key) if settings.colours else view
 

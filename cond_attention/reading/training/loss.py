@@ -15,13 +15,13 @@ from cond_attention.reading.locating.locators import Finder
 from cond_attention.reading.models import box_finder
 from cond_attention.reading.models.base import as_output
 from cond_attention.reading.reader import Reader
-from cond_attention.reading.training.augment import overlong, random_framing, random_view
+from cond_attention.reading.training.augment import augmented_input, overlong, random_framing
 from cond_attention.runtime.devices import AXIS
 
 
 def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
     view = functools.partial(
-        random_view, trim=model.config.data.trim, settings=model.config.augment
+        augmented_input, trim=model.config.data.trim, settings=model.config.augment
     )
     pixels, too_long = _some_overlong(model, batch, keys)
     views, labels = jax.vmap(view)(pixels, keys.examples), batch["labels"]
@@ -40,8 +40,10 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
         errors = jnp.where(too_long[:, None], unsure, errors)
         terms = {name: x * ~too_long if jnp.ndim(x) else x for name, x in terms.items()}
     if weight := model.config.train.attention_loss:
-        terms["attention"] = weight * sum(_astray(x, batch["boxes"]) for x in attention.values())
-    mean = functools.partial(_bent_mean, model.config.train.loss_knee / labels.shape[1])
+        terms["attention"] = weight * sum(
+            attention_box_loss(x, batch["boxes"]) for x in attention.values()
+        )
+    mean = functools.partial(log_damped_mean, model.config.train.loss_knee / labels.shape[1])
     main = mean((errors * counted).mean(axis=1)) if entropy else 0.0
     loss, metrics = with_terms(main, jax.tree.map(mean, terms))
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
@@ -68,12 +70,12 @@ def _some_overlong(
     return jax.vmap(one)(pixels, keys.examples, labels[:, -1])
 
 
-def _bent_mean(knee: float, each: Float[Array, "*batch"]) -> Scalar:
+def log_damped_mean(knee: float, each: Float[Array, "*batch"]) -> Scalar:
     """Past the knee, an image's own loss grows only as its logarithm."""
     return jnp.mean(knee * jnp.log1p(each / knee) if knee and jnp.ndim(each) else each)
 
 
-def _astray(
+def attention_box_loss(
     maps: Float[Array, "batch length h w"], boxes: Float[Array, "batch length 4"]
 ) -> Scalar:
     """Minus the log of each map's share that is near its character. A box of zeros has none."""
