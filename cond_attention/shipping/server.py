@@ -47,9 +47,7 @@ def application(model: Model, name: str) -> Starlette:
 
     def post(pictured: bool) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
-            async with _limited(request).record_format(
-                max_files=4, max_part_size=MOST_BYTES
-            ) as form:
+            async with _limited(request).form(max_files=4, max_part_size=MOST_BYTES) as form:
                 work = functools.partial(_answer, model, form, pictured)
                 return JSONResponse(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
 
