@@ -1,1 +1,1 @@
-"""Devices, hosts, signals and the console."""
+"""Support for running a job: devices, hosts, worker processes, signals and the console."""

@@ -1,4 +1,4 @@
-"""Messages and progress bars that do not break into each other."""
+"""Prints messages and progress bars without letting them garble each other."""
 
 import contextlib
 import re
@@ -10,70 +10,79 @@ from tqdm.auto import tqdm
 
 Scores = dict[str, float]
 _muted = False
-_held: list[list[str]] = []
+_note_buffers: list[list[str]] = []  # One list for each active `held_notes`, innermost last.
 
 
 @contextlib.contextmanager
 def muted(mute: bool) -> Iterator[None]:
-    """For all hosts but one."""
+    """Silences messages and progress bars if `mute` is true, so that only one host prints."""
     global _muted
-    before, _muted = _muted, mute
+    previous = _muted
+    _muted = mute
     try:
         yield
     finally:
-        _muted = before
+        _muted = previous
 
 
 @contextlib.contextmanager
 def held_notes() -> Iterator[list[str]]:
-    """Yields a list that takes the notes in place of standard error."""
-    _held.append([])
+    """Yields a list that collects the messages given to `note`, which are then not printed."""
+    _note_buffers.append([])
     try:
-        yield _held[-1]
+        yield _note_buffers[-1]
     finally:
-        _held.pop()
+        _note_buffers.pop()
 
 
 def say(message: str) -> None:
-    """Reports a result, on standard output."""
+    """Prints a result to standard output."""
     if not _muted:
         tqdm.write(message, file=sys.stdout)
         sys.stdout.flush()
 
 
 def note(message: str) -> None:
-    """Remarks on the work, on standard error, which leaves standard output to `--json`."""
-    if _held:
-        _held[-1].append(message)
+    """Prints a status message to standard error, keeping standard output clean for `--json`."""
+    if _note_buffers:
+        _note_buffers[-1].append(message)
     elif not _muted:
         tqdm.write(message, file=sys.stderr)
 
 
 def one_line(text: str) -> str:
-    """With tabs, line breaks and other control characters as Python escapes them."""
-    return re.sub("[\0-\x1f\x7f-\x9f\u2028\u2029]", lambda found: repr(found[0])[1:-1], text)
+    """Replaces tabs, line breaks and other control characters with their Python escapes."""
+    return re.sub("[\0-\x1f\x7f-\x9f\u2028\u2029]", lambda match: repr(match[0])[1:-1], text)
 
 
 def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm[Any]":
-    """A bar with speed and time left. In a log file it redraws only twice a minute."""
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    interval = 0.2 if live else 30
+    """Returns a progress bar that shows the speed and the time left.
+
+    When the output goes to a log file, the bar is redrawn only twice a minute.
+    """
+    interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    interval = 0.2 if interactive else 30
     defaults = {"mininterval": interval, "maxinterval": 60, "miniters": 1, "dynamic_ncols": True}
     options = defaults | options | {"iterable": items}
     return tqdm(desc=title, disable=_muted, **options)
 
 
 def metric_name(key: str) -> str:
-    """As people write it."""
+    """Returns the display name of a metric, such as "BLEU-4" for the key "Bleu_4"."""
     if not key.islower():
         return key.replace("Bleu", "BLEU").replace("_", "-")
     return key.replace("_", " ").replace("iou", "IoU").replace("98", "98% accuracy")
 
 
 def metric_value(key: str, value: float | None) -> str:
+    """Formats a metric's value for display.
+
+    Thresholds, counts and IoU are not scaled. Other metrics with lower-case keys are shown as
+    percentages, and the rest, such as BLEU, are multiplied by 100.
+    """
     if value is None:
         return "none"
-    if key.startswith("threshold"):  # To be given to --min-confidence.
+    if key.startswith("threshold"):  # Users pass this value to --min-confidence.
         return f"{value:.6g}"
     if key == "examples" or key.endswith("iou"):
         return f"{round(value, 3)}"
@@ -81,6 +90,10 @@ def metric_value(key: str, value: float | None) -> str:
 
 
 def format_scores(scores: Scores) -> str:
-    """Scores on one line for people, times 100."""
-    rest = (f"{metric_name(k)} {metric_value(k, v)}" for k, v in scores.items() if k != "examples")
-    return ", ".join([f"{scores['examples']} examples", *rest])
+    """Formats the number of examples and all the metrics on one line, for display."""
+    metrics = (
+        f"{metric_name(key)} {metric_value(key, value)}"
+        for key, value in scores.items()
+        if key != "examples"
+    )
+    return ", ".join([f"{scores['examples']} examples", *metrics])

@@ -1,4 +1,7 @@
-"""Devices as one data-parallel axis: all of them in training, and each host's own in decoding."""
+"""Places arrays on devices, which form a single data-parallel axis.
+
+Training uses the devices of all hosts. In decoding, each host uses only its own.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,32 +19,41 @@ AXIS = "replicas"
 
 
 def describe() -> str:
-    """Names the backend, so that a silent fall back to the CPU is seen at once."""
-    kind, count = jax.devices()[0].device_kind, jax.process_count()
-    place = f", process {jax.process_index()} of {count}" * (count > 1)
-    return f"Backend {jax.default_backend()}, devices: {jax.device_count()} x {kind}{place}"
+    """Describes the backend and devices, so that users notice a silent fallback to the CPU."""
+    kind = jax.devices()[0].device_kind
+    count = jax.process_count()
+    process = f", process {jax.process_index()} of {count}" if count > 1 else ""
+    return f"Backend {jax.default_backend()}, devices: {jax.device_count()} x {kind}{process}"
 
 
 def accelerated() -> bool:
+    """Returns whether JAX runs on an accelerator rather than on the CPU."""
     return jax.default_backend() != "cpu"
 
 
 def _has_bfloat16() -> bool:
-    """NVIDIA's GPUs have it from compute capability 8. Earlier ones, like the T4, emulate it."""
+    """Returns whether the accelerator supports bfloat16 natively.
+
+    NVIDIA GPUs do from compute capability 8. Earlier ones, such as the T4, emulate it.
+    """
     major = str(getattr(jax.devices()[0], "compute_capability", "")).partition(".")[0]
     return not major.isdecimal() or int(major) >= 8
 
 
 def compute_dtype(setting: str) -> DTypeLike:
+    """Returns the named dtype. "auto" is bfloat16 if an accelerator supports it, else float32."""
     if setting == "auto":
         setting = "bfloat16" if accelerated() and _has_bfloat16() else "float32"
     return jnp.dtype(setting)
 
 
 def mesh(local: bool = False) -> Mesh:
-    """In the order of the hosts, so that each has one stretch of a batch."""
-    chosen = jax.local_devices() if local else sorted(jax.devices(), key=lambda d: d.process_index)
-    return Mesh(chosen, (AXIS,), axis_types=(AxisType.Auto,))
+    """Returns a one-axis mesh of all devices, or of this host's devices if `local` is true.
+
+    The devices are ordered by host, so that each host holds one contiguous chunk of a batch.
+    """
+    devices = jax.local_devices() if local else sorted(jax.devices(), key=lambda d: d.process_index)
+    return Mesh(devices, (AXIS,), axis_types=(AxisType.Auto,))
 
 
 def replicated(local: bool = False) -> NamedSharding:
@@ -49,7 +61,7 @@ def replicated(local: bool = False) -> NamedSharding:
 
 
 def replicate(tree: PyTree, local: bool = False) -> PyTree:
-    """Puts on every device what every host holds."""
+    """Copies a pytree to every device of the mesh. Every host must pass the same values."""
     sharding = replicated(local)
     return jax.tree.map(
         lambda x: jax.make_array_from_callback(x.shape, sharding, lambda _: x), jax.device_get(tree)
@@ -57,29 +69,36 @@ def replicate(tree: PyTree, local: bool = False) -> PyTree:
 
 
 def local_copies(tree: PyTree) -> PyTree:
-    """A replicated tree as this host's devices hold it, with nothing copied."""
+    """Returns a view of a replicated pytree on this host's devices only, without copying data."""
 
-    def view(x: jax.Array) -> jax.Array:
+    def local_view(x: jax.Array) -> jax.Array:
         shards = [shard.data for shard in x.addressable_shards]
         return jax.make_array_from_single_device_arrays(x.shape, replicated(local=True), shards)
 
-    return jax.tree.map(view, tree)
+    return jax.tree.map(local_view, tree)
 
 
 def run_batch(function: Callable[[jax.Array], PyTree], batch: np.ndarray, size: int) -> list[Any]:
-    """The results of a batch's rows, computed on this host's devices at a batch size of `size`."""
+    """Runs `function` on this host's devices, and returns one result for each row of `batch`.
+
+    The batch is first padded to `size` rows, as in `pad_and_shard`.
+    """
     outputs = jax.device_get(function(pad_and_shard(batch, size)))
     return [jax.tree.map(lambda x, i=i: x[i], outputs) for i in range(len(batch))]
 
 
-def shard_batch(share: np.ndarray, axis: int = 0) -> jax.Array:
-    """A batch on all devices, from each host's share of it."""
+def shard_batch(local_batch: np.ndarray, axis: int = 0) -> jax.Array:
+    """Builds a global batch, sharded over all devices along `axis`, from each host's part."""
     sharding = NamedSharding(mesh(), PartitionSpec(*[None] * axis, AXIS))
-    return jax.make_array_from_process_local_data(sharding, share)
+    return jax.make_array_from_process_local_data(sharding, local_batch)
 
 
 def pad_and_shard(batch: np.ndarray, size: int) -> jax.Array:
-    """The batch on this host's devices, filled up with zeros so that few shapes are compiled."""
+    """Pads a batch with zeros to `size` rows, and shards it over this host's devices.
+
+    Padding keeps the number of compiled shapes small. `size` is rounded up to a multiple of the
+    number of devices.
+    """
     size += -size % jax.local_device_count()
     padding = [(0, size - len(batch))] + [(0, 0)] * (batch.ndim - 1)
     sharding = NamedSharding(mesh(local=True), PartitionSpec(AXIS))
@@ -87,9 +106,11 @@ def pad_and_shard(batch: np.ndarray, size: int) -> jax.Array:
 
 
 def check_batch_size(batch_size: int) -> None:
+    """Raises `InputError` unless the batch size is divisible by the number of devices."""
     count = jax.device_count()
-    if (above := batch_size + -batch_size % count) != batch_size:
-        sizes = " or ".join(str(size) for size in (above - count, above) if size)
+    rounded_up = batch_size + -batch_size % count
+    if rounded_up != batch_size:
+        sizes = " or ".join(str(size) for size in (rounded_up - count, rounded_up) if size)
         raise InputError(
             f"train.batch_size is {batch_size}, which {count} devices cannot share evenly; "
             f"use {sizes}."

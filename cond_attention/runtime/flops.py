@@ -1,4 +1,7 @@
-"""Counts the arithmetic of a function from its shapes. XLA's own analysis counts a loop once."""
+"""Counts a function's floating-point operations from the shapes in its jaxpr.
+
+XLA's own cost analysis is not used, because it counts the body of a loop only once.
+"""
 
 import math
 from collections.abc import Callable
@@ -8,21 +11,29 @@ import jax
 
 
 def flops(function: Callable[..., Any], *arguments: Any) -> float:
+    """Returns the FLOPs of the matrix multiplications and convolutions in one call."""
     return _count(jax.make_jaxpr(function)(*arguments))
 
 
 def _count(jaxpr: Any) -> float:
-    """Of the matrix products and convolutions."""
+    """Returns the FLOPs of a jaxpr, including those of the jaxprs nested in it."""
     total = 0.0
     for equation in jaxpr.eqns:
-        name, params = equation.primitive.name, equation.params
+        name = equation.primitive.name
+        params = equation.params
         if name in ("dot_general", "conv_general_dilated"):
-            outputs, right = equation.outvars[0].aval.size, equation.invars[1].aval.shape
+            output_size = equation.outvars[0].aval.size
+            rhs_shape = equation.invars[1].aval.shape
             if name == "dot_general":
-                inner = math.prod(right[axis] for axis in params["dimension_numbers"][0][1])
+                contracted_size = math.prod(
+                    rhs_shape[axis] for axis in params["dimension_numbers"][0][1]
+                )
             else:
-                inner = math.prod(right) // right[params["dimension_numbers"].rhs_spec[0]]
-            total += 2 * outputs * inner
-        inside = (value for value in jax.tree.leaves(params) if hasattr(value, "eqns"))
-        total += params.get("length", 1) * sum(map(_count, inside))
+                contracted_size = (
+                    math.prod(rhs_shape) // rhs_shape[params["dimension_numbers"].rhs_spec[0]]
+                )
+            total += 2 * output_size * contracted_size
+        nested = (value for value in jax.tree.leaves(params) if hasattr(value, "eqns"))
+        # The body of a scan runs `length` times.
+        total += params.get("length", 1) * sum(map(_count, nested))
     return total

@@ -1,4 +1,4 @@
-"""Settings for the whole process, which the commands make and the library never does."""
+"""Process-wide settings, which the commands apply and the library never does."""
 
 import atexit
 import contextlib
@@ -14,14 +14,15 @@ from pathlib import Path
 
 from cond_attention.errors import InputError
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # `mallopt` parameters, from malloc.h.
 
 
 def keep_freed_memory() -> None:
-    """On a CPU each step allocates its scratch memory anew.
+    """Tells glibc to keep freed memory for reuse, unless an accelerator plugin is installed.
 
-    glibc would hand that back to the system every time, and the next step would spend a third of
-    its time on page faults. Only its main arena can keep large blocks, so all threads use that.
+    On a CPU, each step allocates its scratch memory anew. By default glibc returns that memory to
+    the system every time, and the next step spends a third of its time on page faults. Only glibc's
+    main arena can keep large blocks, so all threads are made to use that arena.
     """
     accelerated = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
     if platform.libc_ver()[0] == "glibc" and not accelerated:
@@ -30,12 +31,13 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Hands back to the system what `keep_freed_memory` has kept."""
+    """Returns to the system the memory that `keep_freed_memory` made glibc keep."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def check_data_libraries() -> None:
+    """Raises `InputError` if the libraries that read data sets are missing, as on Windows."""
     if not all(map(importlib.util.find_spec, ("array_record", "grain", "tensorflow_datasets"))):
         raise InputError(
             "Training and opening data sets need array-record, Grain and tfds, which are not "
@@ -44,23 +46,25 @@ def check_data_libraries() -> None:
 
 
 def cache_home() -> Path:
+    """Returns this package's folder in the user's cache directory."""
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(home).expanduser().resolve() / "cond-attention"
 
 
 def drop_damaged_cache_entry(warning: str) -> bool:
-    """Whether this is JAX's warning of a program that it could not read or write in its cache.
+    """Deletes the compilation cache entry that a JAX warning reports as unreadable or unwritable.
 
-    JAX never replaces what a kill or a full disk cut short, so it is removed, to be made anew.
+    Returns whether `warning` is such a report. JAX never replaces an entry that was truncated by a
+    killed process or a full disk, so the entry must be deleted before it can be written again.
     """
-    found = re.match(r"Error \w+ persistent compilation cache entry for '(.+?)'", warning)
-    if not found:
+    match = re.match(r"Error \w+ persistent compilation cache entry for '(.+?)'", warning)
+    if not match:
         return False
 
     import jax
 
     folder = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
-    for file in folder.glob(f"{glob.escape(found[1])}-*-cache"):
+    for file in folder.glob(f"{glob.escape(match[1])}-*-cache"):
         with contextlib.suppress(OSError):
             file.unlink()
     return True
@@ -68,7 +72,10 @@ def drop_damaged_cache_entry(warning: str) -> bool:
 
 @contextlib.contextmanager
 def garbage_collection_paused() -> Iterator[None]:
-    """For imports, which make many objects and no garbage."""
+    """Pauses garbage collection to speed up imports, which create many objects and no garbage.
+
+    On exit, all existing objects are frozen, so that later collections skip them.
+    """
     gc.disable()
     try:
         yield
@@ -78,7 +85,11 @@ def garbage_collection_paused() -> Iterator[None]:
 
 
 def tune_for_jax() -> None:
-    """Call it before JAX starts. Compiled programs go to our cache, unless JAX has its own."""
+    """Tunes the memory allocator and garbage collector for JAX, and sets up a compilation cache.
+
+    Call this before JAX starts. Compiled programs are cached under `cache_home()`, unless JAX
+    already has a cache directory.
+    """
     keep_freed_memory()
     gc.set_threshold(50_000)  # Tracing makes many objects and little garbage.
     atexit.register(gc.freeze)

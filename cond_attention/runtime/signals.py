@@ -11,32 +11,38 @@ from cond_attention.runtime.console import note
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields a list that a signal is added to, and delivers that signal on leaving.
+    """Defers SIGINT and SIGTERM until the block ends.
 
-    A second signal is delivered at once.
+    Yields a list that is empty until a signal arrives, and then holds its number. A second signal
+    is delivered at once.
     """
     received: list[int] = []
-    in_main = threading.current_thread() is threading.main_thread()  # Only it may set handlers.
-    previous = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+    # Only the main thread may set signal handlers.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    original_handlers = {
+        n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main_thread
+    }
 
     def restore() -> None:
-        for number, handler in previous.items():
+        for number, handler in original_handlers.items():
             signal.signal(number, handler)
 
     def defer(number: int, _: FrameType | None) -> None:
         received.append(number)
         restore()
 
-    for number in previous:
+    for number in original_handlers:
         signal.signal(number, defer)
     try:
         yield received
     except Exception as error:
         if not received:
             raise
-        note(f"Error while stopping: {error}")  # If raised, a caller might catch it and go on.
+        # The error is only reported. If it were raised, a caller might catch it and carry on.
+        note(f"Error while stopping: {error}")
     finally:
         restore()
     if received:
         signal.raise_signal(received[0])
-        raise SystemExit(128 + received[0])  # The old handler let it pass, but the loop has ended.
+        # The original handler did not stop the process, but the loop has already ended early.
+        raise SystemExit(128 + received[0])

@@ -1,7 +1,12 @@
-"""Work on every core. Threads would not do: with small images most of the time is Python's.
+"""Runs jobs on every core, in worker processes.
 
-loky's processes start afresh, which is safe beside JAX, and do not import the user's script, which
-therefore needs no `if __name__ == "__main__"`.
+Threads would not help, because with small images most of the time is spent in Python code. loky's
+workers start as fresh interpreters, which is safe alongside JAX. They do not import the user's
+script, which therefore needs no `if __name__ == "__main__"` guard.
+
+This module uses loky (joblib's process pool) directly rather than through `joblib.Parallel`. When
+measured, `joblib.Parallel` started every job however slowly its results were consumed, which would
+fill memory with decoded images.
 """
 
 import collections
@@ -18,12 +23,13 @@ from cond_attention.errors import InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-_WORTH_STARTING = 3.0  # Seconds of work. The processes take about one to start.
+# The seconds of remaining work that justify worker processes, which take about a second to start.
+_WORTH_STARTING = 3.0
 
 
 def cores() -> int:
-    """Those that this process may use, and has descriptors to keep busy."""
-    import resource  # Windows has none.
+    """Returns the number of usable cores, capped so that workers have enough file descriptors."""
+    import resource  # This module does not exist on Windows.
 
     import loky
 
@@ -34,22 +40,29 @@ def cores() -> int:
 def parallel_map(
     function: Callable[[Job], Result], jobs: Sequence[Job]
 ) -> Generator[Result, None, None]:
-    """Like `map`, at most two jobs a core ahead of the reader. Short work stays in this process."""
-    spent, count = 0.0, cores()
+    """Yields `function(job)` for each job, in order, using worker processes if that pays off.
+
+    Jobs run in this process until their timing shows that enough work remains to justify starting
+    workers. The workers stay at most two jobs per core ahead of the consumer.
+    """
+    elapsed = 0.0
+    workers = cores()
     for done, job in enumerate(jobs):
-        if count > 1 and done and spent / done * (len(jobs) - done) >= _WORTH_STARTING:
-            yield from _in_processes(function, jobs[done:], count)
+        if workers > 1 and done and elapsed / done * (len(jobs) - done) >= _WORTH_STARTING:
+            yield from _map_in_processes(function, jobs[done:], workers)
             return
-        start, result = time.perf_counter(), function(job)
-        spent += time.perf_counter() - start
+        start = time.perf_counter()
+        result = function(job)
+        elapsed += time.perf_counter() - start
         yield result
 
 
 def run_in_subprocess(function: Callable[[Job], Result], job: Job) -> Result | None:
-    """In a process of its own. None if that crashes."""
-    pool = _pool(1)
+    """Returns `function(job)`, computed in a separate process, or None if that process crashes."""
+    pool = _new_pool(1)
     try:
-        pool.submit(faulthandler.disable).result()  # Or loky prints the crash's traceback.
+        # Without this, loky prints a traceback when the process crashes.
+        pool.submit(faulthandler.disable).result()
         return pool.submit(function, job).result()
     except BrokenExecutor:
         return None
@@ -57,41 +70,46 @@ def run_in_subprocess(function: Callable[[Job], Result], job: Job) -> Result | N
         pool.shutdown(kill_workers=True)
 
 
-def _pool(count: int) -> Any:
-    import loky  # Slow to import, and `predict` needs none.
+def _new_pool(workers: int) -> Any:
+    import loky  # Importing loky is slow, and `predict` does not need it.
 
-    setup = {"initializer": _serve, "initargs": (os.getpid(),), "env": {"OMP_NUM_THREADS": "1"}}
-    return loky.ProcessPoolExecutor(count, **setup)
+    options = {
+        "initializer": _init_worker,
+        "initargs": (os.getpid(),),
+        "env": {"OMP_NUM_THREADS": "1"},
+    }
+    return loky.ProcessPoolExecutor(workers, **options)
 
 
-def _in_processes(
-    function: Callable[[Job], Result], jobs: Sequence[Job], count: int
+def _map_in_processes(
+    function: Callable[[Job], Result], jobs: Sequence[Job], workers: int
 ) -> Generator[Result, None, None]:
-    pool = _pool(min(count, len(jobs)))
-    running: collections.deque[Future[Result]] = collections.deque()
+    """Yields the results in order from a new pool, with at most two jobs per worker pending."""
+    pool = _new_pool(min(workers, len(jobs)))
+    pending: collections.deque[Future[Result]] = collections.deque()
     try:
         for job in jobs:
-            running.append(pool.submit(function, job))
-            if len(running) >= 2 * count:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+            pending.append(pool.submit(function, job))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     except BrokenExecutor as error:
         raise InputError(
             "A process that was reading images was killed, perhaps for want of memory; run again "
             "to continue. LOKY_MAX_CPU_COUNT=N starts only N of them."
         ) from error
     finally:
-        pool.shutdown(kill_workers=bool(running))
+        pool.shutdown(kill_workers=bool(pending))
 
 
-def _serve(parent: int) -> None:
-    """Leaves Ctrl-C to the parent, and ends with it even if it is killed."""
+def _init_worker(parent_pid: int) -> None:
+    """Makes a worker ignore Ctrl-C and exit with its parent, even if the parent is killed."""
 
-    def watch() -> None:
-        while os.getppid() == parent:
+    def exit_with_parent() -> None:
+        while os.getppid() == parent_pid:
             time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
