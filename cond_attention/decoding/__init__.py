@@ -1,1 +1,1 @@
-"""From logits to sequences."""
+"""Turns a model's logits into sequences of characters or words."""

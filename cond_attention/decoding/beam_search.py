@@ -1,4 +1,4 @@
-"""Batched beam search. It sees a model as one step function and a pytree of state."""
+"""Batched beam search, which sees a model only as a step function and a pytree of state."""
 
 from typing import NamedTuple
 
@@ -12,37 +12,44 @@ Prefix = Int[Array, " time"]  # The words that every caption starts with, padded
 
 
 class BestCaptions(NamedTuple):
-    """For each image and time, up to `max_words` + 1."""
+    """The best caption for each image. The time axis has length `max_words` + 1."""
 
     words: Int[Array, "batch time"]  # Padded with EOS.
-    log_p: Float[Array, "batch time"]  # Of each word and of the end, and then 0.
-    aux: PyTree  # Of the step that chose each word.
+    log_p: Float[Array, "batch time"]  # The log-probability of each word and the EOS, then zeros.
+    aux: PyTree  # The auxiliary outputs of the step that chose each word.
 
 
 class Hypotheses(NamedTuple):
+    """Candidate captions for each image, in a fixed number of slots."""
+
     words: Int[Array, "batch slots time"]
     log_p: Float[Array, "batch slots time"]
     scores: Float[Array, "batch slots"]  # Minus infinity in an empty slot.
 
 
 class _Path(NamedTuple):
+    """The choices that a hypothesis has made at each step."""
+
     words: Int[Array, "*any time"]
     log_p: Float[Array, "*any time"]
-    beams: Int[Array, "*any time"]  # Which beam it was at each time, to look up its aux.
+    beams: Int[Array, "*any time"]  # The path's beam index at each step, to look up `history`.
 
 
-class _Search(NamedTuple):
+class _SearchState(NamedTuple):
     time: Int[Array, ""]
-    state: PyTree
-    history: PyTree  # Each step's aux: (time, batch, beams, ...).
-    live: _Path  # (batch, beams, time), with EOS from `time` on.
+    state: PyTree  # The model's state.
+    history: PyTree  # Each step's auxiliary outputs, of shape (time, batch, beams, ...).
+    live: _Path  # The unfinished hypotheses, (batch, beams, time), with EOS from `time` on.
     live_log_p: Float[Array, "batch beams"]  # Minus infinity in an empty slot.
-    best: _Path  # (batch, time): the best finished caption.
+    best: _Path  # The best finished caption, (batch, time).
     best_score: Float[Array, " batch"]
 
 
 class SearchRules(NamedTuple):
-    """A finished caption scores log p / (words + 1) ** length_power, and leaves the beam."""
+    """The settings of a search.
+
+    A finished caption leaves the beam, with the score log p / (words + 1) ** length_power.
+    """
 
     beam_size: int  # 1 is greedy decoding.
     max_words: int
@@ -54,118 +61,147 @@ class SearchRules(NamedTuple):
 def beam_search(
     step: Step, state: PyTree, rules: SearchRules, prefix: Prefix | None = None
 ) -> BestCaptions:
-    """The best caption for each image: the prefix and at least one more word.
+    """Returns the best caption for each image, made of the prefix and at least one more word.
 
-    Only if none finishes is the best unfinished one returned.
+    The best unfinished hypothesis is returned only if no hypothesis finishes.
     """
 
-    def can_improve(search: _Search) -> Array:
+    def can_improve(search: _SearchState) -> Array:
+        """Returns whether a live hypothesis of any image could still beat its best caption."""
         bound = search.live_log_p.max(axis=1) / (rules.max_words + 1) ** rules.length_power
         return (search.time <= rules.max_words) & (bound > search.best_score).any()
 
-    start = _start(step, state, rules)
+    start = _initial_search(step, state, rules)
     end = jax.lax.while_loop(can_improve, lambda x: _advance(step, x, rules, prefix)[0], start)
-    won = _choose(jnp.isfinite(end.best_score), end.best, _top(end.live, end.live_log_p))
-    places = jnp.arange(rules.max_words + 1), jnp.arange(len(won.words))[:, None], won.beams
-    return BestCaptions(won.words, won.log_p, jax.tree.map(lambda past: past[places], end.history))
+    best = _select(jnp.isfinite(end.best_score), end.best, _best_path(end.live, end.live_log_p))
+    times = jnp.arange(rules.max_words + 1)
+    images = jnp.arange(len(best.words))[:, None]
+    aux = jax.tree.map(lambda past: past[times, images, best.beams], end.history)
+    return BestCaptions(best.words, best.log_p, aux)
 
 
 def greedy(step: Step, state: PyTree, rules: SearchRules) -> BestCaptions:
-    """What a beam of 1 finds, by a fixed number of steps, which any runtime can run."""
+    """Returns the same captions as a beam search with a beam size of 1.
+
+    It takes a fixed number of steps, so that any runtime can run it.
+    """
 
     def advance(carry: PyTree, time: Array) -> tuple[PyTree, BestCaptions]:
-        state, last = carry
-        state, logits, aux = step(state, last)
-        log_p, ended = _allowed(logits, last, time, rules, None), (last == EOS) & (time > 0)
-        forced = ended | (time == rules.max_words)
-        words = jnp.where(forced, EOS, log_p.argmax(axis=-1))
-        chosen = jnp.where(ended, 0, jnp.where(forced, log_p[..., EOS], log_p.max(axis=-1)))
-        return (state, words), BestCaptions(words, chosen, aux)
+        state, previous_words = carry
+        state, logits, aux = step(state, previous_words)
+        log_p = _allowed_log_p(logits, previous_words, time, rules, None)
+        ended = (previous_words == EOS) & (time > 0)
+        must_end = ended | (time == rules.max_words)
+        words = jnp.where(must_end, EOS, log_p.argmax(axis=-1))
+        word_log_p = jnp.where(ended, 0, jnp.where(must_end, log_p[..., EOS], log_p.max(axis=-1)))
+        return (state, words), BestCaptions(words, word_log_p, aux)
 
-    start = for_each_caption(state, 1), jnp.full((len(jax.tree.leaves(state)[0]), 1), EOS, int)
-    _, found = jax.lax.scan(advance, start, jnp.arange(rules.max_words + 1))
-    return jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), found)
+    initial_state = for_each_caption(state, 1)
+    initial_words = jnp.full((len(jax.tree.leaves(state)[0]), 1), EOS, int)
+    _, outputs = jax.lax.scan(
+        advance, (initial_state, initial_words), jnp.arange(rules.max_words + 1)
+    )
+    return jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), outputs)
 
 
 def all_hypotheses(
     step: Step, state: PyTree, rules: SearchRules, prefix: Prefix | None = None
 ) -> Hypotheses:
-    """Every caption that is in the beam at some time, with an end put to it."""
+    """Returns every hypothesis that is in the beam at any step, ended with EOS and scored."""
 
-    def silent(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
+    def step_without_aux(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
         return *step(state, words)[:2], None
 
-    def advance(search: _Search, _: None) -> tuple[_Search, Hypotheses]:
-        return _advance(silent, search, rules, prefix)
+    def advance(search: _SearchState, _: None) -> tuple[_SearchState, Hypotheses]:
+        return _advance(step_without_aux, search, rules, prefix)
 
-    _, found = jax.lax.scan(advance, _start(silent, state, rules), length=rules.max_words + 1)
-    return jax.tree.map(lambda x: jnp.concatenate(x, axis=1), found)
+    _, hypotheses = jax.lax.scan(
+        advance, _initial_search(step_without_aux, state, rules), length=rules.max_words + 1
+    )
+    return jax.tree.map(lambda x: jnp.concatenate(x, axis=1), hypotheses)
 
 
-def _start(step: Step, state: PyTree, rules: SearchRules) -> _Search:
-    batch, times = len(jax.tree.leaves(state)[0]), rules.max_words + 1
-    state, shape = for_each_caption(state, rules.beam_size), (batch, rules.beam_size, times)
+def _initial_search(step: Step, state: PyTree, rules: SearchRules) -> _SearchState:
+    """Returns the search state before the first step, with one live, empty hypothesis per image."""
+    batch = len(jax.tree.leaves(state)[0])
+    steps = rules.max_words + 1
+    state = for_each_caption(state, rules.beam_size)
+    shape = (batch, rules.beam_size, steps)
     empty = _Path(jnp.full(shape, EOS, int), jnp.zeros(shape), jnp.zeros(shape, int))
     *_, aux = jax.eval_shape(step, state, empty.words[..., 0])
-    history = jax.tree.map(lambda x: jnp.zeros((times, *x.shape), x.dtype), aux)
-    one_beam = jnp.full(shape[:2], -jnp.inf, float).at[:, 0].set(0)
-    none = jnp.full(batch, -jnp.inf, float)
-    return _Search(jnp.int32(0), state, history, empty, one_beam, _top(empty, one_beam), none)
+    history = jax.tree.map(lambda x: jnp.zeros((steps, *x.shape), x.dtype), aux)
+    live_log_p = jnp.full(shape[:2], -jnp.inf, float).at[:, 0].set(0)
+    best_score = jnp.full(batch, -jnp.inf, float)
+    return _SearchState(
+        jnp.int32(0), state, history, empty, live_log_p, _best_path(empty, live_log_p), best_score
+    )
 
 
 def _advance(
-    step: Step, search: _Search, rules: SearchRules, prefix: Prefix | None
-) -> tuple[_Search, Hypotheses]:
-    time, images = search.time, jnp.arange(len(search.best_score))[:, None]
-    last = search.live.words[..., time - 1]  # At first an EOS.
-    state, logits, aux = step(search.state, last)
+    step: Step, search: _SearchState, rules: SearchRules, prefix: Prefix | None
+) -> tuple[_SearchState, Hypotheses]:
+    """Runs one step of the search.
+
+    Returns the new search state, and the hypotheses that were live before the step, each ended with
+    EOS and scored.
+    """
+    time = search.time
+    images = jnp.arange(len(search.best_score))[:, None]
+    previous_words = search.live.words[..., time - 1]  # At time 0 this wraps round to an EOS.
+    state, logits, aux = step(search.state, previous_words)
     history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
-    log_p = _allowed(logits, last, time, rules, prefix)
+    log_p = _allowed_log_p(logits, previous_words, time, rules, prefix)
     totals = (search.live_log_p[..., None] + log_p).reshape(len(images), -1)
     totals, choices = jax.lax.top_k(totals, rules.beam_size)
     parents, words = jnp.divmod(choices, log_p.shape[-1])
-    state, grown = jax.tree.map(lambda x: x[images, parents], (state, search.live))
-    grown = _put(grown, time, _Path(words, log_p[images, parents, words], parents))
+    state, extended = jax.tree.map(lambda x: x[images, parents], (state, search.live))
+    extended = _set_at_time(extended, time, _Path(words, log_p[images, parents, words], parents))
 
-    length = (time + 1) ** rules.length_power
-    scores = jnp.where(words == EOS, totals / length, -jnp.inf)
-    best = _choose(scores.max(axis=1) > search.best_score, _top(grown, scores), search.best)
+    length_penalty = (time + 1) ** rules.length_power
+    scores = jnp.where(words == EOS, totals / length_penalty, -jnp.inf)
+    best = _select(
+        scores.max(axis=1) > search.best_score, _best_path(extended, scores), search.best
+    )
     best_score = jnp.maximum(scores.max(axis=1), search.best_score)
 
-    grows = time < rules.max_words  # The last step may end a caption, but not lengthen one.
-    ended = _put(search.live, time, _Path(EOS, log_p[..., EOS], 0))  # type: ignore[arg-type]
-    live_log_p = jnp.where(grows, jnp.where(words == EOS, -jnp.inf, totals), search.live_log_p)
-    live = _choose(grows, grown, ended)
-    if_ended = (search.live_log_p + log_p[..., EOS]) / length
-    search = _Search(time + 1, state, history, live, live_log_p, best, best_score)
-    return search, Hypotheses(ended.words, ended.log_p, if_ended)
+    # The last step may end a caption, but not lengthen one.
+    can_extend = time < rules.max_words
+    ended = _set_at_time(search.live, time, _Path(EOS, log_p[..., EOS], 0))  # type: ignore[arg-type]
+    live_log_p = jnp.where(can_extend, jnp.where(words == EOS, -jnp.inf, totals), search.live_log_p)
+    live = _select(can_extend, extended, ended)
+    ended_scores = (search.live_log_p + log_p[..., EOS]) / length_penalty
+    search = _SearchState(time + 1, state, history, live, live_log_p, best, best_score)
+    return search, Hypotheses(ended.words, ended.log_p, ended_scores)
 
 
-def _allowed(
+def _allowed_log_p(
     logits: Float[Array, "batch beams classes"],
-    last: Int[Array, "batch beams"],
+    previous_words: Int[Array, "batch beams"],
     time: Int[Array, ""],
     rules: SearchRules,
     prefix: Prefix | None,
 ) -> Float[Array, "batch beams classes"]:
-    """Log-probabilities, with minus infinity for a word that may not come next."""
+    """Returns the log-probabilities, with minus infinity for words that may not come next."""
     classes = jnp.arange(logits.shape[-1])
-    given = 0 if prefix is None else (prefix != EOS).sum()
-    banned = ((classes == EOS) & (time == given)) | ((classes == UNK) & rules.suppress_unk)
+    prefix_length = 0 if prefix is None else (prefix != EOS).sum()
+    # A caption needs at least one word after the prefix.
+    banned = ((classes == EOS) & (time == prefix_length)) | ((classes == UNK) & rules.suppress_unk)
     if rules.never_last:
-        banned |= (classes == EOS) & jnp.isin(last, jnp.array(rules.never_last))[..., None]
+        cannot_end = jnp.isin(previous_words, jnp.array(rules.never_last))
+        banned |= (classes == EOS) & cannot_end[..., None]
     if prefix is not None:
-        banned = jnp.where(time < given, classes != prefix[time], banned)
+        banned = jnp.where(time < prefix_length, classes != prefix[time], banned)
     return jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
 
 
-def _put(paths: _Path, time: Array, values: _Path) -> _Path:
+def _set_at_time(paths: _Path, time: Array, values: _Path) -> _Path:
     return jax.tree.map(lambda x, value: x.at[..., time].set(value), paths, values)
 
 
-def _top(paths: _Path, scores: Float[Array, "batch beams"]) -> _Path:
+def _best_path(paths: _Path, scores: Float[Array, "batch beams"]) -> _Path:
+    """Returns each image's highest-scoring path."""
     return jax.tree.map(lambda x: x[jnp.arange(len(x)), scores.argmax(axis=1)], paths)
 
 
-def _choose(condition: Array, chosen: _Path, otherwise: _Path) -> _Path:
-    return jax.tree.map(lambda a, b: jnp.where(condition[..., None], a, b), chosen, otherwise)
+def _select(condition: Array, if_true: _Path, if_false: _Path) -> _Path:
+    return jax.tree.map(lambda a, b: jnp.where(condition[..., None], a, b), if_true, if_false)

@@ -1,6 +1,7 @@
-"""A reader's best texts among those that fit a pattern or a lexicon. Both searches are exact.
+"""Finds a reader's best texts among those that match a pattern or appear in a lexicon.
 
-Both skip a separator that the constraint has no place for, and supply one that it demands.
+Both searches are exact. Both can skip a separator that the constraint does not allow, and insert
+one that it requires.
 """
 
 from collections.abc import Sequence
@@ -25,196 +26,275 @@ from cond_attention.decoding.alignment import (
 from cond_attention.decoding.patterns import automaton
 
 States = Bool[np.ndarray, " states"]
-_MARGINS = (12, 24, 48, np.inf)  # In nats below the best possible score.
-_OTHER_CASE = -20.0  # The log-probability of a letter that the reader has only in its other case.
+# The successive widths of the lexicon search, in nats below the best possible score.
+_MARGINS = (12, 24, 48, np.inf)
+# The log-probability of a letter that the reader's vocabulary has only in the other case.
+_WRONG_CASE_LOG_P = -20.0
 
 
 class Constraint(Protocol):
+    """A set of allowed texts that can be searched for the most probable ones."""
+
     def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
-        """Returns the best texts first. There are fewer than `count` if fewer fit."""
+        """Returns the `count` best allowed texts, best first, or fewer if fewer are possible."""
 
 
-class _Beam(NamedTuple):
-    ids: list[int]
-    states: States
-    prefix: Prefixes
+class _Hypothesis(NamedTuple):
+    """A partial text in the beam search of a pattern."""
+
+    ids: list[int]  # The characters so far.
+    states: States  # The automaton's states that those characters lead to.
+    prefix: Prefixes  # Their alignment scores.
 
 
-class _Search(NamedTuple):
+class _SearchTables(NamedTuple):
+    """The scores that a pattern's search precomputes for one image."""
+
     aligner: Aligner
-    scores: Scores  # Of each character.
-    onward: Float[np.ndarray, "length+1 states"]  # The best score that can follow from there.
+    scores: Scores  # The scores of each character.
+    # The best score that the rest of a text can add, from each position and state.
+    best_suffix: Float[np.ndarray, "length+1 states"]
 
 
 class Pattern:
+    """A constraint that allows the texts that match a regular expression in full."""
+
     def __init__(self, pattern: str, characters: Sequence[str], length: int) -> None:
-        self.characters, self.automaton = characters, automaton(pattern, tuple(characters), length)
-        takes, self._separators = self.automaton.takes, separators(characters)
-        # Nothing is inserted where a letter or digit could stand, as for the dot in `.{7}`.
-        among_letters = takes[takes[:, ~self._separators].any(axis=1)].any(axis=0)
-        guesses = np.where([c.isspace() for c in characters], LIKELY_GUESS, UNLIKELY_GUESS)
-        self._insertions = np.where(self._separators & ~among_letters, guesses, -np.inf)
+        self.characters = characters
+        self.automaton = automaton(pattern, tuple(characters), length)
+        self._separators = separators(characters)
+        matches = self.automaton.matches
+        # A separator is never inserted if some state matches both it and a letter or digit, as the
+        # dot in `.{7}` does.
+        shares_letter_state = matches[matches[:, ~self._separators].any(axis=1)].any(axis=0)
+        guess_log_p = np.where([c.isspace() for c in characters], LIKELY_GUESS, UNLIKELY_GUESS)
+        self._insertions = np.where(self._separators & ~shares_letter_state, guess_log_p, -np.inf)
 
     def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
-        """A beam search that knows the best way on from every state, and so drops nothing good."""
-        takes, follows, final = self.automaton
+        """Returns up to `count` matching texts, best first.
+
+        The beam search is exact, because it ranks each hypothesis by the score of its best possible
+        completion, which is precomputed for every state.
+        """
+        matches, follows, final = self.automaton
         start = np.arange(len(final)) == 0
         final = final & (~start | (ends[0] > -np.inf))  # Skips must not leave a text empty.
-        aligner, scores, onward = self._search(log_p, ends, final)
+        aligner, scores, best_suffix = self._search_tables(log_p, ends, final)
 
-        def bounds(beam: _Beam) -> Float[np.ndarray, " characters"]:
-            """Returns the best score of a whole text that goes on with each character."""
-            states = follows[beam.states].any(axis=0)
-            prefix, rest = beam.prefix[:, None], onward[:, states]
-            around = np.vstack([prefix[:-1] + rest[1:], (prefix + rest).max(axis=0)])
-            return (_most(takes[states].T, around[:, None]) + scores.T).max(axis=0)
+        def upper_bounds(hypothesis: _Hypothesis) -> Float[np.ndarray, " characters"]:
+            """Returns, for each character, the best score of a text that continues with it."""
+            states = follows[hypothesis.states].any(axis=0)
+            prefix = hypothesis.prefix[:, None]
+            suffix = best_suffix[:, states]
+            # One row for reading the character at each position, and a last row for inserting it.
+            context = np.vstack([prefix[:-1] + suffix[1:], (prefix + suffix).max(axis=0)])
+            return (_masked_max(matches[states].T, context[:, None]) + scores.T).max(axis=0)
 
-        def extended(beam: _Beam, character: int) -> _Beam:
-            states = follows[beam.states].any(axis=0) & takes[:, character]
-            prefix = aligner.extend(beam.prefix, scores[character])
-            return _Beam([*beam.ids, character], states, prefix)
+        def extend(hypothesis: _Hypothesis, character: int) -> _Hypothesis:
+            states = follows[hypothesis.states].any(axis=0) & matches[:, character]
+            prefix = aligner.extend(hypothesis.prefix, scores[character])
+            return _Hypothesis([*hypothesis.ids, character], states, prefix)
 
-        beams = [_Beam([], start, aligner.empty)]
-        ended: list[tuple[float, list[int]]] = []
-        while beams:
-            ended += [
-                (float(aligner.finish(x.prefix)), x.ids) for x in beams if final[x.states].any()
+        live = [_Hypothesis([], start, aligner.empty)]
+        finished: list[tuple[float, list[int]]] = []
+        while live:
+            finished += [
+                (float(aligner.finish(hypothesis.prefix)), hypothesis.ids)
+                for hypothesis in live
+                if final[hypothesis.states].any()
             ]
-            ended = [ended[i] for i in _top(np.array([score for score, _ in ended]), count)]
-            to_beat = ended[-1][0] if len(ended) == count else -np.inf
-            every = np.concatenate(list(map(bounds, beams)))
-            kept = (divmod(i, len(scores)) for i in _top(every, count) if every[i] > to_beat)
-            beams = [extended(beams[beam], character) for beam, character in kept]
-        texts = (("".join(self.characters[c] for c in ids), scores[ids]) for _, ids in ended)
-        return [aligner.align(*text) for text in texts]
+            finished = [
+                finished[i] for i in _top_indices(np.array([score for score, _ in finished]), count)
+            ]
+            to_beat = finished[-1][0] if len(finished) == count else -np.inf
+            bounds = np.concatenate(list(map(upper_bounds, live)))
+            survivors = (
+                divmod(i, len(scores)) for i in _top_indices(bounds, count) if bounds[i] > to_beat
+            )
+            live = [extend(live[parent], character) for parent, character in survivors]
+        return [
+            aligner.align("".join(self.characters[c] for c in ids), scores[ids])
+            for _, ids in finished
+        ]
 
-    def _search(self, log_p: LogP, ends: Ends, final: States) -> _Search:
-        """Skips or inserts the pattern's own separators only if that gives a better text.
+    def _search_tables(self, log_p: LogP, ends: Ends, final: States) -> _SearchTables:
+        """Computes the tables for one image, by dynamic programming from the last position back.
 
-        Otherwise `.+` would offer "NEWYORK" as an equally probable alternative to "NEW YORK".
+        The tables allow the pattern's own separators to be skipped or inserted only if that
+        improves the best text. Otherwise `.+` would offer "NEWYORK" as an equally probable
+        alternative to "NEW YORK".
         """
-        takes, follows, _ = self.automaton
+        matches, follows, _ = self.automaton
 
-        def allowing(skippable: np.ndarray, insertions: np.ndarray) -> _Search:
+        def build_tables(skippable: np.ndarray, insertions: np.ndarray) -> _SearchTables:
             aligner = Aligner(log_p, ends, skippable)
             scores = character_scores(log_p, self._separators, insertions)
-            entering = _most(takes, scores.T[:, None])
-            onward = np.where(final, ends[:, None], -np.inf)
-            for at, best in reversed(list(enumerate(onward))):
-                if at < len(log_p):
-                    read = _most(follows, entering[at] + onward[at + 1])
-                    best[:] = np.max([best, read, aligner.skips[at] + onward[at + 1]], axis=0)
-                while ((inserted := _most(follows, entering[-1] + best)) > best).any():
+            # The best score of entering each state at each position, or by insertion (last row).
+            entering = _masked_max(matches, scores.T[:, None])
+            best_suffix = np.where(final, ends[:, None], -np.inf)
+            for position, best in reversed(list(enumerate(best_suffix))):
+                if position < len(log_p):
+                    read = _masked_max(follows, entering[position] + best_suffix[position + 1])
+                    best[:] = np.max(
+                        [best, read, aligner.skips[position] + best_suffix[position + 1]], axis=0
+                    )
+                # Insertions use no position, so they are applied until no score improves.
+                while True:
+                    inserted = _masked_max(follows, entering[-1] + best)
+                    if not (inserted > best).any():
+                        break
                     best[:] = np.maximum(best, inserted)
-            return _Search(aligner, scores, onward)
+            return _SearchTables(aligner, scores, best_suffix)
 
-        strict = allowing(self._separators & ~takes.any(axis=0), np.full(takes.shape[1], -np.inf))
-        loose = allowing(self._separators, self._insertions)
-        return loose if loose.onward[0, 0] > strict.onward[0, 0] + SKIP_COST / 2 else strict
+        strict = build_tables(
+            self._separators & ~matches.any(axis=0), np.full(matches.shape[1], -np.inf)
+        )
+        loose = build_tables(self._separators, self._insertions)
+        return (
+            loose if loose.best_suffix[0, 0] > strict.best_suffix[0, 0] + SKIP_COST / 2 else strict
+        )
 
 
-class _Level(NamedTuple):
+class _TrieLevel(NamedTuple):
     """The nodes at one depth of a trie."""
 
-    parents: Int[np.ndarray, " nodes"]
-    letters: Int[np.ndarray, " nodes"]
-    words: Int[np.ndarray, " nodes"]  # The word that ends at each, or -1.
+    parents: Int[np.ndarray, " nodes"]  # Each node's parent, as an index into the previous level.
+    letters: Int[np.ndarray, " nodes"]  # The letter that leads to each node.
+    words: Int[np.ndarray, " nodes"]  # The index of the word that ends at each node, or -1.
 
 
 class Lexicon:
-    """An entry matches in any case. Entries that differ only in case are spellings of one word."""
+    """A constraint that allows only the entries of a word list.
+
+    Matching ignores case, and entries that differ only in case are spellings of one word. Entries
+    that are longer than `length`, or that need a character the reader lacks, are dropped.
+    """
 
     def __init__(self, entries: Sequence[str], characters: Sequence[str], length: int) -> None:
         letters = {c: i for i, c in enumerate(sorted({c.lower() for c in characters}))}
         self._ids = {c: i for i, c in enumerate(characters)}
-        self._cases = np.array([[c.lower() == letter for letter in letters] for c in characters])
+        self._case_folding = np.array(
+            [[c.lower() == letter for letter in letters] for c in characters]
+        )
         self._separators = separators(characters)
         self._folded_separators = separators(list(letters))
-        # The user spelt out each entry, so its signs are as likely to be missing as its spaces.
+        # The user spelt out each entry, so inserting one of its symbols costs the same as a space.
         self._insertions = np.where(self._folded_separators, LIKELY_GUESS, -np.inf)
         spellings: dict[tuple[int, ...], list[str]] = {}
         for entry in entries:
             word = tuple(letters.get(c.lower(), -1) for c in entry)
             if len(word) <= length and -1 not in word:
                 spellings.setdefault(word, []).append(entry)
-        self.entries = [entry for own in spellings.values() for entry in own]
+        self.entries = [entry for variants in spellings.values() for entry in variants]
         self._words = list(spellings.items())
-        self._trie = _trie(list(spellings), len(letters))
+        self._trie = _build_trie(list(spellings), len(letters))
 
     def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
-        """Widens the search until it holds enough words, since the best are usually near."""
+        """Returns up to `count` entries, best first.
+
+        The search starts with a narrow margin, because the best words usually score close to the
+        best possible score. It widens the margin until it finds enough words.
+        """
         aligner = Aligner(log_p, ends, self._separators)
-        folded = np.log(np.exp(log_p.clip(-700)) @ self._cases)
-        letters = character_scores(folded, self._folded_separators, self._insertions)
+        # Sum the probabilities of the upper and lower case of each letter.
+        folded = np.log(np.exp(log_p.clip(-700)) @ self._case_folding)
+        letter_scores = character_scores(folded, self._folded_separators, self._insertions)
         for margin in _MARGINS:
-            words, scores = self._within(margin, aligner, letters)
+            words, scores = self._words_within(margin, aligner, letter_scores)
             if len(words) >= min(count, len(self._words)):
                 break
         texts = [
             text
-            for i in _top(scores, count)
-            for text in self._spelt(words[i], aligner, letters, log_p)
+            for i in _top_indices(scores, count)
+            for text in self._spellings(words[i], aligner, letter_scores, log_p)
         ]
+        # The best word stays first, even if its probability is split among several spellings.
         return (texts[:1] + sorted(texts[1:], key=lambda text: -text.log_p.sum()))[:count]
 
-    def _within(
-        self, margin: float, aligner: Aligner, letters: Scores
+    def _words_within(
+        self, margin: float, aligner: Aligner, letter_scores: Scores
     ) -> tuple[Int[np.ndarray, " found"], Float[np.ndarray, " found"]]:
-        """Returns the words that score within a margin of the best reading, with their scores."""
-        onward = aligner.ends.copy()  # No prefix can gain more than this from each position on.
-        for at, most in reversed(list(enumerate(letters.max(axis=0)[:-1]))):
-            onward[at] = max(onward[at], most + onward[at + 1])
-        floor, words, scores = onward[0] - margin, [np.zeros(0, int)], [np.zeros(0)]
-        nodes, prefixes = np.zeros(1, int), aligner.empty[None]
+        """Returns the indices and scores of words within `margin` of the best possible score."""
+        # This is an upper bound on what the rest of a word can add, from each position on.
+        best_suffix = aligner.ends.copy()
+        for position, best_letter in reversed(list(enumerate(letter_scores.max(axis=0)[:-1]))):
+            best_suffix[position] = max(
+                best_suffix[position], best_letter + best_suffix[position + 1]
+            )
+        threshold = best_suffix[0] - margin
+        words = [np.zeros(0, int)]
+        scores = [np.zeros(0)]
+        nodes = np.zeros(1, int)  # The search starts at the root of the trie.
+        prefixes = aligner.empty[None]
         for level in self._trie:
+            # Replace the nodes with their children, which lie in the ranges [first, stop).
             first, stop = np.searchsorted(level.parents, [nodes, nodes + 1])
-            rows = np.repeat(np.arange(len(nodes)), stop - first)
-            nodes = np.arange(len(rows)) + (stop - np.cumsum(stop - first))[rows]  # Their children.
-            prefixes = aligner.extend(prefixes[rows], letters[level.letters[nodes]])
-            promising = (prefixes + onward).max(axis=1) >= floor
+            parent_rows = np.repeat(np.arange(len(nodes)), stop - first)
+            nodes = np.arange(len(parent_rows)) + (stop - np.cumsum(stop - first))[parent_rows]
+            prefixes = aligner.extend(prefixes[parent_rows], letter_scores[level.letters[nodes]])
+            promising = (prefixes + best_suffix).max(axis=1) >= threshold
             nodes, prefixes = nodes[promising], prefixes[promising]
-            ended = aligner.finish(prefixes)
-            found = (level.words[nodes] >= 0) & (ended >= floor)
-            words.append(level.words[nodes[found]])
-            scores.append(ended[found])
+            final_scores = aligner.finish(prefixes)
+            is_result = (level.words[nodes] >= 0) & (final_scores >= threshold)
+            words.append(level.words[nodes[is_result]])
+            scores.append(final_scores[is_result])
         return np.concatenate(words), np.concatenate(scores)
 
-    def _spelt(self, word: int, aligner: Aligner, letters: Scores, log_p: LogP) -> list[Text]:
-        """Shares a word's probability among its spellings, by how well each one's case fits."""
-        ids, spellings = self._words[word]
-        _, positions, steps = aligner.align(spellings[0], letters[list(ids)])
+    def _spellings(
+        self, word: int, aligner: Aligner, letter_scores: Scores, log_p: LogP
+    ) -> list[Text]:
+        """Returns the aligned spellings of a word, best first.
 
-        def fit(spelling: str) -> float:
+        The word's probability is divided among them by how well their case fits the reader's
+        output.
+        """
+        ids, spellings = self._words[word]
+        _, positions, aligned_log_p = aligner.align(spellings[0], letter_scores[list(ids)])
+
+        def spelling_log_p(spelling: str) -> float:
             pairs = zip(positions, spelling, strict=True)
             return sum(
-                log_p[at, self._ids[c]] if c in self._ids else _OTHER_CASE for at, c in pairs
+                log_p[position, self._ids[c]] if c in self._ids else _WRONG_CASE_LOG_P
+                for position, c in pairs
             )
 
-        shares = (fits := np.array(list(map(fit, spellings)))) - np.logaddexp.reduce(fits)
+        case_scores = np.array([spelling_log_p(spelling) for spelling in spellings])
+        log_shares = case_scores - np.logaddexp.reduce(case_scores)
         return [
-            Text(spellings[i], positions, np.r_[steps[:-1], steps[-1] + shares[i]])
-            for i in _top(shares, len(shares))
+            Text(
+                spellings[i],
+                positions,
+                np.r_[aligned_log_p[:-1], aligned_log_p[-1] + log_shares[i]],
+            )
+            for i in _top_indices(log_shares, len(log_shares))
         ]
 
 
-def _trie(words: Sequence[Sequence[int]], letters: int) -> list[_Level]:
-    """Within a level, the nodes are sorted by their parents."""
-    lengths, levels = np.array(list(map(len, words)), int), []
-    going, nodes = np.arange(len(words)), np.zeros(len(words), int)
+def _build_trie(words: Sequence[Sequence[int]], alphabet_size: int) -> list[_TrieLevel]:
+    """Returns the levels of a trie of the words, each with its nodes sorted by parent."""
+    lengths = np.array(list(map(len, words)), int)
+    levels = []
+    active = np.arange(len(words))  # The words that reach the current depth.
+    nodes = np.zeros(len(words), int)  # The node that each of those words has reached.
     for depth in range(lengths.max(initial=0)):
-        longer = lengths[going] > depth
-        going, column = going[longer], [words[i][depth] for i in going[longer].tolist()]
-        edges, nodes = np.unique(nodes[longer] * letters + column, return_inverse=True)
-        ending, last = np.full(len(edges), -1), lengths[going] == depth + 1
-        ending[nodes[last]] = going[last]
-        levels.append(_Level(edges // letters, edges % letters, ending))
+        longer = lengths[active] > depth
+        active = active[longer]
+        next_letters = [words[i][depth] for i in active.tolist()]
+        # Each distinct (parent, letter) pair, encoded as one integer, becomes a node.
+        edges, nodes = np.unique(nodes[longer] * alphabet_size + next_letters, return_inverse=True)
+        word_at_node = np.full(len(edges), -1)
+        ends_here = lengths[active] == depth + 1
+        word_at_node[nodes[ends_here]] = active[ends_here]
+        levels.append(_TrieLevel(edges // alphabet_size, edges % alphabet_size, word_at_node))
     return levels
 
 
-def _most(chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(chosen, values, -np.inf).max(axis=-1, initial=-np.inf)
+def _masked_max(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Returns the maximum over the last axis where `mask` is true, or minus infinity if nowhere."""
+    return np.where(mask, values, -np.inf).max(axis=-1, initial=-np.inf)
 
 
-def _top(scores: Float[np.ndarray, " any"], count: int) -> list[int]:
-    some = np.argpartition(-scores, count)[:count] if count < len(scores) else range(len(scores))
-    return sorted((int(i) for i in some if scores[i] > -np.inf), key=lambda i: (-scores[i], i))
+def _top_indices(scores: Float[np.ndarray, " any"], count: int) -> list[int]:
+    """Returns the indices of the `count` highest scores above minus infinity, best first."""
+    indices = np.argpartition(-scores, count)[:count] if count < len(scores) else range(len(scores))
+    return sorted((int(i) for i in indices if scores[i] > -np.inf), key=lambda i: (-scores[i], i))

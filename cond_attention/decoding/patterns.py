@@ -1,4 +1,9 @@
-"""A regular expression as an automaton over a reader's characters (Glushkov 1961)."""
+r"""Compiles a regular expression into an automaton over a reader's characters (Glushkov 1961).
+
+The automaton is built from Python's own regex parser rather than with an automaton library. When
+tested, those libraries (interegular, greenery, automata-lib and pyformlang) treated \w and \d as
+ASCII only, and refused or mishandled anchors and inline flags.
+"""
 
 import functools
 import re
@@ -11,118 +16,149 @@ from jaxtyping import Bool
 
 from cond_attention.errors import InputError
 
-MOST_PARTS = 1000
-_LETTERS = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
-_STARTS, _ENDS = {"AT_BEGINNING", "AT_BEGINNING_STRING"}, {"AT_END", "AT_END_STRING"}
+MAX_PARTS = 1000  # The limit on a pattern's parsed items, with its repeats written out.
+_CHARACTER_OPCODES = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
+_START_ANCHORS = {"AT_BEGINNING", "AT_BEGINNING_STRING"}
+_END_ANCHORS = {"AT_END", "AT_END_STRING"}
 
 
 class Automaton(NamedTuple):
-    """State 0 is the start. Each other is one place in the expression, entered by a character."""
+    """A nondeterministic finite automaton in which every transition consumes one character.
 
-    takes: Bool[np.ndarray, "states characters"]
-    follows: Bool[np.ndarray, "states states"]  # From, to.
-    final: Bool[np.ndarray, " states"]
+    State 0 is the start. Every other state stands for one literal or character class in the
+    expression, and is entered by a character that matches it.
+    """
+
+    matches: Bool[np.ndarray, "states characters"]  # The characters that can enter each state.
+    follows: Bool[np.ndarray, "states states"]  # The allowed transitions, indexed by (from, to).
+    final: Bool[np.ndarray, " states"]  # The accepting states.
 
 
-class _Part(NamedTuple):
-    optional: bool = True
-    first: frozenset[int] = frozenset()
-    last: frozenset[int] = frozenset()
+class _Fragment(NamedTuple):
+    """The part of an automaton that stands for one subexpression."""
+
+    optional: bool = True  # Whether it matches the empty string.
+    first: frozenset[int] = frozenset()  # The states in which a match can begin.
+    last: frozenset[int] = frozenset()  # The states in which a match can end.
 
 
 @functools.lru_cache(16)
 def automaton(pattern: str, characters: tuple[str, ...], length: int) -> Automaton:
-    """For whole texts of up to `length` characters."""
+    """Returns an automaton that matches `pattern` against whole texts.
+
+    The automaton is only valid for texts of up to `length` characters.
+    """
     builder = _Builder(characters, length)
     try:
         tree = _parser.parse(pattern)
-        whole = builder.sequence(tree, tree.state.flags, True, True)
+        root = builder.sequence(tree, tree.state.flags, at_start=True, at_end=True)
     except (re.error, OverflowError, RecursionError) as error:
         raise InputError(
             f"The pattern is not a regular expression that can be used: {error}."
         ) from None
-    count = len(builder.takes)
-    builder.follows[0, list(whole.first)] = True
-    final = np.isin(range(count), [*whole.last, *[0] * whole.optional])
-    return Automaton(np.array(builder.takes, bool), builder.follows[:count, :count].copy(), final)
+    count = len(builder.matches)
+    builder.follows[0, list(root.first)] = True
+    final_states = [*root.last, 0] if root.optional else list(root.last)
+    final = np.isin(range(count), final_states)
+    return Automaton(np.array(builder.matches, bool), builder.follows[:count, :count].copy(), final)
 
 
 def fitting(pattern: str, texts: Sequence[str]) -> list[str]:
-    """Those that match whole. Unlike `re`, it takes no more than a step a character."""
+    """Returns the texts that match the pattern in full.
+
+    Unlike `re`, this never backtracks, and so takes only one step per character.
+    """
     characters = tuple(sorted(set().union(*texts)))
-    takes, follows, final = automaton(pattern, characters, max(map(len, texts), default=0))
+    matches, follows, final = automaton(pattern, characters, max(map(len, texts), default=0))
 
     @functools.cache
     def step(states: tuple[int, ...], character: str) -> tuple[int, ...]:
-        reached = follows[list(states)].any(axis=0) & takes[:, characters.index(character)]
+        reached = follows[list(states)].any(axis=0) & matches[:, characters.index(character)]
         return tuple(np.flatnonzero(reached).tolist())
 
-    ends, start = set(np.flatnonzero(final).tolist()), cast(tuple[int, ...], (0,))
-    return [text for text in texts if ends.intersection(functools.reduce(step, text, start))]
+    final_states = set(np.flatnonzero(final).tolist())
+    start = cast(tuple[int, ...], (0,))
+    return [
+        text for text in texts if final_states.intersection(functools.reduce(step, text, start))
+    ]
 
 
 class _Builder:
-    def __init__(self, characters: Sequence[str], length: int) -> None:
-        self.characters, self.length, self.parts = characters, length, 0
-        self.takes = [[False] * len(characters)]
-        self.follows = np.zeros((MOST_PARTS + 1, MOST_PARTS + 1), bool)
+    """Builds an automaton's states and transitions by walking the parse tree from `re`."""
 
-    def sequence(self, items: Any, flags: int, opens: bool, closes: bool) -> _Part:
-        """`opens` and `closes` say whether it is at the start and at the end of the expression."""
-        parts = [
-            self._item(kind, value, flags, opens and i == 0, closes and i == len(items) - 1)
+    def __init__(self, characters: Sequence[str], length: int) -> None:
+        self.characters = characters
+        self.length = length
+        self.parts = 0
+        self.matches = [[False] * len(characters)]
+        self.follows = np.zeros((MAX_PARTS + 1, MAX_PARTS + 1), bool)
+
+    def sequence(self, items: Any, flags: int, at_start: bool, at_end: bool) -> _Fragment:
+        """Adds a sequence of parsed items to the automaton, and returns its fragment.
+
+        `at_start` and `at_end` say whether the sequence begins and ends the whole expression.
+        Anchors are allowed only there.
+        """
+        fragments = [
+            self._item(kind, value, flags, at_start and i == 0, at_end and i == len(items) - 1)
             for i, (kind, value) in enumerate(items)
         ]
-        return functools.reduce(self._joined, parts, _Part())
+        return functools.reduce(self._concatenate, fragments, _Fragment())
 
-    def _item(self, kind: Any, value: Any, flags: int, opens: bool, closes: bool) -> _Part:
+    def _item(self, kind: Any, value: Any, flags: int, at_start: bool, at_end: bool) -> _Fragment:
+        """Adds one parsed item, with the opcode `kind`, and returns its fragment."""
         self.parts += 1
-        if self.parts > MOST_PARTS:
+        if self.parts > MAX_PARTS:
             raise InputError(
-                f"The pattern is too large: with its repeats written out it has over {MOST_PARTS} "
+                f"The pattern is too large: with its repeats written out it has over {MAX_PARTS} "
                 "parts. Shorten it, or list the texts in a lexicon."
             )
-        if kind.name in _LETTERS:
-            letter = _compiler.compile(_parser.SubPattern(_parser.State(), [(kind, value)]), flags)
-            self.takes.append([bool(letter.fullmatch(c)) for c in self.characters])
-            return _Part(False, *[frozenset({len(self.takes) - 1})] * 2)
+        if kind.name in _CHARACTER_OPCODES:
+            regex = _compiler.compile(_parser.SubPattern(_parser.State(), [(kind, value)]), flags)
+            self.matches.append([bool(regex.fullmatch(c)) for c in self.characters])
+            new_state = frozenset({len(self.matches) - 1})
+            return _Fragment(optional=False, first=new_state, last=new_state)
         if kind.name == "SUBPATTERN":
             _, added, removed, items = value
             return self.sequence(
-                items, _compiler._combine_flags(flags, added, removed), opens, closes
+                items, _compiler._combine_flags(flags, added, removed), at_start, at_end
             )
         if kind.name == "BRANCH":
             optional, first, last = zip(
-                *(self.sequence(x, flags, opens, closes) for x in value[1]), strict=True
+                *(self.sequence(branch, flags, at_start, at_end) for branch in value[1]),
+                strict=True,
             )
-            return _Part(any(optional), frozenset().union(*first), frozenset().union(*last))
+            return _Fragment(any(optional), frozenset().union(*first), frozenset().union(*last))
         if kind.name in ("MAX_REPEAT", "MIN_REPEAT"):
-            return self._repeated(value[0], value[1], value[2], flags)
+            return self._repeat(value[0], value[1], value[2], flags)
         if kind.name == "AT" and (
-            (opens and value.name in _STARTS) or (closes and value.name in _ENDS)
+            (at_start and value.name in _START_ANCHORS) or (at_end and value.name in _END_ANCHORS)
         ):
-            return _Part()
+            return _Fragment()
         raise InputError(
             "A pattern takes characters, classes, groups, | and repeats, and ^ and $ at its ends; "
             "write it without look-arounds, back-references, \\b and possessive repeats."
         )
 
-    def _repeated(self, least: int, most: int, items: Any, flags: int) -> _Part:
-        """No text is longer than `length`, so more repeats than that are as good as any number."""
-        least, endless = min(least, self.length + 1), most >= self.length
-        copies = [
-            self.sequence(items, flags, False, False)
-            for _ in range(max(least, 1) if endless else most)
-        ]
-        if endless:
-            self._joined(copies[-1], copies[-1])
-        copies[least:] = [copy._replace(optional=True) for copy in copies[least:]]
-        return functools.reduce(self._joined, copies, _Part())
+    def _repeat(self, min_count: int, max_count: int, items: Any, flags: int) -> _Fragment:
+        """Adds a repeat by writing out copies of its items, and returns its fragment.
 
-    def _joined(self, a: _Part, b: _Part) -> _Part:
+        No text is longer than `self.length`, so a maximum of at least that is treated as unbounded.
+        """
+        min_count = min(min_count, self.length + 1)
+        unbounded = max_count >= self.length
+        copies = [
+            self.sequence(items, flags, at_start=False, at_end=False)
+            for _ in range(max(min_count, 1) if unbounded else max_count)
+        ]
+        if unbounded:
+            self._concatenate(copies[-1], copies[-1])  # The last copy loops back to itself.
+        copies[min_count:] = [copy._replace(optional=True) for copy in copies[min_count:]]
+        return functools.reduce(self._concatenate, copies, _Fragment())
+
+    def _concatenate(self, a: _Fragment, b: _Fragment) -> _Fragment:
+        """Adds the transitions from `a` to `b`, and returns the fragment for `a` then `b`."""
         self.follows[np.ix_(list(a.last), list(b.first))] = True
-        first, last = (
-            a.first | b.first if a.optional else a.first,
-            a.last | b.last if b.optional else b.last,
-        )
-        return _Part(a.optional and b.optional, first, last)
+        first = a.first | b.first if a.optional else a.first
+        last = a.last | b.last if b.optional else b.last
+        return _Fragment(a.optional and b.optional, first, last)

@@ -1,4 +1,4 @@
-"""Draws captions from a model, through the same step function as beam search."""
+"""Samples captions from a model, through the same step function as beam search."""
 
 import jax
 import jax.numpy as jnp
@@ -9,18 +9,21 @@ from cond_attention.layers.endings import up_to_end
 
 
 def sample(step: Step, state: PyTree, draws: Float[Array, "batch n time"]) -> tuple[Words, Mask]:
-    """Each word takes one uniform draw, where Gumbel noise would take one for each class.
+    """Samples `n` captions per image, and returns their words and a mask.
 
-    The mask holds the words up to and with the first EOS.
+    The mask is true up to and including the first EOS. `draws` holds uniform random numbers. Each
+    word is sampled by inverting the cumulative distribution, which needs one random number, whereas
+    Gumbel noise would need one for each class.
     """
 
     def advance(carry: PyTree, draw: Float[Array, "batch captions"]) -> tuple[PyTree, Array]:
         state, logits, _ = step(*carry)
-        below = jnp.cumsum(jax.nn.softmax(logits.astype(jnp.float32)), axis=-1)
-        words = (below[..., :-1] <= draw[..., None] * below[..., -1:]).sum(axis=-1)
+        cdf = jnp.cumsum(jax.nn.softmax(logits.astype(jnp.float32)), axis=-1)
+        words = (cdf[..., :-1] <= draw[..., None] * cdf[..., -1:]).sum(axis=-1)
         return (state, words), words
 
-    start = for_each_caption(state, draws.shape[1]), jnp.full(draws.shape[:2], EOS, int)
-    _, words = jax.lax.scan(advance, start, jnp.moveaxis(draws, -1, 0))
+    initial_state = for_each_caption(state, draws.shape[1])
+    initial_words = jnp.full(draws.shape[:2], EOS, int)
+    _, words = jax.lax.scan(advance, (initial_state, initial_words), jnp.moveaxis(draws, -1, 0))
     words = jnp.moveaxis(words, 0, -1)
     return words, up_to_end(words, EOS)

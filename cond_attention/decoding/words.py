@@ -1,4 +1,4 @@
-"""What decoding assumes of a model that writes one word after another."""
+"""The interface between decoding and a model that generates one word at a time."""
 
 from collections.abc import Callable
 
@@ -6,14 +6,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-EOS = 0  # Ends a caption, and is also read as the word before the first.
-UNK = 1
+EOS = 0  # The end-of-sequence token, which is also the input to the first step.
+UNK = 1  # The token for a word that is not in the vocabulary.
 
 Words = Int[Array, "batch captions time"]
 Mask = Bool[Array, "batch captions time"]
-# (state, the last words) -> state, logits, aux. Every array starts with (batch, beams).
+# One decoding step maps (state, previous words) to (new state, logits, auxiliary outputs). The
+# leading axes of every array are (batch, beams).
 Step = Callable[[PyTree, Int[Array, "batch n"]], tuple[PyTree, Float[Array, "batch n k"], PyTree]]
 
 
 def for_each_caption(state: PyTree, count: int) -> PyTree:
+    """Repeats each image's state `count` times, along a new axis after the batch axis."""
     return jax.tree.map(lambda x: jnp.repeat(x[:, None], count, axis=1), state)
