@@ -19,7 +19,7 @@ from cond_attention.settings.models import construct
 
 
 class Tiny(nn.Module):
-    """Four strided convolutions, to train from scratch on simple pictures."""
+    """A network of four convolutions, small enough to train from scratch on simple images."""
 
     dtype: DTypeLike = jnp.float32
 
@@ -32,12 +32,15 @@ class Tiny(nn.Module):
 
 
 class Encoder(NamedTuple):
+    """A registry entry, which describes how to build an encoder and load its default weights."""
+
     module: type[nn.Module]
     weights: str = ""  # A hub name, with or without "@REVISION", or a path.
-    fields: Mapping[str, Any] = {}
-    names: Names = ()
-    statistics: Mapping[str, Any] = {}  # Config keys, if its input is not scaled as for ImageNet.
-    headed: bool = False  # It has more layers if its output is a vector.
+    fields: Mapping[str, Any] = {}  # Arguments for the module's constructor.
+    names: Names = ()  # Substitutions from the names in the weights file to the module's.
+    # Config values for the input's mean and standard deviation, where they are not ImageNet's.
+    statistics: Mapping[str, Any] = {}
+    headed: bool = False  # Whether the encoder has extra layers when its output is a vector.
 
 
 def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
@@ -71,10 +74,10 @@ ENCODERS = dict(_BUILT_IN)
 
 
 def register_encoder(name: str, weights: str | os.PathLike[str] = "") -> Callable[[Any], Any]:
-    """Class decorator that lets `config.encoder.name = name` choose a Flax module.
+    """Returns a class decorator that lets `config.encoder.name = name` choose a Flax module.
 
     The module maps `(images, train)` to `(batch, height, width, channels)`. `weights` is a hub name
-    or a path; without any it starts from random ones. See docs/your-model.md.
+    or a path. If it is empty, the encoder starts from random weights. See docs/your-model.md.
     """
     if not isinstance(name, str):
         raise InputError('register_encoder needs a name, as in @register_encoder("mine").')
@@ -87,17 +90,22 @@ def register_encoder(name: str, weights: str | os.PathLike[str] = "") -> Callabl
 
 
 def is_built_in(settings: ConfigDict) -> bool:
+    """Returns whether the chosen encoder comes with this package, rather than from the user."""
     return find_encoder(settings.name) is _BUILT_IN.get(settings.name)
 
 
-def build_encoder(settings: ConfigDict, **offered: Any) -> nn.Module:
-    module, _, fields, *_ = find_encoder(settings.name)
-    vector = {"vector": settings.output == "vector"} if is_built_in(settings) else {}
-    return construct(module, {**fields, **vector, **offered})
+def build_encoder(settings: ConfigDict, **optional_fields: Any) -> nn.Module:
+    """Builds the chosen encoder, passing only those `optional_fields` that its module declares."""
+    encoder = find_encoder(settings.name)
+    output_fields = {"vector": settings.output == "vector"} if is_built_in(settings) else {}
+    return construct(encoder.module, {**encoder.fields, **output_fields, **optional_fields})
 
 
 def weights_source(settings: ConfigDict) -> str:
-    """A hub name, a path, or "random", which for our own encoders is never a default."""
+    """Returns where the encoder's weights come from: a hub name, a path, or "random".
+
+    A built-in encoder never defaults to "random"; the user must ask for that explicitly.
+    """
     if not (settings.weights or find_encoder(settings.name).weights) and is_built_in(settings):
         raise InputError(f"{settings.name} has no published weights; set encoder.weights=random.")
     return settings.weights or find_encoder(settings.name).weights or "random"
@@ -105,6 +113,6 @@ def weights_source(settings: ConfigDict) -> str:
 
 def find_encoder(name: str) -> Encoder:
     if name not in ENCODERS:
-        nearest = suggest(name, ENCODERS)
-        raise InputError(f"encoder.name: there is no encoder {name!r}; {nearest} {IMPORT}")
+        suggestion = suggest(name, ENCODERS)
+        raise InputError(f"encoder.name: there is no encoder {name!r}; {suggestion} {IMPORT}")
     return ENCODERS[name]

@@ -1,6 +1,5 @@
-"""PyTorch's weights from the model hub or a folder, and the input that they were trained on."""
+"""Loads PyTorch weights and their preprocessing settings from the model hub or a local path."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,66 +15,84 @@ from cond_attention.storage.files import absolute, read_json
 from cond_attention.storage.hub import failure
 from cond_attention.storage.trees import from_named, named_leaves
 
-Names = Sequence[tuple[str, str]]  # Patterns in a file's names, and what we have in their place.
-_FILE = "model.safetensors"
+# (regex, replacement) pairs that turn the names in a weights file into an encoder's own names.
+Names = Sequence[tuple[str, str]]
+_WEIGHTS_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
-_SIZES = {"google/siglip2-base-patch16-224": ", a file of 1.4 GiB,"}  # To be warned of.
-_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+# Text that is added to the download message for unusually large files.
+_SIZE_WARNINGS = {"google/siglip2-base-patch16-224": ", a file of 1.4 GiB,"}
+_TORCH_LEAF_NAMES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "mean": "running_mean",
+    "var": "running_var",
+}
+# Arrays that an encoder may leave unused: those renamed to "", heads, and batch norm's counters.
 _UNUSED = re.compile(r"|(fc|head|pre_logits)_.*|.*num_batches_tracked")
 
 
 class DownloadError(InputError):
-    pass
+    """A file could not be downloaded from the model hub."""
 
 
 def find_weights(source: str) -> Path:
-    """A file, a folder that holds one, or a hub name, which is downloaded once."""
-    path = _fetch(source, _FILE)
+    """Returns the path of the weights file.
+
+    `source` is the file itself, a folder that holds it, or a hub name, which is downloaded once.
+    """
+    path = _fetch(source, _WEIGHTS_FILE)
     if path is None:
-        raise InputError(f"{source} does not exist or has no {_FILE}; correct encoder.weights.")
+        raise InputError(
+            f"{source} does not exist or has no {_WEIGHTS_FILE}; correct encoder.weights."
+        )
     return path
 
 
 def pinned(source: str) -> str | None:
-    """A hub name with the commit that it stands for here. None for a path."""
-    named = _on_hub(source)
-    return f"{named[1]}@{find_weights(source).parent.name}" if named else None
+    """Returns "NAME@COMMIT" for a hub name, with the locally cached commit, or None for a path."""
+    match = _match_hub_name(source)
+    return f"{match[1]}@{find_weights(source).parent.name}" if match else None
 
 
-def has_array(source: str, name: str) -> bool:
-    with (
-        contextlib.suppress(safetensors.SafetensorError),  # `load_weights` says so.
-        safetensors.safe_open(find_weights(source), "numpy") as file,
-    ):
-        return name in file.keys()  # noqa: SIM118
-    return False
-
-
-def _on_hub(source: str) -> re.Match[str] | None:
+def _match_hub_name(source: str) -> re.Match[str] | None:
+    """Matches `source` as (repository, revision), unless a local path of that name exists."""
     return None if absolute(source).exists() else _HUB_NAME.fullmatch(source)
 
 
 def _fetch(source: str, name: str) -> Path | None:
-    if not (named := _on_hub(source)):
+    """Returns the local path of the file `name` of `source`, or None if there is no such file.
+
+    A file on the hub is downloaded unless it is cached. If `source` is a weights file, other files
+    are looked for beside it.
+    """
+    match = _match_hub_name(source)
+    if not match:
         path = absolute(source)
-        path = path / name if path.is_dir() else path if name == _FILE else path.with_name(name)
+        if path.is_dir():
+            path = path / name
+        elif name != _WEIGHTS_FILE:
+            path = path.with_name(name)
         return path if path.is_file() else None
 
     import huggingface_hub as hub
 
-    repository, revision = named.groups()
-    if isinstance(weights := hub.try_to_load_from_cache(repository, _FILE, None, revision), str):
-        revision = Path(weights).parent.name  # A newer commit would hide the cached weights.
-    # The cache may also know that the file is absent.
+    repository, revision = match.groups()
+    cached_weights = hub.try_to_load_from_cache(repository, _WEIGHTS_FILE, None, revision)
+    if isinstance(cached_weights, str):
+        # Stay on the cached commit, because fetching a newer one would hide the cached weights.
+        revision = Path(cached_weights).parent.name
+    # A cached result that is not a string records that the repository has no such file.
     if cached := hub.try_to_load_from_cache(repository, name, revision=revision):
         return Path(cached) if isinstance(cached, str) else None
-    if name == _FILE:
-        note(f"Downloading {repository}{_SIZES.get(repository, '')} from the model hub, once.")
+    if name == _WEIGHTS_FILE:
+        size_warning = _SIZE_WARNINGS.get(repository, "")
+        note(f"Downloading {repository}{size_warning} from the model hub, once.")
     try:
         return Path(hub.hf_hub_download(repository, name, revision=revision))
-    except Exception as error:  # Its errors depend on the HTTP library of the day.
-        absent, offline = hub.errors.EntryNotFoundError, hub.errors.LocalEntryNotFoundError
-        if isinstance(error, absent) and not isinstance(error, offline):
+    except Exception as error:  # The exception types depend on the hub client's HTTP library.
+        absent = isinstance(error, hub.errors.EntryNotFoundError)
+        offline = isinstance(error, hub.errors.LocalEntryNotFoundError)
+        if absent and not offline:
             return None
         raise DownloadError(
             f"Could not download {source}: {failure(error)}. Or set encoder.weights to a folder "
@@ -84,36 +101,42 @@ def _fetch(source: str, name: str) -> Path | None:
 
 
 def preprocessing(source: str) -> dict[str, Any]:
-    """As config keys, what timm's config.json or Transformers' preprocessor_config.json states."""
+    """Returns the input mean, standard deviation and size that the weights were trained with.
+
+    The values come from timm's config.json or Transformers' preprocessor_config.json, and are
+    returned under this package's config keys. Values that the file does not give are left out.
+    """
     path = _fetch(source, "config.json")
     try:
-        if stated := read_json(path).get("pretrained_cfg") if path else None:
-            mean, std, size = (
-                stated.get("mean"),
-                stated.get("std"),
-                stated.get("input_size", ())[1:],
-            )
+        settings = read_json(path).get("pretrained_cfg") if path else None
+        if settings:
+            mean, std = settings.get("mean"), settings.get("std")
+            size = settings.get("input_size", ())[1:]
         else:
             path = _fetch(source, "preprocessor_config.json")
-            stated = read_json(path) if path else {}
-            mean, std = stated.get("image_mean"), stated.get("image_std")
-            size = stated.get("crop_size") or stated.get("size") or ()
+            settings = read_json(path) if path else {}
+            mean, std = settings.get("image_mean"), settings.get("image_std")
+            size = settings.get("crop_size") or settings.get("size") or ()
         if isinstance(size, dict):
             size = size.get("shortest_edge") or (size["height"], size["width"])
         sides = np.resize(size, 2).astype(int).tolist()
-        colours = (
+        mean_and_std = (
             x is not None and tuple(np.resize(x, 3).astype(float).tolist()) for x in (mean, std)
         )
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{path} does not describe the input as timm would; repair it.") from error
     keys = "encoder.mean", "encoder.std", "data.height", "data.width"
-    return {key: value for key, value in zip(keys, [*colours, *sides], strict=True) if value}
+    return {key: value for key, value in zip(keys, [*mean_and_std, *sides], strict=True) if value}
 
 
 def load_weights(source: str, like: PyTree, names: Names = ()) -> PyTree:
-    """Fills every one of an encoder's variables, or refuses."""
+    """Loads an encoder's variables into a pytree with the structure and shapes of `like`.
 
-    def ours(key: str) -> str:
+    Raises `InputError` if the file lacks a variable, has one with the wrong shape, or has layers
+    that the encoder lacks.
+    """
+
+    def translate(key: str) -> str:
         key = key.replace(".", "_")
         for pattern, replacement in names:
             key = re.sub(pattern, replacement, key)
@@ -122,19 +145,22 @@ def load_weights(source: str, like: PyTree, names: Names = ()) -> PyTree:
     path = find_weights(source)
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            keys = {ours(key): key for key in file.keys()}  # noqa: SIM118
+            remaining_keys = {translate(key): key for key in file.keys()}  # noqa: SIM118
             arrays = {}
-            for name, wanted in named_leaves(like).items():
+            for name, expected in named_leaves(like).items():
                 _, *layer, leaf = name.split("/")
-                key = keys.pop("_".join([*layer, _LEAVES.get(leaf, leaf)]))
+                key = remaining_keys.pop("_".join([*layer, _TORCH_LEAF_NAMES.get(leaf, leaf)]))
                 array = file.get_tensor(key).astype(np.float32)
+                # PyTorch's kernels are (out, in, ...), whereas Flax's are (..., in, out).
                 axes = (*range(2, array.ndim), 1, 0) if leaf == "kernel" else range(array.ndim)
                 array = array.transpose(axes)
-                if array.shape != (1,) * (array.ndim - wanted.ndim) + wanted.shape:
+                if array.shape != (1,) * (array.ndim - expected.ndim) + expected.shape:
                     raise KeyError(name)
-                arrays[name] = array.reshape(wanted.shape)
-            if extra := [key for key in keys if not _UNUSED.fullmatch(key)]:
-                raise KeyError(extra[0])  # A deeper network has every layer of a shallower one.
+                arrays[name] = array.reshape(expected.shape)
+            if extra := [key for key in remaining_keys if not _UNUSED.fullmatch(key)]:
+                # Without this check a deeper network's weights would load, because they include
+                # every layer of a shallower network.
+                raise KeyError(extra[0])
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged or not safetensors; download it again.") from error
     except KeyError as error:
