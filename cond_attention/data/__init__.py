@@ -1,1 +1,1 @@
-"""From image files and labels to batches. Nothing here knows one data set."""
+"""Turns image files and labels into batches. Nothing here is specific to one data set."""

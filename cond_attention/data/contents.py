@@ -1,7 +1,7 @@
-"""Tells files apart by what they hold, so that a moved or newly unpacked copy is the same data.
+"""Identifies files by their content, so that a moved or newly unpacked copy is the same data.
 
-Reading a data set at every start would take minutes. So, as in git's index, a hash is remembered
-on this machine for as long as its files' sizes and times stay as they are.
+Reading a whole data set at every start would take minutes. So, as in git's index, hashes are cached
+on this machine for as long as the files' sizes and timestamps stay the same.
 """
 
 import contextlib
@@ -20,11 +20,15 @@ from cond_attention.runtime.workers import parallel_map
 from cond_attention.storage import buckets
 from cond_attention.storage.files import write_atomically
 
-_TICK = 2.0  # Seconds. On the coarsest file systems, a second edit this soon gets the same time.
+# The timestamp resolution of the coarsest file systems, in seconds. Two edits this close together
+# may get the same timestamp.
+_TICK = 2.0
 
 
 class Content(NamedTuple):
-    files: list[tuple[str, int]]  # The `content_hash` and size of each.
+    """The content hashes and sizes of a group of files."""
+
+    files: list[tuple[str, int]]  # The `content_hash` and size of each file.
 
     @property
     def fingerprint(self) -> str:
@@ -35,53 +39,71 @@ class Content(NamedTuple):
         return sum(size for _, size in self.files)
 
 
-class _Look(NamedTuple):
-    stamp: str
+class _GroupStat(NamedTuple):
+    """What `os.stat` says about a group of files, which decides whether to hash them again."""
+
+    stamp: str  # A hash of the files' paths, sizes and timestamps.
     sizes: list[int]
-    settled: bool
+    cacheable: bool  # No file changed so recently that another edit could keep its timestamp.
 
 
 def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
-    """Of each group of files, in order. A file that cannot be read counts as such."""
-    memory = cache_home() / "contents" / f"files_{digest(groups)}.json"
-    known: dict[str, list[str]] = {}
+    """Returns the content hashes and sizes of each group of files, in order.
+
+    A file that cannot be read gets the name of the error in place of a hash. `title` labels the
+    progress bar.
+    """
+    cache_file = cache_home() / "contents" / f"files_{digest(groups)}.json"
+    cached: dict[str, list[str]] = {}
     with contextlib.suppress(OSError, ValueError, TypeError):
-        known = dict(json.loads(memory.read_bytes()))
-    looks = [_look(group) for group in groups]
-    new = {look.stamp: g for look, g in zip(looks, groups, strict=True) if look.stamp not in known}
-    if new:
-        hashes = parallel_map(_hash, list(new.values()))
-        total = sum(map(len, new.values()))
+        cached = dict(json.loads(cache_file.read_bytes()))
+    stats = [_stat_group(group) for group in groups]
+    uncached = {
+        stat.stamp: group
+        for stat, group in zip(stats, groups, strict=True)
+        if stat.stamp not in cached
+    }
+    if uncached:
+        hashes = parallel_map(_hash, list(uncached.values()))
+        total = sum(map(len, uncached.values()))
         with progress(title, total=total, unit="file", delay=0 if total > 2000 else 2) as bar:
-            for (stamp, group), found in zip(new.items(), hashes, strict=True):
-                known[stamp] = found
+            for (stamp, group), group_hashes in zip(uncached.items(), hashes, strict=True):
+                cached[stamp] = group_hashes
                 bar.update(len(group))
-        kept = {look.stamp: known[look.stamp] for look in looks if look.settled}
-        with contextlib.suppress(OSError):  # A read-only home only costs time.
-            write_atomically(memory, json.dumps(kept))
-    return [Content(list(zip(known[look.stamp], look.sizes, strict=True))) for look in looks]
+        to_cache = {stat.stamp: cached[stat.stamp] for stat in stats if stat.cacheable}
+        with contextlib.suppress(OSError):  # If the cache is read-only, the next run hashes again.
+            write_atomically(cache_file, json.dumps(to_cache))
+    return [Content(list(zip(cached[stat.stamp], stat.sizes, strict=True))) for stat in stats]
 
 
 def folder_hash(path: Path) -> str:
     """Returns one hash for a file or for all the files in a folder, or "" if there are none."""
     files = [os.fspath(file) for file in buckets.files(path) if not file.name.startswith(".")]
-    found = contents(chunks(files), f"Checking {path.name}")
-    return digest([[content.fingerprint for content in found]]) if files else ""
+    chunk_contents = contents(chunks(files), f"Checking {path.name}")
+    return digest([[content.fingerprint for content in chunk_contents]]) if files else ""
 
 
-def _look(paths: Sequence[str]) -> _Look:
-    """The change time gives away an edit whose modification time was put back."""
-    now, found = time.time(), {}
+def _stat_group(paths: Sequence[str]) -> _GroupStat:
+    """Returns the files' sizes, and a stamp that changes when any of the files is edited.
+
+    The stamp includes the change time, which reveals an edit whose modification time was restored.
+    """
+    now = time.time()
+    statuses = {}
     for path in paths:
         with contextlib.suppress(OSError, ValueError):
-            found[path] = os.stat(path)
-    stamps = [(path, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found.items()]
-    settled = all(abs(now - status.st_ctime) > _TICK for status in found.values())
-    sizes = [found[path].st_size if path in found else 0 for path in paths]
-    return _Look(digest([(paths, stamps)]), sizes, settled)
+            statuses[path] = os.stat(path)
+    stamps = [
+        (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        for path, status in statuses.items()
+    ]
+    cacheable = all(abs(now - status.st_ctime) > _TICK for status in statuses.values())
+    sizes = [statuses[path].st_size if path in statuses else 0 for path in paths]
+    return _GroupStat(digest([(paths, stamps)]), sizes, cacheable)
 
 
 def _hash(paths: Sequence[str]) -> list[str]:
+    """Returns each file's `content_hash`, or the name of the error if the file cannot be read."""
     hashes = []
     for path in paths:
         try:

@@ -1,4 +1,4 @@
-"""Where data is kept. docs/data.md describes both variables."""
+"""The folders where data is stored. docs/data.md describes the two environment variables."""
 
 import os
 from pathlib import Path
@@ -8,18 +8,22 @@ from cond_attention.storage.files import Location, absolute, location
 
 
 def shared_data_dir() -> Location:
-    """Where prepared data is kept for all hosts and runs."""
+    """Returns the folder or bucket that holds prepared data for all hosts and runs."""
     return location(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
 def data_dir() -> Path:
-    """Where data is prepared: the same folder, unless that is a bucket."""
+    """Returns the folder where data is prepared: `shared_data_dir`, or a bucket's local mirror."""
     return buckets.mirror(shared_data_dir())
 
 
 def scratch_dir() -> Path | None:
-    """A local disk that the user named for raw files and caches, which can be made again."""
-    return absolute(path) if (path := os.environ.get("COND_ATTENTION_SCRATCH")) else None
+    """Returns the local folder for raw files and caches, if the user named one.
+
+    Everything in that folder can be recreated.
+    """
+    path = os.environ.get("COND_ATTENTION_SCRATCH")
+    return absolute(path) if path else None
 
 
 def downloads_dir() -> Path:

@@ -1,4 +1,4 @@
-"""The fonts that come with Matplotlib, which are the same on every machine."""
+"""Loads the fonts that come with Matplotlib, which are the same on every machine."""
 
 import functools
 from pathlib import Path
@@ -7,7 +7,7 @@ from PIL import ImageFont
 
 
 def font_file(name: str) -> Path:
-    import matplotlib  # Slow to import, and only drawing needs it.
+    import matplotlib  # It is slow to import, and only rendering needs it.
 
     return Path(matplotlib.get_data_path()) / "fonts" / "ttf" / f"{name}.ttf"
 

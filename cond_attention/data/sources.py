@@ -1,4 +1,4 @@
-"""What every task does to open its data: find it on this machine, and divide a list of it."""
+"""The steps that every task takes to open its data: finding it locally and splitting it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,17 +19,24 @@ from cond_attention.storage.spec import Spec
 
 
 class NoDataError(InputError):
-    def __init__(self, path: Path, what: str, sets: str) -> None:
+    """A path holds no data in any layout that the task understands."""
+
+    def __init__(self, path: Path, expected: str, known_data_sets: str) -> None:
         super().__init__(
-            f"{path} holds no {what}; give a folder with a labels.csv, gt.txt, metadata.csv or "
-            f"another layout in docs/labels.md, or {sets}."
+            f"{path} holds no {expected}; give a folder with a labels.csv, gt.txt, metadata.csv or "
+            f"another layout in docs/labels.md, or {known_data_sets}."
         )
 
 
 def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> Path:
-    """The local copy of `data.path`; or without one, the data set `name`, downloaded if allowed."""
+    """Returns the local copy of `data.path`, or without a path the public data set `name`.
+
+    The data set is downloaded from `urls` if it is missing and `data.download` allows that. Error
+    messages suggest the config `demo`, which needs no data.
+    """
     if data.path:
-        path = buckets.download(given := location(data.path), buckets.mirror(given))
+        given = location(data.path)
+        path = buckets.download(given, buckets.mirror(given))
         if not path.exists():
             raise InputError(f"{given} does not exist; correct --config.data.path or --data.")
         return path
@@ -39,46 +46,58 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
     )
     if not all((folder / Path(url).name).exists() for url in urls):
         if not (data.url and data.download):
-            fetch = f"fetch {name} with --config.data.download=True, " * bool(data.url)
+            fetch = f"fetch {name} with --config.data.download=True, " if data.url else ""
             raise InputError(f"No data: {fetch}{advice}.")
         download(urls, folder, otherwise=advice)
     return folder
 
 
 def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options:
+    """Returns the options for reading label files, from the data config.
+
+    `model` is as in `split_source`. With `gather`, the rows of one image become one record with
+    several captions.
+    """
     columns = Columns(data.columns, optional=bool(model))
     pattern = data.get("label_pattern", "")
     return Options(columns, data.encoding, pattern, data.skip_bad, data.split_by != "path", gather)
 
 
-def split_source(found: LabelledFiles, data: ConfigDict, model: Spec | None) -> Source:
-    """`model` is one that is to be scored on other data than its own.
+def split_source(files: LabelledFiles, data: ConfigDict, model: Spec | None) -> Source:
+    """Divides labelled files into splits, and returns them as a data set.
 
-    Data that has few of its training rows and names no splits is all test data: none need be held
-    out.
+    `model` is given when a trained model is to be scored on data other than its own. If that data
+    names no splits and has few of the model's training rows, nothing needs to be held out, so all
+    of it becomes test data.
     """
-    given, records = (list(column) for column in zip(*found.listing, strict=True))
+    given_splits, records = (list(column) for column in zip(*files.listing, strict=True))
     by_content = data.split_by != "path"
-    if (model and not any(given)) or (by_content and not ("validation" in given and all(given))):
+    if (model and not any(given_splits)) or (
+        by_content and not ("validation" in given_splits and all(given_splits))
+    ):
         records = with_contents(records, "Checking the images")
-        found = found._replace(listing=list(zip(given, records, strict=True)))
-    if model and not any(given) and not _is_training_data(records, model):
+        files = files._replace(listing=list(zip(given_splits, records, strict=True)))
+    if model and not any(given_splits) and not _is_training_data(records, model):
         note(
             f"{data.path} names no splits and is not known as the training data: all of it is test."
         )
-        return listed_source(found, None)
+        return listed_source(files, None)
     splits = assign_splits(
-        found.listing, data.validation_share, data.test_share, by_content, found.twins
+        files.listing, data.validation_share, data.test_share, by_content, files.first_in_group
     )
-    return listed_source(found, splits, repeats=not by_content)
+    return listed_source(files, splits, keep_repeats=not by_content)
 
 
 def _is_training_data(records: list[Record], model: Spec) -> bool:
-    rows = {form for record in records for form in row_hashes(record.name, record.texts)}
+    """Returns whether the records include a quarter or more of a model's sampled training data.
+
+    A model stores two samples, one hashed by file name and one by content. Either can match.
+    """
+    rows = {row_hash for record in records for row_hash in row_hashes(record.name, record.texts)}
     samples = (
         (model.sample, rows),
-        (model.images, {image_hash(x.content, x.texts) for x in records}),
+        (model.images, {image_hash(record.content, record.texts) for record in records}),
     )
     return any(
-        len(ours.intersection(sample)) >= len(sample) / 4 for sample, ours in samples if sample
+        len(hashes.intersection(sample)) >= len(sample) / 4 for sample, hashes in samples if sample
     )

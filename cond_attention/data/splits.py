@@ -14,23 +14,31 @@ Listing = list[tuple[str, Record]]  # Each record with its split, or with "" whe
 
 
 class LabelledFiles(NamedTuple):
+    """The records found in a folder or table, before their splits are assigned."""
+
     layout: str
     listing: Listing
     encoding: str = "utf-8"
-    twins: Mapping[str, str] = {}  # For each file, the first one that its table's line lists.
+    # One line of a table may list several images of the same text. This maps each file to the first
+    # file on its line.
+    first_in_group: Mapping[str, str] = {}
 
 
 def file_key(name: str) -> str:
+    """Returns a path in a normal form, so that different spellings of it compare equal."""
     return unicodedata.normalize("NFC", os.path.normpath(name))
 
 
 def with_contents(records: list[Record], title: str) -> list[Record]:
-    """Each with its file's hash and size."""
+    """Returns the records with their files' content hashes and sizes filled in."""
     if all(record.content for record in records):
         return records
-    found = contents(chunks([record.origin for record in records]), title)
-    files = (file for group in found for file in group.files)
-    return [x._replace(content=c, file_bytes=n) for x, (c, n) in zip(records, files, strict=True)]
+    groups = contents(chunks([record.origin for record in records]), title)
+    files = (file for group in groups for file in group.files)
+    return [
+        record._replace(content=content, file_bytes=size)
+        for record, (content, size) in zip(records, files, strict=True)
+    ]
 
 
 def assign_splits(
@@ -38,64 +46,89 @@ def assign_splits(
     validation_share: float,
     test_share: float,
     by_content: bool = False,
-    twins: Mapping[str, str] = {},
+    first_in_group: Mapping[str, str] = {},
 ) -> dict[str, str]:
-    """The split of each file. Where none is given, a hash of its content or of its path decides.
+    """Returns the split of each file, by `file_key`.
 
-    So a file keeps its split when others are added, removed or sorted. Files with the same
-    twin are views of one text, and stay together.
+    Where the listing gives no split, a hash of the file's content or path decides. So a file keeps
+    its split when other files are added, removed or reordered. Files with the same entry in
+    `first_in_group` show the same text, and stay together.
     """
     given: dict[str, str] = {}
     for split, record in listing:
         if split and given.setdefault(file_key(record.name), split) != split:
             raise InputError(f"{record.origin} is listed in two splits; keep it in one.")
-    files = {file_key(record.name): record.content for _, record in listing}
-    ranks = {k: int(digest([files[k] if by_content else k]), 16) / 16**16 for k in files}
-    ranks = {key: ranks[twins.get(key, key)] for key in ranks}
+    content_hashes = {file_key(record.name): record.content for _, record in listing}
+    # Each file gets a rank in [0, 1). Validation takes the lowest ranks, and test the highest.
+    ranks = {
+        key: int(digest([content_hashes[key] if by_content else key]), 16) / 16**16
+        for key in content_hashes
+    }
+    ranks = {key: ranks[first_in_group.get(key, key)] for key in ranks}
     splits = dict.fromkeys(ranks, "train") | given
-    for split, share, flip in (("test", test_share, 1), ("validation", validation_share, 0)):
+    for split, share, end in (("test", test_share, 1), ("validation", validation_share, 0)):
         if split in given.values() or not share:
             continue
-        # Validation is needed, so it may take files that are marked as training.
+        # A run needs validation data, so that split may take files that are marked as training.
         training = [key for key in ranks if splits[key] == "train"]
-        free = [key for key in training if key not in given or split != "test"]
-        order = {key: abs(flip - ranks[key]) for key in free}
-        chosen = [key for key in free if order[key] < share]
-        spare = len(training) - (split == "test" and "validation" not in given.values())
-        if not 0 < len(chosen) < spare:  # No split is empty, even of a tiny table.
-            first = [twins.get(key, key) for key in sorted(free, key=order.__getitem__)[:1]]
-            chosen = [key for key in free if twins.get(key, key) in first]
+        candidates = [key for key in training if key not in given or split != "test"]
+        distance = {key: abs(end - ranks[key]) for key in candidates}
+        chosen = [key for key in candidates if distance[key] < share]
+        available = len(training) - (split == "test" and "validation" not in given.values())
+        # In a tiny table the hash may choose no file, or so many that another split is left empty.
+        # Then only the nearest file's group is taken.
+        if not 0 < len(chosen) < available:
+            nearest = [
+                first_in_group.get(key, key)
+                for key in sorted(candidates, key=distance.__getitem__)[:1]
+            ]
+            chosen = [key for key in candidates if first_in_group.get(key, key) in nearest]
         splits |= dict.fromkeys(chosen, split)
     return splits
 
 
 def listed_source(
-    found: LabelledFiles, splits: dict[str, str] | None, repeats: bool = False
+    files: LabelledFiles, splits: dict[str, str] | None, keep_repeats: bool = False
 ) -> Source:
-    """With no splits, every record is test data. `repeats` keeps those of rows outside the test."""
+    """Returns a data set with each record in the split that `splits` gives for its file.
+
+    Without `splits`, every record is test data. Duplicate rows are dropped, but `keep_repeats`
+    keeps them outside the test split.
+    """
     by_split: dict[str, Listing] = {}
-    for given, record in found.listing:
+    for given_split, record in files.listing:
         split = splits[file_key(record.name)] if splits else "test"
-        by_split.setdefault(split, []).append((given, record))
+        by_split.setdefault(split, []).append((given_split, record))
 
     @functools.cache
-    def trained() -> frozenset[str]:
-        return _known(by_split.get("train", []))
+    def training_hashes() -> frozenset[str]:
+        return _all_row_hashes(by_split.get("train", []))
 
     def open_split(split: str) -> Split:
         listing = by_split.get(split, [])
-        records = sorted((record for _, record in listing), key=lambda x: (x.name, x.texts))
-        if split == "test" or not repeats:
-            records = list({(file_key(x.name), x.texts, x.box): x for x in records}.values())
+        records = sorted(
+            (record for _, record in listing), key=lambda record: (record.name, record.texts)
+        )
+        if split == "test" or not keep_repeats:
+            unique = {
+                (file_key(record.name), record.texts, record.box): record for record in records
+            }
+            records = list(unique.values())
         pieces = list(map(_piece, chunks(with_contents(records, f"Checking {split}"))))
-        drawn = [x for x in listing if x[0] != split] if splits and split != "train" else []
-        return Split(pieces, _known(drawn) - trained() if drawn else frozenset())
+        assigned = (
+            [entry for entry in listing if entry[0] != split] if splits and split != "train" else []
+        )
+        return Split(
+            pieces, _all_row_hashes(assigned) - training_hashes() if assigned else frozenset()
+        )
 
-    return Source(open_split, found.layout, found.encoding)
+    return Source(open_split, files.layout, files.encoding)
 
 
-def _known(listing: Listing) -> frozenset[str]:
-    return frozenset(form for _, x in listing for form in row_hashes(x.name, x.texts))
+def _all_row_hashes(listing: Listing) -> frozenset[str]:
+    return frozenset(
+        row_hash for _, record in listing for row_hash in row_hashes(record.name, record.texts)
+    )
 
 
 def _piece(records: list[Record]) -> Piece:

@@ -1,4 +1,4 @@
-"""Unpacks zip and tar.gz archives. What is half done never has its final name."""
+"""Unpacks zip and tar.gz archives. A folder gets its final name only once it is complete."""
 
 import gzip
 import os
@@ -20,12 +20,16 @@ from cond_attention.storage.files import check_space, explaining_write_errors
 from cond_attention.storage.locks import file_lock
 
 Members = Iterator[tuple[str, int, IO[bytes]]]  # Each file's name, size and content.
-_CHUNK = 2**16
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+_CHUNK_BYTES = 2**16
+_DAMAGE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 
 def unpacked(archive: Path, unpack: Callable[[Path, Path], None] | None = None) -> Path:
-    """A folder with an archive's files, each under its base name, so that none can land outside."""
+    """Returns a folder with an archive's files, unpacking them if that has not been done yet.
+
+    Each file is stored under its base name, so that none can be written outside the folder.
+    `unpack(archive, folder)` replaces the default unpacking, for other formats.
+    """
     status = archive.stat()
     stamp = digest([(os.fspath(archive), status.st_size, status.st_mtime_ns)])
     folder = downloads_dir() / "unpacked" / f"{archive.name}_{stamp}"
@@ -35,7 +39,7 @@ def unpacked(archive: Path, unpack: Callable[[Path, Path], None] | None = None) 
             try:
                 with explaining_write_errors(partial):
                     (unpack or _unpack)(archive, partial)
-            except _DAMAGE as error:
+            except _DAMAGE_ERRORS as error:
                 shutil.rmtree(partial)
                 raise InputError(
                     f"{archive} is truncated or damaged; delete it and download it again."
@@ -45,41 +49,44 @@ def unpacked(archive: Path, unpack: Callable[[Path, Path], None] | None = None) 
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """Keeps the whole files of an interrupted attempt. Images hardly shrink in an archive."""
+    """Extracts the files into `folder`, keeping any that an interrupted attempt completed."""
     folder.mkdir(exist_ok=True)
-    done = {entry.name: entry.stat().st_size for entry in os.scandir(folder)}
+    existing_sizes = {entry.name: entry.stat().st_size for entry in os.scandir(folder)}
     title = f"Unpacking {archive.name}"
-    check_space(folder, archive.stat().st_size - sum(done.values()), title)
+    # Images hardly compress, so the files take about as much space as the archive.
+    check_space(folder, archive.stat().st_size - sum(existing_sizes.values()), title)
     for member, size, content in _members(archive, title):
         name = PurePosixPath(member).name or "."
-        if not name.startswith(".") and done.pop(name, None) != size:
+        if not name.startswith(".") and existing_sizes.pop(name, None) != size:
             with (folder / name).open("wb") as target:
                 shutil.copyfileobj(content, target)
 
 
-def read_through(archive: Path, title: str) -> bool:
-    """Whether all of it can be read, and has the checksums that it carries."""
+def is_intact(archive: Path, title: str) -> bool:
+    """Returns whether the whole archive can be read and matches its own checksums."""
     try:
         for _, _, content in _members(archive, title):
-            while content.read(_CHUNK):
+            while content.read(_CHUNK_BYTES):
                 pass
-    except _DAMAGE:
+    except _DAMAGE_ERRORS:
         return False
     return True
 
 
 def _members(archive: Path, title: str) -> Members:
-    return (_zip if ".zip" in archive.suffixes else _tar)(archive, title)
+    if ".zip" in archive.suffixes:
+        return _zip_members(archive, title)
+    return _tar_members(archive, title)
 
 
-def _zip(archive: Path, title: str) -> Members:
+def _zip_members(archive: Path, title: str) -> Members:
     with zipfile.ZipFile(archive) as file:
         for member in progress(title, file.infolist(), unit="file"):
             if not member.is_dir():
                 yield member.filename, member.file_size, file.open(member)
 
 
-def _tar(archive: Path, title: str) -> Members:
+def _tar_members(archive: Path, title: str) -> Members:
     with (
         progress(title, total=archive.stat().st_size, unit="B", unit_scale=True) as bar,
         archive.open("rb") as file,
@@ -89,6 +96,6 @@ def _tar(archive: Path, title: str) -> Members:
         while member := tar.next():
             if member.isfile() and (content := tar.extractfile(member)):
                 yield member.name, member.size, content
-            tar.members.clear()  # type: ignore[attr-defined]  # Or it keeps every header.
-        while stream.read(_CHUNK):  # gzip checks its checksum only at the very end.
+            tar.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every header.
+        while stream.read(_CHUNK_BYTES):  # gzip checks its checksum only at the very end.
             pass

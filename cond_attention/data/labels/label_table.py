@@ -1,4 +1,4 @@
-"""The rows of a label table: .csv, .tsv, .txt, .jsonl, .parquet or .xlsx."""
+"""Reads the rows of a label table from a .csv, .tsv, .txt, .jsonl, .parquet or .xlsx file."""
 
 import os
 import re
@@ -9,7 +9,12 @@ from typing import NamedTuple
 from cond_attention.data.labels.columns import ROLES, Columns
 from cond_attention.data.labels.delimited import Lines, is_image_name, read_lines
 from cond_attention.data.labels.paddle import paddle_lines
-from cond_attention.data.labels.sheets import Converted, json_lines, parquet_lines, workbook_lines
+from cond_attention.data.labels.sheets import (
+    ConvertedCell,
+    json_lines,
+    parquet_lines,
+    workbook_lines,
+)
 from cond_attention.data.labels.text_files import UTF_8, read_text
 from cond_attention.data.pixels.crops import Box
 from cond_attention.data.records import SPLITS
@@ -20,12 +25,14 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx", ".token")
 _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(("training", "trainset"), "train")
 _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
 _SPLIT_NAMES |= dict.fromkeys(("testing", "testset", "evaluation"), "test")
-# A decimal comma is fine, except in 1,234, which may also be a thousand and more.
+# A decimal comma is accepted, except as in 1,234, where it could be a thousands separator.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\.\d{3}")
+_THOUSANDS = re.compile(r"[1-9]\.\d{3}")  # The dot in 1.200 could be a thousands separator too.
 
 
 class Row(NamedTuple):
+    """One image's label, and where that label was read from."""
+
     file: str
     text: str
     split: str = ""  # Empty where the table gives none.
@@ -35,12 +42,12 @@ class Row(NamedTuple):
     encoding: str = UTF_8
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         return f"{self.source}, line {self.line}"
 
 
 def label(text: str) -> str:
-    """Without the differences that nobody can see."""
+    """Normalises a label's invisible differences: line endings, spaces and Unicode composition."""
     return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", text).replace("\u00a0", " ")).strip()
 
 
@@ -49,19 +56,26 @@ def words_in(name: str) -> list[str]:
 
 
 def split_in(name: str) -> str:
-    """The split that a file, folder or sheet is named for, as rec_gt_train is; or none."""
+    """Returns the split that a name refers to, such as "train" for rec_gt_train.
+
+    The name is that of a file, folder or sheet. The result is "" if it refers to no split or to
+    several.
+    """
     splits = {_SPLIT_NAMES[word] for word in words_in(name) if word in _SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else ""
 
 
 def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> list[Row]:  # noqa: B008
+    """Reads a label table in the format that its file extension indicates."""
     if path.suffix.lower() == ".xlsx":
-        sheets, encoding = workbook_lines(path, columns.is_header, split_in), UTF_8
+        sheets = workbook_lines(path, columns.is_header, split_in)
+        encoding = UTF_8
     elif path.suffix.lower() == ".parquet":
-        sheets, encoding = {"": parquet_lines(path, columns.text_names)}, UTF_8
+        sheets = {"": parquet_lines(path, columns.text_names)}
+        encoding = UTF_8
     else:
         text, encoding = read_text(path, encoding)
-        text = text.rstrip("\0\x1a")  # Padding, and the end mark of DOS's `copy`.
+        text = text.rstrip("\0\x1a")  # Padding, and the end-of-file mark from DOS's `copy`.
         if "\0" in text[:200].partition("\n")[0]:
             raise InputError(
                 f"{path} is no text, or is UTF-16 with no byte-order mark; save it as UTF-8, or "
@@ -77,20 +91,25 @@ def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> 
             "validation and test."
         )
     return [
-        row._replace(split=row.split or split_in(name) * (len(sheets) > 1), encoding=encoding)
+        row._replace(
+            split=row.split or (split_in(name) if len(sheets) > 1 else ""), encoding=encoding
+        )
         for name, lines in sheets.items()
-        for row in _rows(path, lines, columns)
+        for row in _parse_rows(path, lines, columns)
     ]
 
 
-def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
+def _parse_rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
+    """Converts a table's lines to rows, skipping blank lines and any copies of the header."""
     first = lines[0][1] if lines else []
-    if _is_bare_list(path, first, columns):
-        places, header = {"file": 0, "text": 1}, ["file", "text"]
+    if _is_headerless(path, first, columns):
+        indices = {"file": 0, "text": 1}
+        header = ["file", "text"]
     else:
-        places, header = columns.places(path, first), [cell.casefold() for cell in first]
-    _note_unused(path, lines, places)
-    named = []
+        indices = columns.indices(path, first)
+        header = [cell.casefold() for cell in first]
+    _note_unused_columns(path, lines, indices)
+    raw_rows = []
     for line, cells in lines:
         if any(cells[len(header) :]):
             raise InputError(
@@ -98,64 +117,79 @@ def _rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
                 "that holds the delimiter, or give every column a name in a header."
             )
         if any(cells) and [cell.casefold() for cell in cells] != header:
-            found = {role: cells[place] for role, place in places.items() if place < len(cells)}
-            named.append((line, dict.fromkeys(ROLES, "") | found))
-    if not named:
+            by_role = {role: cells[index] for role, index in indices.items() if index < len(cells)}
+            raw_rows.append((line, dict.fromkeys(ROLES, "") | by_role))
+    if not raw_rows:
         raise InputError(f"{path} has no rows under its header; add one for each image.")
-    whole = not any("." in _THOUSANDS.sub("", x[k], 1) for _, x in named for k in Box._fields)
+    integer_boxes = not any(
+        "." in _THOUSANDS.sub("", row[side], 1) for _, row in raw_rows for side in Box._fields
+    )
     rows = []
-    for line, row in named:
+    for line, row in raw_rows:
         try:
-            rows.append(_parse_row(row, whole)._replace(source=path, line=line))
+            rows.append(_parse_row(row, integer_boxes)._replace(source=path, line=line))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
-    pairs = zip(rows, named, strict=True)
-    if converted := [row for row, (_, cells) in pairs if isinstance(cells["text"], Converted)]:
+    pairs = zip(rows, raw_rows, strict=True)
+    converted = [row for row, (_, cells) in pairs if isinstance(cells["text"], ConvertedCell)]
+    if converted:
         note(
-            f"{converted[0].place}: {converted[0].text!r} is a number or date in the sheet, and "
+            f"{converted[0].location}: {converted[0].text!r} is a number or date in the sheet, and "
             f"may not be what was typed ({len(converted)} in all). 007 needs a column that is "
             "formatted as text."
         )
     return rows
 
 
-def _note_unused(path: Path, lines: Lines, places: dict[str, int]) -> None:
+def _note_unused_columns(path: Path, lines: Lines, indices: dict[str, int]) -> None:
+    """Warns of unused columns that look as if they hold splits or boxes."""
     for index, name in enumerate(lines[0][1]):
-        if index in places.values():
+        if index in indices.values():
             continue
         values = {cell.casefold() for _, cells in lines[1:] for cell in cells[index : index + 1]}
-        splits = "split" not in places and any(values) and values <= {"", *_SPLIT_NAMES}
-        boxes = "left" not in places and name.casefold() in ("x", "x1", "xmin", "x_min", "bbox")
-        if splits or boxes:
+        looks_like_split = "split" not in indices and any(values) and values <= {"", *_SPLIT_NAMES}
+        looks_like_box = "left" not in indices and name.casefold() in (
+            "x",
+            "x1",
+            "xmin",
+            "x_min",
+            "bbox",
+        )
+        if looks_like_split or looks_like_box:
             note(
                 f"{path}'s column {name!r} is not used. --config.data.columns names the columns "
                 f"for {','.join(ROLES)}, in that order."
             )
 
 
-def _is_bare_list(path: Path, first: list[str], columns: Columns) -> bool:
+def _is_headerless(path: Path, first: list[str], columns: Columns) -> bool:
+    """Returns whether a table starts directly with an image's row, given its first cells."""
     if not first or columns.is_header(first) or (columns.named and not columns.optional):
         return False
     return is_image_name(first[0]) or os.path.isfile(path.parent / first[0].replace("\\", "/"))
 
 
-def _parse_row(row: dict[str, str], whole_boxes: bool) -> Row:
+def _parse_row(row: dict[str, str], integer_boxes: bool) -> Row:
     if not row["file"]:
         raise InputError("the 'file' cell is empty; fill it in or remove the row.")
     split = row["split"].casefold()
     if split and split not in _SPLIT_NAMES:
         raise InputError(f"there is no split {row['split']!r}; {suggest(split, SPLITS)}")
-    box = _parse_box([row[side] for side in Box._fields], whole_boxes)
+    box = _parse_box([row[side] for side in Box._fields], integer_boxes)
     text = label(row["text"].strip("\0"))
     return Row(row["file"].replace("\\", "/"), text, _SPLIT_NAMES.get(split, ""), box)
 
 
-def _parse_box(numbers: list[str], whole: bool) -> Box | None:
-    """Among whole numbers, 1.200 may be a thousand and more."""
+def _parse_box(numbers: list[str], integer_boxes: bool) -> Box | None:
+    """Parses a box's four cells, or returns None if they are all empty.
+
+    `integer_boxes` says that the table's other coordinates are integers. Then 1.200 is rejected,
+    because it could mean 1200.
+    """
     if not any(numbers):
         return None
-    unclear = whole and any(map(_THOUSANDS.fullmatch, numbers))
-    if unclear or not all(map(_NUMBER.fullmatch, numbers)):
+    ambiguous = integer_boxes and any(map(_THOUSANDS.fullmatch, numbers))
+    if ambiguous or not all(map(_NUMBER.fullmatch, numbers)):
         raise InputError(f"the box {numbers} needs four plain numbers, such as 1200 or 12.5.")
     box = Box(*(float(number.replace(",", ".")) for number in numbers))
     if 0 < max(box) <= 1 and min(box[2:]) < 1:

@@ -1,4 +1,4 @@
-"""LMDB sets as scene-text papers share them: image-000000001, label-000000001, num-samples."""
+"""Reads scene-text papers' LMDB sets, with keys image-000000001, label-000000001, num-samples."""
 
 import importlib.util
 import json
@@ -19,10 +19,11 @@ _LABELS = "labels.json"
 
 
 def read_lmdb(file: Path, encoding: str) -> tuple[list[Row], Path]:
-    """The rows, and a folder with their images."""
+    """Returns an LMDB set's rows, and the folder that its images are unpacked into."""
     if not importlib.util.find_spec("lmdb"):
         raise InputError(f"{file} needs lmdb: pip install '.[lmdb]' in the checkout.")
-    folder, rows = unpacked(file, _unpack), []
+    folder = unpacked(file, _unpack)
+    rows = []
     try:
         labels = json.loads((folder / _LABELS).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -30,13 +31,15 @@ def read_lmdb(file: Path, encoding: str) -> tuple[list[Row], Path]:
         shutil.rmtree(folder)
         labels = json.loads((unpacked(file, _unpack) / _LABELS).read_bytes())
     for number, content in enumerate(labels, start=1):
-        text, taken = decoded(content.encode("latin-1"), encoding, f"{file}'s label {number}")
-        rows.append(Row(f"image-{number:09}", label(text), "", None, file, number, taken))
+        text, used_encoding = decoded(
+            content.encode("latin-1"), encoding, f"{file}'s label {number}"
+        )
+        rows.append(Row(f"image-{number:09}", label(text), "", None, file, number, used_encoding))
     return rows, folder
 
 
 def _unpack(file: Path, folder: Path) -> None:
-    """LMDB trusts its file, and crashes on a damaged one. So another process reads it."""
+    """Unpacks an LMDB set in a subprocess, because LMDB can crash on a damaged file."""
     check_space(folder, min(file.stat().st_size, 512 * file.stat().st_blocks), f"Unpacking {file}")
     if not run_in_subprocess(_copy_out, (file, folder)):
         raise InputError(
@@ -46,9 +49,14 @@ def _unpack(file: Path, folder: Path) -> None:
 
 
 def _copy_out(job: tuple[Path, Path]) -> bool:
+    """Writes an LMDB set's images and labels into a folder, and returns whether that succeeded.
+
+    Labels are saved as Latin-1, which preserves their bytes for `read_lmdb` to decode.
+    """
     import lmdb
 
-    (file, folder), labels = job, []
+    file, folder = job
+    labels = []
     try:
         with lmdb.open(str(file), subdir=False, readonly=True, lock=False) as database:
             entries: Any = database.begin()  # A missing key gives None.

@@ -1,4 +1,4 @@
-"""Bytes as text, with a word on the encoding wherever that may be wrong."""
+"""Decodes text files, and tells the user which encoding was used wherever it may be wrong."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +19,17 @@ def read_text(path: Path, encoding: str = "") -> Text:
 
 
 def decoded(content: bytes, encoding: str, name: str) -> Text:
-    """With no encoding given, a byte-order mark decides; or else UTF-8, or else Windows-1252."""
-    if not encoding:
-        from bs4.dammit import UnicodeDammit  # Slow to import, and `predict` seldom needs it.
+    """Decodes bytes, and returns the text with the encoding that was used.
 
-        found = UnicodeDammit(content, user_encodings=[UTF_8, "windows-1252"])
-        return Text(found.unicode_markup or "", found.original_encoding or UTF_8)
+    If no encoding is given, a byte-order mark decides. Without one, UTF-8 is tried and then
+    Windows-1252. Error messages call the bytes `name`.
+    """
+    if not encoding:
+        # Beautiful Soup is slow to import, and `predict` seldom needs it.
+        from bs4.dammit import UnicodeDammit
+
+        detected = UnicodeDammit(content, user_encodings=[UTF_8, "windows-1252"])
+        return Text(detected.unicode_markup or "", detected.original_encoding or UTF_8)
     try:
         return Text(content.decode(encoding).removeprefix("\ufeff"), encoding)
     except UnicodeError as error:
@@ -39,10 +44,15 @@ def is_unicode(encoding: str) -> bool:
 
 
 def note_encoding(path: Path, encoding: str, line: int, example: str) -> None:
-    """A few bytes fit many code pages, so only someone who knows the text can tell."""
+    """Shows an example of how a file was decoded, unless its encoding is a Unicode one.
+
+    A few bytes are valid in many code pages, so only someone who knows the text can tell whether
+    the encoding is right.
+    """
     if is_unicode(encoding):
         return
-    why, content = "", path.read_bytes()
+    why = ""
+    content = path.read_bytes()
     try:
         content.decode()
     except UnicodeError as error:
@@ -54,4 +64,5 @@ def note_encoding(path: Path, encoding: str, line: int, example: str) -> None:
 
 
 def _line_of(error: UnicodeError, content: bytes) -> int:
+    """Returns the number of the line on which decoding failed."""
     return len((content[: getattr(error, "start", 0)] + b".").splitlines())

@@ -1,4 +1,4 @@
-"""From a picture to the fixed-size pixels that are stored, and read by the model."""
+"""Crops and resizes an image to the fixed-size pixels that are stored and fed to the model."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from PIL import Image
 from cond_attention.data.pixels.images import MAX_PIXELS
 from cond_attention.errors import InputError
 
-MARGIN = 0.15  # On each side: Goodfellow et al. enlarge the digits' box by 30%.
+MARGIN = 0.15  # The margin on each side. Goodfellow et al. enlarge the digits' box by 30%.
 
 
 Size = tuple[int, int]  # Width and height.
@@ -23,7 +23,10 @@ class Box(NamedTuple):
 
 
 def crop(image: Image.Image, box: Box | None, mode: str) -> Image.Image:
-    """The box with its margin. Where that leaves the picture, the edge pixels are repeated."""
+    """Crops an image to a box plus a margin, repeating edge pixels where that leaves the image.
+
+    The mode "square" first extends the box to a square, and "none" returns the whole image.
+    """
     if box is None or mode == "none":
         return image
     if not (
@@ -34,22 +37,26 @@ def crop(image: Image.Image, box: Box | None, mode: str) -> Image.Image:
     ):
         raise InputError(f"has a box {tuple(box)} that is empty or off its {image.size} picture")
     width, height = (max(box[2:]),) * 2 if mode == "square" else box[2:]
-    left, top = box.left + (box.width - width) / 2, box.top + (box.height - height) / 2
+    left = box.left + (box.width - width) / 2
+    top = box.top + (box.height - height) / 2
     return cut(image, with_margin(Box(left, top, width, height)))
 
 
 def with_margin(box: Box) -> Box:
-    """In whole pixels."""
+    """Returns the box enlarged by `MARGIN` on each side, and rounded to whole pixels."""
 
     def span(start: float, size: float) -> tuple[int, int]:
         first, stop = (round(start + size / 2 + side * size * (0.5 + MARGIN)) for side in (-1, 1))
-        return first, stop - first + (stop == first)  # At least 1, even while JAX traces it.
+        # Adding the comparison makes the length at least 1 without a branch, so JAX can trace it.
+        return first, stop - first + (stop == first)
 
-    (left, width), (top, height) = span(box.left, box.width), span(box.top, box.height)
+    left, width = span(box.left, box.width)
+    top, height = span(box.top, box.height)
     return Box(left, top, width, height)
 
 
 def cut(image: Image.Image, window: Box) -> Image.Image:
+    """Returns a window of the image, repeating edge pixels where the window leaves the image."""
     left, top, width, height = map(int, window)
     rows = np.arange(top, top + height).clip(0, image.height - 1)
     columns = np.arange(left, left + width).clip(0, image.width - 1)
@@ -60,9 +67,10 @@ def cut(image: Image.Image, window: Box) -> Image.Image:
 
 
 def to_pixels(image: Image.Image, height: int, width: int) -> UInt8[np.ndarray, "height width 3"]:
-    """The one resize that both preparation and `predict` use, and that an ONNX export repeats.
+    """Resizes an image. Preparation and `predict` both use this, and an ONNX export repeats it.
 
-    It goes across and then down. Pillow's own order, and so its rounding, depends on its version.
+    It resizes horizontally and then vertically, because Pillow's own order, and so its rounding,
+    depends on its version.
     """
-    across = image.resize((width, image.height), Image.Resampling.BILINEAR)
-    return np.asarray(across.resize((width, height), Image.Resampling.BILINEAR))
+    resized_horizontally = image.resize((width, image.height), Image.Resampling.BILINEAR)
+    return np.asarray(resized_horizontally.resize((width, height), Image.Resampling.BILINEAR))

@@ -1,4 +1,4 @@
-"""Any image that a user brings, as the upright RGB picture that a viewer shows."""
+"""Opens any image that a user supplies as the upright RGB image that a viewer would show."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from cond_attention.data.pixels.values import eight_bits, flattened, from_deep
+from cond_attention.data.pixels.values import from_high_bit_depth, remove_transparency, to_uint8
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike
 
@@ -24,23 +24,28 @@ _MAX_SIDE = 100_000  # Resizing takes memory for every row, however narrow the i
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "HEIF")
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
 SUFFIXES |= {".avif", ".heic", ".heif"}
-_SUBFILE_TYPE, _THUMBNAIL_OR_MASK = ExifTags.Base.NewSubfileType, 0b101
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, KeyError)
+_SUBFILE_TYPE = ExifTags.Base.NewSubfileType
+_THUMBNAIL_OR_MASK = 0b101  # The bits of that TIFF tag which mark a thumbnail or a mask.
+_DAMAGE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, KeyError)
 
 pillow_heif.register_heif_opener()
 
 
 class Page(NamedTuple):
     image: Image.Image
-    number: int | None  # From 1, in a file that has several.
+    number: int | None  # The page number, from 1, or None if the file has only one page.
 
 
 def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Image:
-    """Opens one picture. `name` stands in an error's message for a source that is no path."""
+    """Opens an image, or the first page of a file with several.
+
+    Error messages use `name` for a source that is not a path.
+    """
     with contextlib.closing(open_pages(source, name)) as pages:
         image, number = next(pages)
         if number and number > 1:
-            all(pages)  # After the last page, this raises the error that names the first.
+            # The first page is damaged. Reading past the last page raises the error that says so.
+            all(pages)
     if number:
         warnings.warn(
             "A file has several pages, and only its first is used; save each as a file of its own.",
@@ -50,24 +55,25 @@ def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Imag
 
 
 def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[Page, None, None]:
-    """Opens each page of a TIFF file in turn. Any other image is one page.
+    """Yields each page of a TIFF file in turn. Any other image is a single page.
 
-    Damaged pages are passed over, and an error names them after the last good one.
+    Damaged pages are skipped, and an error that names them is raised after the last good page.
     """
     if not isinstance(source, bytes | str | os.PathLike):
         given = source if isinstance(source, Image.Image) else _from_array(source)
         _check_sides(given, name)
         yield Page(_as_viewed(ImageOps.exif_transpose(given), name, bool(given.format)), None)
         return
-    with _opened(source, name) as (image, name):
-        frames, damaged = _page_frames(image, name), []
+    with _open_file(source, name) as (image, name):
+        frames = _page_frames(image, name)
+        damaged = []
         for number, frame in enumerate(frames, start=1):
             try:
                 image.seek(frame)
                 _check_size(image, name)
                 ImageOps.exif_transpose(image, in_place=True)
                 viewed = _as_viewed(image, name, is_file=True)
-            except _DAMAGE as error:
+            except _DAMAGE_ERRORS as error:
                 if len(frames) == 1 or isinstance(error, InputError):
                     raise
                 damaged.append(str(number))
@@ -78,7 +84,10 @@ def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[
 
 
 def _page_frames(image: Image.Image, name: str) -> list[int]:
-    """A TIFF's thumbnails and masks are no pages, nor are the depth maps in a phone's JPEG."""
+    """Returns the indices of the frames that count as pages.
+
+    A TIFF's thumbnails and masks are not pages, nor are the depth maps in a phone's JPEG.
+    """
     if image.format == "TIFF":
         return list(_tiff_pages(image)) or [0]
     first = image.tell()
@@ -88,13 +97,15 @@ def _page_frames(image: Image.Image, name: str) -> list[int]:
 
 
 def _tiff_pages(image: Image.Image) -> Iterator[int]:
+    """Yields the index of each frame of a TIFF file that is not a thumbnail or a mask."""
     for frame in itertools.count():
         try:
             image.seek(frame)
         except EOFError:
             return
-        except _DAMAGE:
-            yield frame  # It counts as a page, so that it is reported. It leads to no other.
+        except _DAMAGE_ERRORS:
+            # A damaged frame counts as a page, so that it is reported. No later frame is reachable.
+            yield frame
             return
         if not image.getexif().get(_SUBFILE_TYPE, 0) & _THUMBNAIL_OR_MASK:
             yield frame
@@ -112,17 +123,21 @@ def _check_sides(image: Image.Image, name: str) -> None:
 
 
 def upright_size(source: str | bytes | Image.Image, name: str) -> tuple[int, int]:
-    """From a file's header alone."""
+    """Returns an image's width and height after EXIF rotation, reading only the file's header."""
     if isinstance(source, Image.Image):
         return source.size
-    with _opened(source, name) as (image, _):
+    with _open_file(source, name) as (image, _):
         # A PNG may have its EXIF at the end, so its own `getexif` would decode all of it.
-        turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned and image.format != "TIFF" else image.size
+        sideways = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if sideways and image.format != "TIFF" else image.size
 
 
 @contextlib.contextmanager
-def _opened(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Image, str]]:
+def _open_file(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Image, str]]:
+    """Yields an opened image file and its name for messages.
+
+    Errors from opening the file, or from decoding it in the `with` block, become an `InputError`.
+    """
     if isinstance(source, bytes):
         file: Path | io.BytesIO = io.BytesIO(source)
     else:
@@ -144,18 +159,22 @@ def _opened(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Image, 
         problem = "may not be read"
     except Image.UnidentifiedImageError:
         problem = f"is empty or not an image ({', '.join(_FORMATS)})"
-    except _DAMAGE:
+    except _DAMAGE_ERRORS:
         problem = "is truncated or damaged"
     raise InputError(f"{name} {problem}")
 
 
 def find_images(folder: Path) -> Iterator[Path]:
-    """The images in and below a folder. A file named like an image counts, even broken."""
+    """Yields the image files in a folder and its subfolders, skipping hidden ones.
+
+    A file with an image's extension counts even if it is damaged.
+    """
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
         if path.is_dir():
-            yield from () if path.is_symlink() else find_images(path)
+            if not path.is_symlink():
+                yield from find_images(path)
         elif path.suffix.lower() in SUFFIXES or _has_image_header(path):
             yield path
 
@@ -171,8 +190,9 @@ def _has_image_header(path: Path) -> bool:
 
 
 def _as_viewed(image: Image.Image, name: str, is_file: bool) -> Image.Image:
+    """Converts an image of any mode to 8-bit RGB, as a viewer would show it."""
     if image.mode.startswith(("I", "F")):
-        image = from_deep(image, name, is_file)
+        image = from_high_bit_depth(image, name, is_file)
     if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         srgb = ImageCms.createProfile("sRGB")
         with contextlib.suppress(ImageCms.PyCMSError):  # A viewer also ignores a broken profile.
@@ -180,10 +200,11 @@ def _as_viewed(image: Image.Image, name: str, is_file: bool) -> Image.Image:
                 ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
                 or image
             )
-    return flattened(image) if image.has_transparency_data else image.convert("RGB")
+    return remove_transparency(image) if image.has_transparency_data else image.convert("RGB")
 
 
 def _from_array(source: object) -> Image.Image:
+    """Converts a greyscale or colour array, with or without alpha, to an 8-bit image."""
     try:
         array = np.asarray(source)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -195,5 +216,6 @@ def _from_array(source: object) -> Image.Image:
     if not (array.size and (array.ndim == 2 or (array.ndim == 3 and array.shape[-1] <= 4))):
         raise InputError(f"An array of shape {array.shape} is no image; give (height, width, 3).")
     has_alpha = array.ndim == 3 and array.shape[-1] % 2 == 0 and array.dtype != np.uint8
-    parts = np.split(array, [-1], axis=-1) if has_alpha else [array]  # Each has its own white.
-    return Image.fromarray(np.concatenate([eight_bits(x, "An image array") for x in parts], -1))
+    # The colour channels and the alpha channel may have different ranges, so each is scaled alone.
+    parts = np.split(array, [-1], axis=-1) if has_alpha else [array]
+    return Image.fromarray(np.concatenate([to_uint8(part, "An image array") for part in parts], -1))

@@ -1,1 +1,1 @@
-"""Stores a split as ArrayRecord files with tfds, and reads batches from them."""
+"""Stores a split as ArrayRecord files with TFDS, and reads batches from them."""

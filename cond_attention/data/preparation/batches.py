@@ -1,4 +1,4 @@
-"""Training batches as a function of the seed and the step, so that a resume needs only the step."""
+"""Makes training batches a function of the seed and the step, so resuming needs only the step."""
 
 import contextlib
 from collections.abc import Callable, Generator, Sequence
@@ -12,21 +12,27 @@ from cond_attention.runtime.workers import cores
 
 
 def training_batches(
-    indices: Sequence[int], load: Callable[..., Any], config: ConfigDict, steps: range, ahead: int
+    indices: Sequence[int],
+    load: Callable[..., Any],
+    config: ConfigDict,
+    steps: range,
+    prefetch: int,
 ) -> Generator[Any, None, None]:
-    """Calls `load(step, indices)` for this host's share of each step, in threads that read ahead.
+    """Yields `load(step, indices)` for this host's part of each step's batch.
 
-    Each epoch is a new shuffle of the indices, and a batch may span two. The whole batch is the
-    same on any number of hosts.
+    Background threads load at least `prefetch` batches ahead. Each epoch is a new shuffle of the
+    indices, and a batch may span two epochs. The global batch is the same on any number of hosts.
     """
-    import grain  # Windows has none, but imports this.
+    import grain  # Grain is not available on Windows, where this module is imported too.
 
-    share = config.train.batch_size // jax.process_count()
+    host_batch_size = config.train.batch_size // jax.process_count()
     stream = grain.MapDataset.source(indices).shuffle(config.seed).repeat()
-    shares = stream.batch(share, batch_fn=list)[jax.process_index() :: jax.process_count()]
-    batches = shares.map_with_index(load)[steps.start : steps.stop]
-    # An accelerator gets a reader on each core. On a CPU, training needs the cores.
+    host_batches = stream.batch(host_batch_size, batch_fn=list)[
+        jax.process_index() :: jax.process_count()
+    ]
+    batches = host_batches.map_with_index(load)[steps.start : steps.stop]
+    # With an accelerator, every core gets a loading thread. On a CPU, training needs the cores.
     threads = cores() if devices.accelerated() else 1
-    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=max(ahead, threads))
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=max(prefetch, threads))
     with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
         yield from iterator

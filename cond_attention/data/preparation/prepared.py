@@ -14,7 +14,7 @@ from PIL import Image
 from cond_attention.data.folders import data_dir, shared_data_dir
 from cond_attention.data.pixels.images import open_image
 from cond_attention.data.preparation.builder import BadFilesError, CondAttention
-from cond_attention.data.preparation.shards import Place, read_pixels, read_stored
+from cond_attention.data.preparation.shards import RecordAddress, read_pixels, read_stored
 from cond_attention.data.preparation.summary import Example
 from cond_attention.data.records import GroundTruth, RecordFormat, Split, chunks, digest
 from cond_attention.errors import InputError
@@ -25,27 +25,34 @@ from cond_attention.storage.files import Location, is_url
 from cond_attention.storage.locks import file_lock
 from cond_attention.storage.sharing import appears
 
-_COMPLETE = "dataset_info.json"
-_JOB_BYTES = 2**22  # Of the pixels that a worker sends back at a time.
+_COMPLETE = "dataset_info.json"  # The file whose presence marks a prepared split as complete.
+_JOB_BYTES = 2**22  # Roughly how many bytes of pixels a worker sends back at a time.
 
 
 class Prepared:
-    """Any host can open what `prepare` made, by its key. It needs no raw data."""
+    """A prepared split, with random access to its images.
+
+    Any host can open it by the key that `prepare` returned, without the raw data.
+    """
 
     def __init__(self, key: str, record_format: RecordFormat, data: ConfigDict) -> None:
-        builder = _opened(key, record_format, data)
-        name, metadata = builder.split_name, builder.info.metadata
+        builder = _open_builder(key, record_format, data)
+        name = builder.split_name
+        metadata = builder.info.metadata
         split = builder.info.splits[name]
-        self._record_format, self.shape = record_format, (data.height, data.width)
+        self._record_format = record_format
+        self.shape = (data.height, data.width)
         self._shards = list(map(os.fspath, split.filepaths))
-        self._starts = np.cumsum([0, *split.shard_lengths])
-        self.key, self.identity = key, digest(metadata["identities"])
+        self._shard_starts = np.cumsum([0, *split.shard_lengths])
+        self.key = key
+        # A hash of the examples that depends on neither their order nor the record format.
+        self.identity = digest(metadata["identities"])
         self.names: list[str] = metadata["names"]
         self.ids: list[int | str] = metadata["ids"]
         self.texts: list[list[str]] = metadata["texts"]
         self.contents: list[str] = metadata["contents"]
         self._sizes = metadata["sizes"]
-        # Only a reader's whole photos have these.
+        # Ground truth is stored only for a reader's uncropped photos.
         self.truths = [GroundTruth(tuple(size), *rest) for size, *rest in metadata["truths"]]
         if problems := metadata["problems"]:
             note(f"Skipped {len(problems)} bad {name} examples, the first because {problems[0]}.")
@@ -59,35 +66,54 @@ class Prepared:
         return list(map(Example, self.names, self.texts, self.contents, self._sizes))
 
     def pixels(self, indices: Sequence[int]) -> UInt8[np.ndarray, "batch height width 3"]:
-        return read_pixels(self._record_format, self.shape, self._places(indices))
+        return read_pixels(self._record_format, self.shape, self._addresses(indices))
 
     def pixel_batches(
         self, indices: list[int], batch_size: int = 0, shape: tuple[int, int] | None = None
     ) -> Generator[UInt8[np.ndarray, "batch height width 3"], None, None]:
-        """A long pass, decoded on all cores. Photos can be had in any shape."""
-        height, width = shape = shape or self.shape
-        jobs = chunks(self._places(indices), batch_size or _JOB_BYTES // (3 * height * width) + 1)
+        """Yields the examples' pixels in batches that are decoded on all cores, for a long pass.
+
+        `shape` overrides the configured height and width, but only for images that are stored as
+        files rather than as pixels.
+        """
+        shape = shape or self.shape
+        height, width = shape
+        jobs = chunks(
+            self._addresses(indices), batch_size or _JOB_BYTES // (3 * height * width) + 1
+        )
         return parallel_map(functools.partial(read_pixels, self._record_format, shape), jobs)
 
     def pictures(self, indices: Sequence[int]) -> Iterator[Image.Image]:
-        """At their own size, so one at a time. A one-pass reader's data has none."""
+        """Yields the images at their original sizes, and therefore one at a time.
+
+        The images must be stored as files. A one-pass reader's data is stored as resized pixels.
+        """
         return (
-            open_image(read_stored(self._record_format, place)) for place in self._places(indices)
+            open_image(read_stored(self._record_format, address))
+            for address in self._addresses(indices)
         )
 
-    def _places(self, indices: Sequence[int]) -> list[Place]:
-        shards = np.searchsorted(self._starts, indices, side="right") - 1
-        positions = np.subtract(indices, self._starts[shards]).tolist()
-        return [(self._shards[s], position) for s, position in zip(shards, positions, strict=True)]
+    def _addresses(self, indices: Sequence[int]) -> list[RecordAddress]:
+        """Returns each example's shard, and its position in that shard."""
+        shards = np.searchsorted(self._shard_starts, indices, side="right") - 1
+        positions = np.subtract(indices, self._shard_starts[shards]).tolist()
+        return [
+            (self._shards[shard], position)
+            for shard, position in zip(shards, positions, strict=True)
+        ]
 
 
 def prepare(
     splits: Mapping[str, Split], record_format: RecordFormat, data: ConfigDict
 ) -> dict[str, str]:
-    """The key of each. Goes on after a split with bad files, so that one message names them all."""
+    """Prepares each split that is not prepared yet, and returns the key of every split.
+
+    It continues after a split with bad files, so that one error message can name them all.
+    """
     if 2 * data.trim >= min(data.height, data.width):
         raise InputError("data.trim leaves nothing of data.height or data.width; lower it.")
-    keys, problems = {}, []
+    keys = {}
+    problems = []
     for name, split in splits.items():
         if not split.size:
             raise InputError(f"{data.path} has no {name} examples; add some, or use other data.")
@@ -102,25 +128,28 @@ def prepare(
 
 
 def _build(key: str, split: Split, record_format: RecordFormat, data: ConfigDict) -> None:
-    """tfds writes into a temporary folder and renames it, so half-written data is never found."""
+    """Prepares one split unless an intact copy exists, and uploads it if a bucket is in use.
+
+    TFDS writes into a temporary folder and renames it, so half-written data is never seen.
+    """
     local, shared = _folders(key)
     if (shared / _COMPLETE).exists():
-        found = (
-            _opened(key, record_format, data)
+        existing = (
+            _open_builder(key, record_format, data)
             if is_url(shared)
-            else _if_whole(key, record_format, data)
+            else _open_if_intact(key, record_format, data)
         )
-        if found:
-            return found.check_usable()  # It may have been made with data.skip_bad.
+        if existing:
+            return existing.check_usable()  # It may have been prepared with data.skip_bad.
     with file_lock(local.parents[1] / ".lock"):
-        if local.exists() and not _if_whole(key, record_format, data):
+        if local.exists() and not _open_if_intact(key, record_format, data):
             note(f"{local} is damaged, and is prepared again.")
             shutil.rmtree(local)
         builder = CondAttention(key, record_format, data.skip_bad)
         try:
-            if not builder.is_prepared():  # By a job that had the lock before this one.
+            if not builder.is_prepared():  # A job that held the lock earlier may have prepared it.
                 builder.build(split)
-        except RuntimeError as error:  # How ArrayRecord reports a failed write.
+        except RuntimeError as error:  # This is how ArrayRecord reports a failed write.
             raise InputError(
                 f"Could not write in {data_dir()} ({error}); free some disk space, or set "
                 "TFDS_DATA_DIR to another disk."
@@ -129,19 +158,26 @@ def _build(key: str, split: Split, record_format: RecordFormat, data: ConfigDict
     builder.check_usable()
 
 
-def _if_whole(key: str, record_format: RecordFormat, data: ConfigDict) -> CondAttention | None:
-    """The local copy, judged by its files' sizes. Damage inside one shows when it is read."""
+def _open_if_intact(
+    key: str, record_format: RecordFormat, data: ConfigDict
+) -> CondAttention | None:
+    """Returns the builder of the local copy, or None if that copy is damaged.
+
+    Only the number of examples and the files' sizes are checked. Damage inside a file is detected
+    when the record is read.
+    """
     try:
         builder = CondAttention(key, record_format, data.skip_bad)
         split = builder.info.splits[builder.split_name]
-        listed = len(builder.info.metadata["names"]) == split.num_examples
-        sized = sum(map(os.path.getsize, split.filepaths)) == split.num_bytes
-    except Exception:  # tfds has no one exception for a damaged file.
+        count_matches = len(builder.info.metadata["names"]) == split.num_examples
+        size_matches = sum(map(os.path.getsize, split.filepaths)) == split.num_bytes
+    except Exception:  # TFDS has no single exception type for a damaged file.
         return None
-    return builder if listed and sized else None
+    return builder if count_matches and size_matches else None
 
 
-def _opened(key: str, record_format: RecordFormat, data: ConfigDict) -> CondAttention:
+def _open_builder(key: str, record_format: RecordFormat, data: ConfigDict) -> CondAttention:
+    """Returns the builder of a prepared split, first downloading the split if it is in a bucket."""
     local, shared = _folders(key)
     if not appears(shared / _COMPLETE, seconds=120):
         raise InputError(f"{shared} has gone; run again to prepare it anew.")
@@ -152,5 +188,6 @@ def _opened(key: str, record_format: RecordFormat, data: ConfigDict) -> CondAtte
 
 
 def _folders(key: str) -> tuple[Path, Location]:
-    inside = f"{CondAttention.name}/{key}/{CondAttention.VERSION}"
-    return data_dir() / inside, shared_data_dir() / inside
+    """Returns a split's local folder and its shared folder, which differ only with a bucket."""
+    relative_path = f"{CondAttention.name}/{key}/{CondAttention.VERSION}"
+    return data_dir() / relative_path, shared_data_dir() / relative_path

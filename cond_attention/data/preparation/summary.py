@@ -1,4 +1,4 @@
-"""What a data set holds, and what is odd about it: for `cond-attention data` and every run."""
+"""Summarises a data set and warns of oddities in it, for `cond-attention data` and every run."""
 
 import functools
 import itertools
@@ -19,44 +19,64 @@ Summary = dict[str, Any]
 
 
 class Example(NamedTuple):
+    """What a summary needs to know about one image."""
+
     name: str
     texts: Sequence[str]
-    content: str  # The hash of its file.
+    content: str  # The `content_hash` of the image file.
     size: Size
 
 
 def in_memory(splits: Mapping[str, Split]) -> dict[str, Split]:
-    """For several passes over labels that are slow to parse, as SVHN's are."""
+    """Returns the splits with their records loaded into memory, for several passes over them.
+
+    This helps where the labels are slow to parse, as SVHN's are. A piece whose records hold their
+    images, rather than paths, is left as it is.
+    """
     pieces = [piece for split in splits.values() for piece in split.pieces]
-    listed = zip(pieces, parallel_map(_records, pieces), strict=True)
-    kept = iter(
-        [x._replace(records=functools.partial(iter, own)) if own else x for x, own in listed]
+    listed = zip(pieces, parallel_map(_records_with_paths, pieces), strict=True)
+    loaded = iter(
+        [
+            piece._replace(records=functools.partial(iter, records)) if records else piece
+            for piece, records in listed
+        ]
     )
-    return {name: x._replace(pieces=[next(kept) for _ in x.pieces]) for name, x in splits.items()}
+    return {
+        name: split._replace(pieces=[next(loaded) for _ in split.pieces])
+        for name, split in splits.items()
+    }
 
 
-def _records(piece: Piece) -> list[Record]:
-    """None, if they hold their images."""
-    return list(itertools.takewhile(lambda x: isinstance(x.image, str), piece.records()))
+def _records_with_paths(piece: Piece) -> list[Record]:
+    """Returns a piece's records, or an empty list if they hold images rather than paths."""
+    return list(itertools.takewhile(lambda record: isinstance(record.image, str), piece.records()))
 
 
 def survey(splits: Mapping[str, Split], record_format: RecordFormat) -> dict[str, list[Example]]:
-    """Of raw data. It decodes no image, and so misses one that is cut short."""
+    """Returns the examples of each raw split, and warns of any that cannot be used.
+
+    No image is decoded, so a truncated file goes unnoticed.
+    """
     jobs = [
         (name, piece, record_format) for name, split in splits.items() for piece in split.pieces
     ]
-    found: dict[str, list[Example]] = {name: [] for name in splits}
+    by_split: dict[str, list[Example]] = {name: [] for name in splits}
     problems = []
-    for (name, *_), (examples, bad) in zip(jobs, parallel_map(_survey, jobs), strict=True):
-        found[name] += examples
-        problems += bad
+    for (name, *_), (examples, piece_problems) in zip(
+        jobs, parallel_map(_survey_piece, jobs), strict=True
+    ):
+        by_split[name] += examples
+        problems += piece_problems
     advice = "Repair or remove them, or train with --config.data.skip_bad=True."
     remark("Examples that cannot be used", problems, advice)
-    return found
+    return by_split
 
 
-def _survey(job: tuple[str, Piece, RecordFormat]) -> tuple[list[Example], list[str]]:
-    (_, piece, record_format), examples, problems = job, [], []
+def _survey_piece(job: tuple[str, Piece, RecordFormat]) -> tuple[list[Example], list[str]]:
+    """Returns a piece's usable examples, and a message for each unusable one."""
+    _, piece, record_format = job
+    examples = []
+    problems = []
     for record in piece.records():
         try:
             size = record.checked_size(upright_size(record.image, record.name), record_format)
@@ -70,14 +90,15 @@ def _survey(job: tuple[str, Piece, RecordFormat]) -> tuple[list[Example], list[s
 def summarise(
     source: Source, splits: Mapping[str, Sequence[Example]], record_format: RecordFormat
 ) -> Summary:
-    """Notes the oddities, and returns the rest."""
-    every = [example for examples in splits.values() for example in examples]
-    texts = [text for example in every for text in example.texts]
-    _name_repeats(splits)
+    """Returns a data set's statistics, and prints a note about each kind of oddity."""
+    all_examples = [example for examples in splits.values() for example in examples]
+    texts = [text for example in all_examples for text in example.texts]
+    _warn_of_shared_images(splits)
     if record_format.labelled:
-        _name_characters(splits)
+        _warn_of_odd_characters(splits)
         advice = "They mean no text. If they are only unlabelled, set data.skip_bad=True."
-        remark("Images with empty labels", [x.name for x in every if not x.texts[0]], advice)
+        empty = [example.name for example in all_examples if not example.texts[0]]
+        remark("Images with empty labels", empty, advice)
     return {
         "layout": source.layout,
         "encoding": source.encoding or None,
@@ -85,23 +106,27 @@ def summarise(
         "labels": len(texts),
         "alphabet": "".join(sorted(set().union(*texts))),
         "label_lengths": _spread([len(text) for text in texts]),
-        "widths": _spread([example.size[0] for example in every]),
-        "heights": _spread([example.size[1] for example in every]),
+        "widths": _spread([example.size[0] for example in all_examples]),
+        "heights": _spread([example.size[1] for example in all_examples]),
     }
 
 
 def describe(summary: Summary) -> str:
+    """Formats a summary as text for the user."""
+
     def spread(key: str) -> str:
         return "{min} to {max} (median {median})".format_map(summary[key]) if summary[key] else "0"
 
-    alphabet, counts = summary["alphabet"], summary["splits"].items()
+    alphabet = summary["alphabet"]
+    counts = summary["splits"].items()
+    ellipsis = "..." if len(alphabet) > 200 else ""
     encoding = f", in {summary['encoding']}" if summary["encoding"] else ""
     return (
         f"Layout: {summary['layout']}{encoding}"
         f"\nImages: {', '.join(f'{count} {name}' for name, count in counts if count) or 'none'}"
         f"\nSizes: {spread('widths')} pixels wide, {spread('heights')} high"
         f"\nLabels: {summary['labels']}, of {spread('label_lengths')} characters"
-        f"\nAlphabet of {len(alphabet)}: {one_line(alphabet[:200])}{'...' * (len(alphabet) > 200)}"
+        f"\nAlphabet of {len(alphabet)}: {one_line(alphabet[:200])}{ellipsis}"
     )
 
 
@@ -111,28 +136,48 @@ def _spread(numbers: Sequence[int]) -> dict[str, int] | None:
     return {"min": min(numbers), "median": statistics.median_low(numbers), "max": max(numbers)}
 
 
-def _name_repeats(splits: Mapping[str, Sequence[Example]]) -> None:
-    first: dict[str, tuple[str, str]] = {}
+def _warn_of_shared_images(splits: Mapping[str, Sequence[Example]]) -> None:
+    """Warns of images whose content appears in more than one split."""
+    first_seen: dict[str, tuple[str, str]] = {}
     repeats: dict[str, None] = {}
     for split, examples in splits.items():
         for example in examples:
-            earlier, name = first.setdefault(example.content, (split, example.name))
-            if earlier != split:
-                repeats[f"{example.name} ({split}) is {name} ({earlier})"] = None
+            earlier_split, name = first_seen.setdefault(example.content, (split, example.name))
+            if earlier_split != split:
+                repeats[f"{example.name} ({split}) is {name} ({earlier_split})"] = None
     remark("Images that are in two splits", list(repeats), "They flatter the scores.")
 
 
-def _name_characters(splits: Mapping[str, Sequence[Example]]) -> None:
-    def characters(examples: Sequence[Example]) -> dict[str, str]:
-        return {c: x.name for x in reversed(examples) for text in x.texts for c in text}
+def _warn_of_odd_characters(splits: Mapping[str, Sequence[Example]]) -> None:
+    """Warns of characters that the training split lacks, and of invisible characters."""
 
-    def listed(found: dict[str, str]) -> list[str]:
-        return [f"{character!r} ({found[character]})" for character in sorted(found)]
+    def characters(examples: Sequence[Example]) -> dict[str, str]:
+        """Maps each character in the labels to the name of the first image that has it."""
+        return {
+            character: example.name
+            for example in reversed(examples)
+            for text in example.texts
+            for character in text
+        }
+
+    def listed(image_of: dict[str, str]) -> list[str]:
+        return [f"{character!r} ({image_of[character]})" for character in sorted(image_of)]
 
     used = {split: characters(examples) for split, examples in splits.items()}
-    for split, found in used.items() if used.get("train") else ():
-        new = {c: name for c, name in found.items() if c not in used["train"]}
-        remark(f"Characters in {split} but not in train", listed(new), "None can be learnt.")
-    every = {c: name for found in used.values() for c, name in found.items()}
-    hidden = {c: name for c, name in every.items() if unicodedata.category(c)[0] == "C"}
-    remark("Line breaks or invisible characters", listed(hidden), "They count as characters.")
+    if used.get("train"):
+        for split, in_split in used.items():
+            new = {
+                character: name
+                for character, name in in_split.items()
+                if character not in used["train"]
+            }
+            remark(f"Characters in {split} but not in train", listed(new), "None can be learnt.")
+    all_characters = {
+        character: name for in_split in used.values() for character, name in in_split.items()
+    }
+    invisible = {
+        character: name
+        for character, name in all_characters.items()
+        if unicodedata.category(character)[0] == "C"
+    }
+    remark("Line breaks or invisible characters", listed(invisible), "They count as characters.")
