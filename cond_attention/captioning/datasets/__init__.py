@@ -1,1 +1,1 @@
-"""The data that a captioner can take."""
+"""Data sets for captioners: COCO, Flickr8k, Flickr30k Entities and synthetic scenes."""

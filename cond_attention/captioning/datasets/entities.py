@@ -20,19 +20,25 @@ _SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 class Phrase(NamedTuple):
-    words: Sequence[int]  # Their places in the sentence.
+    """A phrase of a caption, with the boxes of the entity that it mentions."""
+
+    words: Sequence[int]  # The indices of the phrase's words in the sentence.
     boxes: Boxes
 
 
 class Sentence(NamedTuple):
     words: list[str]
-    phrases: list[Phrase]  # Those that have a box.
+    phrases: list[Phrase]  # Only the phrases that have at least one box.
 
 
 def read_entities(path: PathLike, images: Sequence[str], unit: str) -> list[list[Sentence]]:
-    """For each image's name. Flickr8k's 123_ab.jpg is Flickr30k's 123."""
+    """Returns the annotated sentences of each named image, or an empty list for an unknown image.
+
+    Flickr8k's 123_ab.jpg matches Flickr30k's image 123. `unit` is a value of `data.tokens`.
+    """
     root = absolute(path)
-    folder = next((x for x in [root, *sorted(root.glob("*/"))] if (x / "Sentences").is_dir()), root)
+    candidates = [root, *sorted(root.glob("*/"))]
+    folder = next((folder for folder in candidates if (folder / "Sentences").is_dir()), root)
     if not ((folder / "Sentences").is_dir() and (folder / "Annotations").is_dir()):
         raise InputError(
             f"{path} has no folders Sentences and Annotations; unpack the annotations.zip of "
@@ -41,43 +47,49 @@ def read_entities(path: PathLike, images: Sequence[str], unit: str) -> list[list
     known = {file.stem for file in (folder / "Sentences").glob("*.txt")}
     stems = (Path(image).stem for image in images)
     names = (stem if stem in known else stem.partition("_")[0] for stem in stems)
-    found = [_sentences(folder, name, unit) if name in known else [] for name in names]
-    if not any(sentence.phrases for image in found for sentence in image):
+    per_image = [_read_sentences(folder, name, unit) if name in known else [] for name in names]
+    if not any(sentence.phrases for image in per_image for sentence in image):
         raise InputError(
             f"{path} has no boxes for these images, such as {images[0]}; it is for Flickr8k and "
             "Flickr30k, under their own file names."
         )
-    return found
+    return per_image
 
 
-def _sentences(folder: Path, name: str, unit: str) -> list[Sentence]:
-    boxes, found = _boxes(folder / "Annotations" / f"{name}.xml"), []
-    for line in read_text(file := folder / "Sentences" / f"{name}.txt", "").content.splitlines():
+def _read_sentences(folder: Path, name: str, unit: str) -> list[Sentence]:
+    boxes = _read_boxes(folder / "Annotations" / f"{name}.xml")
+    file = folder / "Sentences" / f"{name}.txt"
+    sentences = []
+    for line in read_text(file, "").content.splitlines():
         before, *parts = _PHRASE.split(line)
         if any("/EN#" in part for part in (before, *parts)):
             raise InputError(f"{file} has a phrase that is not like [/EN#1/kind words]; repair it.")
-        words, phrases = caption_tokens(before, unit), []
+        words = caption_tokens(before, unit)
+        phrases = []
         for entity, inside, after in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
             start = len(words)
             words += caption_tokens(inside, unit)
             if entity in boxes and len(words) > start:
                 phrases.append(Phrase(range(start, len(words)), boxes[entity]))
             words += caption_tokens(after, unit)
-        found.append(Sentence(words, phrases))
-    return found
+        sentences.append(Sentence(words, phrases))
+    return sentences
 
 
-def _boxes(file: Path) -> dict[str, Boxes]:
-    """By entity. A box may be of several, and counts pixels from 1, with both its ends."""
-    found: dict[str, list[list[float]]] = {}
+def _read_boxes(file: Path) -> dict[str, Boxes]:
+    """Reads an image's boxes, grouped by entity id. A box may belong to several entities.
+
+    The file's pixel coordinates start at 1 and include both ends.
+    """
+    by_entity: dict[str, list[list[float]]] = {}
     try:
         root = ElementTree.parse(file)
         width, height = (float(root.findtext(f"size/{x}", "")) for x in ("width", "height"))
-        for thing in root.iterfind("object[bndbox]"):
-            left, top, right, bottom = (float(thing.findtext(f"bndbox/{x}", "")) for x in _SIDES)
+        for element in root.iterfind("object[bndbox]"):
+            left, top, right, bottom = (float(element.findtext(f"bndbox/{x}", "")) for x in _SIDES)
             box = [(left - 1) / width, (top - 1) / height, right / width, bottom / height]
-            for name in thing.iterfind("name"):
-                found.setdefault((name.text or "").strip(), []).append(box)
+            for name in element.iterfind("name"):
+                by_entity.setdefault((name.text or "").strip(), []).append(box)
     except (OSError, ElementTree.ParseError, ValueError, ZeroDivisionError) as error:
         raise InputError(f"{file} is missing or damaged ({error}); restore it.") from error
-    return {entity: np.array(boxes) for entity, boxes in found.items()}
+    return {entity: np.array(boxes) for entity, boxes in by_entity.items()}

@@ -19,39 +19,49 @@ from cond_attention.storage.spec import Spec
 
 
 def open_data(data: ConfigDict, model: Spec | None) -> Source:
+    """Opens a captioner's data, in whichever supported layout it has.
+
+    `model` is a trained model that is to be run on the data. With one, captions are optional.
+    """
     if not data.path and data.rendered:
         return generated_source(scene, data.rendered)
     urls = [f"{data.split_url.rstrip('/')}/{coco.KARPATHY_ARCHIVE}"]
     urls += [f"{data.url.rstrip('/')}/{part}2014.zip" for part in ("val", "train")]
     path = data_folder(data, "COCO", urls, "demo_captions")
-    found = find_own(path, options := table_options(data, model, gather=True))
-    if not found and (source := tfds_coco.find_source(path)):
-        return source
+    options = table_options(data, model, gather=True)
+    labelled = find_own(path, options)
+    if not labelled:
+        source = tfds_coco.find_source(path)
+        if source:
+            return source
     try:
-        found = found or flickr.find(path, data.encoding) or _coco_or_other(path, options)
+        labelled = labelled or flickr.find(path, data.encoding) or _coco_or_other(path, options)
     except UnknownColumnsError as error:
         if not model:
             raise
         note(f"{error} Until then the images have no references.")
-    found = found or (_uncaptioned(path) if model else None)
-    if not (found and found.listing):
-        sets = "COCO with dataset_coco.json, Flickr8k, or one COCO-format annotation file"
-        raise NoDataError(path, "captions", sets)
-    listing = [(split, coco.with_skip_reason(record)) for split, record in found.listing]
-    return split_source(found._replace(listing=listing), data, model)
+    if not labelled and model:
+        labelled = _uncaptioned(path)
+    if not (labelled and labelled.listing):
+        supported = "COCO with dataset_coco.json, Flickr8k, or one COCO-format annotation file"
+        raise NoDataError(path, "captions", supported)
+    listing = [(split, coco.with_skip_reason(record)) for split, record in labelled.listing]
+    return split_source(labelled._replace(listing=listing), data, model)
 
 
 def _coco_or_other(path: Path, options: Options) -> LabelledFiles | None:
+    """Reads COCO's JSON if the path has any, and otherwise tries other tools' layouts."""
     try:
         listing = coco.find_listing(path)
-    except InputError:  # A JSON file may be any tool's.
-        if found := find_other(path, options):
-            return found
+    except InputError:  # The JSON file may be in another tool's format.
+        if labelled := find_other(path, options):
+            return labelled
         raise
     return LabelledFiles("COCO's JSON", listing) if listing else find_other(path, options)
 
 
 def _uncaptioned(folder: Path) -> LabelledFiles:
+    """Lists the folder's images as records with no captions and no split."""
     files = find_images(folder) if folder.is_dir() else ()
     ids = ids_from_names(str(file.relative_to(folder)) for file in files)
     records = (Record(name, (), None, str(folder / name), key) for name, key in ids.items())

@@ -1,4 +1,4 @@
-"""An ArrayRecord copy of TFDS's own `coco_captions`, which has the Karpathy split."""
+"""Reads an ArrayRecord copy of TFDS's `coco_captions`, which has the Karpathy split."""
 
 import functools
 from collections.abc import Iterator
@@ -16,12 +16,17 @@ from cond_attention.errors import InputError
 
 
 def find_source(path: Path) -> Source | None:
-    """`path` is the version's folder, or one above it, up to TFDS's data folder."""
-    above = ("", "*/", "2014/*/", "coco_captions/2014/*/")
-    found = [info for prefix in above for info in sorted(path.glob(f"{prefix}features.json"))]
-    if not found:
+    """Returns the TFDS data set at `path`, or None if there is none.
+
+    `path` is the version's folder or any folder above it, up to TFDS's data folder.
+    """
+    prefixes = ("", "*/", "2014/*/", "coco_captions/2014/*/")
+    feature_files = [
+        info for prefix in prefixes for info in sorted(path.glob(f"{prefix}features.json"))
+    ]
+    if not feature_files:
         return None
-    folder = found[-1].parent
+    folder = feature_files[-1].parent
     try:
         builder = tfds.builder_from_directory(folder)
     except (ValueError, OSError, KeyError) as error:
@@ -38,12 +43,12 @@ def find_source(path: Path) -> Source | None:
         parts = sorted(p for p in builder.info.splits if KARPATHY_SPLITS.get(p) == split)
         shards = [shard for part in parts for shard in builder.info.splits[part].file_instructions]
         files = contents([[shard.filename] for shard in shards], f"Checking {split}")
-        layout = builder.info.features.get_serialized_info()
+        feature_specs = builder.info.features.get_serialized_info()
         return Split(
             [
                 Piece(
                     shard.take,
-                    functools.partial(_records, layout, shard.filename),
+                    functools.partial(_records, feature_specs, shard.filename),
                     file.fingerprint,
                     file.bytes,
                 )
@@ -54,9 +59,9 @@ def find_source(path: Path) -> Source | None:
     return Source(open_split, "TFDS's coco_captions")
 
 
-def _records(layout: Any, shard: str) -> Iterator[Record]:
-    """Parsed but not decoded, an image stays the bytes of its file."""
-    parser = ExampleParserNp(layout)
+def _records(feature_specs: Any, shard: str) -> Iterator[Record]:
+    """Yields the records of a shard. Images are not decoded, and stay the bytes of their files."""
+    parser = ExampleParserNp(feature_specs)
     with ArrayRecordDataSource(shard) as examples:
         for index in range(len(examples)):
             example = parser.parse_example(examples[index])

@@ -1,4 +1,4 @@
-"""CIDEr-D of a few captions at a time, with the rarity of n-grams fixed by the training set."""
+"""CIDEr-D as a training reward, with document frequencies fixed by the training set."""
 
 import math
 from collections import Counter
@@ -6,38 +6,51 @@ from collections.abc import Sequence
 
 from cond_attention.captioning.metrics.ngrams import References, Sentence
 
-Gram = tuple[str, ...]
+Ngram = tuple[str, ...]
 
 
-def _grams(sentence: Sentence) -> Counter[Gram]:
+def _count_ngrams(sentence: Sentence) -> Counter[Ngram]:
+    """Counts the sentence's n-grams for n from 1 to 4."""
     spans = ((start, n) for n in range(1, 5) for start in range(len(sentence) - n + 1))
     return Counter(tuple(sentence[start : start + n]) for start, n in spans)
 
 
 class CiderReward:
+    """Scores captions with CIDEr-D against the references of one training image at a time."""
+
     def __init__(self, references: References) -> None:
         self._references = references
-        self._images = Counter(
-            gram for image in references for gram in set().union(*map(_grams, image))
+        self._document_frequency = Counter(
+            gram for image in references for gram in set().union(*map(_count_ngrams, image))
         )
 
     def __call__(self, image: int, captions: Sequence[Sentence]) -> list[float]:
-        theirs = [(len(words), self._weighted(words)) for words in self._references[image]]
+        """Returns the CIDEr-D of each caption for the image with this index."""
+        references = [(len(words), self._tf_idf(words)) for words in self._references[image]]
         rewards = []
         for caption in captions:
-            ours, total = self._weighted(caption), 0.0
-            for length, reference in theirs:
-                pairs = ((ours[gram], reference[gram]) for gram in ours if gram in reference)
-                shared = sum(min(a, b) * b / (norm * other) for (a, norm), (b, other) in pairs)
-                total += shared * math.exp(-((len(caption) - length) ** 2) / (2 * 6.0**2))
-            rewards.append(10 * total / 4 / len(theirs))
+            candidate = self._tf_idf(caption)
+            total = 0.0
+            for length, reference in references:
+                pairs = (
+                    (candidate[gram], reference[gram]) for gram in candidate if gram in reference
+                )
+                similarity = sum(
+                    min(weight, reference_weight) * reference_weight / (norm * reference_norm)
+                    for (weight, norm), (reference_weight, reference_norm) in pairs
+                )
+                total += similarity * math.exp(-((len(caption) - length) ** 2) / (2 * 6.0**2))
+            rewards.append(10 * total / 4 / len(references))
         return rewards
 
-    def _weighted(self, sentence: Sentence) -> dict[Gram, tuple[float, float]]:
-        """Each n-gram's weight, and the norm of the weights of its length."""
+    def _tf_idf(self, sentence: Sentence) -> dict[Ngram, tuple[float, float]]:
+        """Maps each n-gram to its TF-IDF weight and the norm of all the weights with the same n.
+
+        N-grams whose weight is zero are left out.
+        """
         weights = {
-            gram: count * math.log(len(self._references) / self._images.get(gram, 1))
-            for gram, count in _grams(sentence).items()
+            gram: count * math.log(len(self._references) / self._document_frequency.get(gram, 1))
+            for gram, count in _count_ngrams(sentence).items()
         }
         squares = [0.0] * 5
         for gram, weight in weights.items():

@@ -16,7 +16,10 @@ from cond_attention.runtime.console import Scores, note
 
 @functools.cache
 def meteor_jar() -> Path | None:
-    """Call it before long work: it says at once, and only once, if METEOR will be missing."""
+    """Returns the METEOR jar, or None after telling the user, once, why METEOR is left out.
+
+    Call it before any long computation, so that the user finds out early.
+    """
     try:
         return find_jar()
     except MeteorError as error:
@@ -24,12 +27,13 @@ def meteor_jar() -> Path | None:
         return None
 
 
-def _unit(captions: Sequence[str], references: Labels) -> str:
+def _token_unit(captions: Sequence[str], references: Labels) -> str:
     return unit_of(itertools.chain(*references), captions)
 
 
 def announce_unit(captions: Sequence[str], references: Labels) -> None:
-    if _unit(captions, references) == "characters":
+    """Tells the user whether a script without spaces is scored by characters or by words."""
+    if _token_unit(captions, references) == "characters":
         note(
             "These captions have no spaces between their words, and are scored by characters. To "
             "score by words, segment both captions and references with spaces."
@@ -39,28 +43,34 @@ def announce_unit(captions: Sequence[str], references: Labels) -> None:
 
 
 def corpus_of(captions: Sequence[str], references: Labels) -> tuple[Corpus, list[Any], References]:
-    """And the tokens of both."""
-    unit = _unit(captions, references)
-    ours = [tokens_of(caption, unit) for caption in captions]
-    theirs = [[tokens_of(reference, unit) for reference in refs] for refs in references]
+    """Returns the n-gram counts, the tokenised captions and the tokenised references."""
+    unit = _token_unit(captions, references)
+    caption_tokens = [tokens_of(caption, unit) for caption in captions]
+    reference_tokens = [[tokens_of(reference, unit) for reference in refs] for refs in references]
     # A token such as "2 1/2" holds a no-break space, at which COCO's BLEU and CIDEr split it.
     corpus = Corpus(
-        [" ".join(words).split() for words in ours],
-        [[" ".join(words).split() for words in refs] for refs in theirs],
+        [" ".join(words).split() for words in caption_tokens],
+        [[" ".join(words).split() for words in refs] for refs in reference_tokens],
     )
-    return corpus, ours, theirs
+    return corpus, caption_tokens, reference_tokens
 
 
 def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None = None) -> Scores:
-    """Every caption needs at least one reference. METEOR is included if given its jar."""
+    """Returns BLEU, ROUGE-L and CIDEr-D, and also METEOR if its jar is given.
+
+    Every caption needs at least one reference.
+    """
     if len(captions) <= 2:
         note("CIDEr weighs words by their rarity in a corpus: it means nothing on 1 or 2 images.")
-    corpus, ours, theirs = corpus_of(captions, references)
+    corpus, caption_tokens, reference_tokens = corpus_of(captions, references)
     scores: dict[str, float] = {"examples": len(captions)}
     scores |= {f"Bleu_{n}": value for n, value in enumerate(bleu(corpus.bleu_counts().sum(0)), 1)}
     if jar:
         try:
-            scores["METEOR"] = meteor(jar, ours, theirs)
+            scores["METEOR"] = meteor(jar, caption_tokens, reference_tokens)
         except MeteorError as error:
             note(f"METEOR is left out: {error}.")
-    return scores | {"ROUGE_L": rouge_l(ours, theirs), "CIDEr": float(corpus.ciders().mean())}
+    return scores | {
+        "ROUGE_L": rouge_l(caption_tokens, reference_tokens),
+        "CIDEr": float(corpus.ciders().mean()),
+    }

@@ -1,4 +1,4 @@
-"""What COCO's tokeniser, which is for English, needs to split other scripts."""
+"""Extends COCO's tokeniser, which is for English, to other writing systems."""
 
 from collections.abc import Iterable
 
@@ -6,13 +6,14 @@ import regex
 
 from cond_attention.captioning.metrics.tokenizer import tokenize
 
-# A letter, with its marks, of a script that has no spaces: Chinese, Japanese, Thai and the like.
+# This matches a letter and its combining marks in a script that is written without spaces, such as
+# Chinese, Japanese or Thai.
 _LETTER = (
     r"[\p{L}&&[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=SA}\p{sc=Tibetan}]]\p{M}*"
 )
 _SPACELESS = regex.compile(_LETTER, regex.V1)
 _SPACE_BESIDE = regex.compile(rf"(?<={_LETTER}) | (?={_LETTER})", regex.V1)
-# Other scripts' full stops, commas and brackets. They are dropped, as the English ones are.
+# Other scripts' full stops, commas and brackets are dropped, as English punctuation is.
 _PUNCTUATION = regex.compile(
     r"[[\p{Terminal_Punctuation}\u0f0b[\p{P}&&[\u3000-\u30ff\uff00-\uff65]]]--[\0-\u036f\u2000-\u2fff]]",
     regex.V1,
@@ -20,49 +21,59 @@ _PUNCTUATION = regex.compile(
 _DIRECTION_MARKS = regex.compile(r"[\p{Bidi_Control}\ufeff]")
 _AFTER_PUNCTUATION = regex.compile(r"(?<=[^\s\p{P}]\p{P}+)\s+")
 _HAN = regex.compile(r"\p{Han}")
-_LONG_WORD = 5  # Letters, of which a Chinese one is two. Words are shorter on average.
+# On average, words have fewer letters than this. A Chinese character counts as two letters.
+_LONG_WORD = 5
 
 
 def tokens_of(caption: str, unit: str) -> list[str]:
-    """`unit` is a value of `data.tokens`."""
+    """Splits a caption in any script into tokens. `unit` is a value of `data.tokens`."""
     if caption.isascii():
         return tokenize(caption)
-    if unit == "english":  # The joiners stand apart from their words.
+    if unit == "english":  # Zero-width joiners and non-joiners become separate tokens.
         return tokenize(regex.sub("[\u200c\u200d]", r" \g<0> ", caption))
     caption = _PUNCTUATION.sub(" ", _DIRECTION_MARKS.sub("", caption))
     return tokenize(_SPACELESS.sub(r" \g<0> ", caption) if unit == "characters" else caption)
 
 
 def unspaced(caption: str) -> str:
+    """Removes the spaces next to the letters of scripts that are written without spaces."""
     return _SPACE_BESIDE.sub("", caption)
 
 
 def unit_of(references: Iterable[str], captions: Iterable[str] = ()) -> str:
-    """Characters, if these are written without spaces, and nobody has cut them into words.
+    """Returns "characters" for unsegmented text in a script without spaces, and otherwise "words".
 
-    A model's short captions may be single words, so only long runs of letters count there.
+    The references decide first. A model's short captions may be single words, so the captions only
+    count as unsegmented if their runs of letters are especially long.
     """
-    count, pieces, letters = _spaceless(references)
-    if count and (pieces == count or letters > _LONG_WORD * pieces):
+    count, runs, letters = _count_spaceless(references)
+    if count and (runs == count or letters > _LONG_WORD * runs):
         return "characters"
-    _, pieces, letters = _spaceless(captions)
-    return "characters" if count and letters > (_LONG_WORD + 2) * pieces else "words"
+    _, runs, letters = _count_spaceless(captions)
+    return "characters" if count and letters > (_LONG_WORD + 2) * runs else "words"
 
 
 def is_spaceless(captions: Iterable[str]) -> bool:
-    return bool(_spaceless(captions)[0])
+    """Returns whether at least 5% of the captions are in a script without spaces."""
+    return bool(_count_spaceless(captions)[0])
 
 
-def _spaceless(captions: Iterable[str]) -> tuple[int, int, int]:
-    """The captions that are mostly in such a script, their pieces between spaces, and letters.
+def _count_spaceless(captions: Iterable[str]) -> tuple[int, int, int]:
+    """Counts the captions that are mostly in a script without spaces, their runs and their letters.
 
-    None, if they are a few strays in another language.
+    A run is a space-separated part of a caption that has such letters. All three counts are zero if
+    fewer than 5% of the captions qualify, because those are strays in data of another language.
     """
-    every, count, pieces, letters = list(captions), 0, 0, 0
-    for caption in (caption for caption in every if not caption.isascii()):
+    all_captions = list(captions)
+    count = runs = letters = 0
+    for caption in all_captions:
+        if caption.isascii():
+            continue
         parts = _AFTER_PUNCTUATION.sub("", caption).split()
-        runs = [n for part in parts if (n := len(_SPACELESS.findall(part)))]
-        if sum(runs) > len(parts) - len(runs):
-            letters += sum(runs) + len(_HAN.findall(caption))
-            count, pieces = count + 1, pieces + len(runs)
-    return (count, pieces, letters) if 20 * count >= len(every) else (0, 0, 0)
+        letter_counts = [len(_SPACELESS.findall(part)) for part in parts]
+        run_lengths = [length for length in letter_counts if length]
+        if sum(run_lengths) > len(parts) - len(run_lengths):
+            letters += sum(run_lengths) + len(_HAN.findall(caption))
+            count += 1
+            runs += len(run_lengths)
+    return (count, runs, letters) if 20 * count >= len(all_captions) else (0, 0, 0)

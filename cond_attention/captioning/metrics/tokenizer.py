@@ -18,12 +18,14 @@ _ENTITIES = {
     "&nbsp;": " ",
 }
 _BRACKETS = dict(zip("()[]{}", ["-lrb-", "-rrb-", "-lsb-", "-rsb-", "-lcb-", "-rcb-"], strict=True))
-_TWO_WORDS = {"cannot", "gonna", "gotta", "wanna", "lemme", "gimme"}  # Cut after three letters.
-# COCO's scorer means to drop brackets too, but looks for them in upper case after lowering them.
+# Each of these words is split into two tokens after its third letter.
+_TWO_WORDS = {"cannot", "gonna", "gotta", "wanna", "lemme", "gimme"}
+# Brackets are kept. COCO's scorer means to drop them, but it looks for their tokens in upper case
+# after it has lower-cased them.
 _DROPPED = re.compile(r"""[.?!,:;'`"-]|''|``|-{2,4}|\.{3,}""")
 
 _MARKS = "".join(c for c in map(chr, range(0x300, 0x1E00)) if unicodedata.category(c)[0] == "M")
-_MARKS += "\u200c\u200d"  # The joiners are part of a word.
+_MARKS += "\u200c\u200d"  # Zero-width joiners and non-joiners are part of a word.
 _LETTER = rf"(?:[^\W\d_\u00b2\u00b3\u00b9]|[{_MARKS}])"
 _ALNUM = rf"(?:\d|{_LETTER})"
 _WORD = rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)*"
@@ -36,10 +38,11 @@ _ABBREVIATIONS = (
     "thu thurs fri ala ariz calif colo conn ct fla ga ind kan ky md mich minn mo mont neb nev "
     "okla penn tenn va vt wis wyo"
 ).replace(".", r"\.")
-_STATES = "Ark Del Ill La Mass Miss Ore Pa Tex Wash"  # Abbreviations only with the capital.
-_NUMBERED = "ca fig figs prop no nos art pp op"  # Only before a number.
+_STATES = "Ark Del Ill La Mass Miss Ore Pa Tex Wash"  # Abbreviations only when capitalised.
+_NUMBERED = "ca fig figs prop no nos art pp op"  # Abbreviations only when a number follows.
 
-# As in a lexer, the longest match wins, and then the first. A rule with a group yields only that.
+# As in a lexer, the longest match wins, and the earlier rule wins a tie. If a rule has a capturing
+# group, only that group is consumed as the token.
 _RULES = [
     re.compile(rule)
     for rule in (
@@ -76,7 +79,8 @@ _RULES = [
         r"[?!]+|\.{3,}|-+|\*+|#+|@+|_+|''|``|<<|>>|\S",
     )
 ]
-# Nearly all text is a run of plain words, perhaps with commas and full stops, that needs no rules.
+# `_PLAIN` is the fast path. Nearly all text is a run of plain words, perhaps with commas and full
+# stops, which needs none of the rules.
 _MAY_KEEP_STOP = f"{_ABBREVIATIONS} {_STATES} {_NUMBERED}".replace(" ", "|")
 _PLAIN = re.compile(
     rf"(?: *(?:[A-Za-z]++,?|[.,]|(?!(?ai:{_MAY_KEEP_STOP})\.)[A-Za-z]{{2,}}\.)(?= |$))+"
@@ -84,11 +88,16 @@ _PLAIN = re.compile(
 
 
 def tokenize(caption: str) -> list[str]:
-    """Where Stanford's tokeniser deletes a character that it does not know, this keeps it."""
+    """Returns the caption's lower-case tokens, without punctuation.
+
+    Unlike Stanford's tokeniser, this keeps the characters that it does not know.
+    """
     text = " ".join(unicodedata.normalize("NFC", caption).translate(_CHARACTERS).split())
     for entity, character in _ENTITIES.items():
         text = text.replace(entity, character)
-    tokens, position, text = [], 0, text.rstrip()
+    text = text.rstrip()
+    tokens = []
+    position = 0
     while position < len(text):
         if plain := _PLAIN.match(text, position):
             tokens += plain[0].lower().replace(".", "").replace(",", "").split()
@@ -97,10 +106,14 @@ def tokenize(caption: str) -> list[str]:
         position += len(text[position:]) - len(text[position:].lstrip())
         match = max(filter(None, (rule.match(text, position) for rule in _RULES)), key=re.Match.end)
         group = match.lastindex or 0
-        token, position = match[group].lower(), match.end(group)
+        token = match[group].lower()
+        position = match.end(group)
         if not _DROPPED.fullmatch(token):
             token = token.replace("(", "-lrb-").replace(")", "-rrb-").replace(" ", "\u00a0")
             tokens.append(_BRACKETS.get(token, token))
     if _TWO_WORDS.isdisjoint(tokens):
         return tokens
-    return [part for t in tokens for part in ((t[:3], t[3:]) if t in _TWO_WORDS else (t,))]
+    split_tokens = []
+    for token in tokens:
+        split_tokens += [token[:3], token[3:]] if token in _TWO_WORDS else [token]
+    return split_tokens

@@ -1,1 +1,1 @@
-"""The data that a reader can take."""
+"""Data sets for readers: SVHN, labelled folders and synthetic text."""

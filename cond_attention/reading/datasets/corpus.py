@@ -1,4 +1,4 @@
-"""The fonts and words that text is drawn with. docs/text.md describes their folder."""
+"""The fonts and words for synthetic text. docs/text.md describes the folder that holds them."""
 
 import csv
 import functools
@@ -13,14 +13,16 @@ from PIL import Image, ImageDraw, ImageFont
 from cond_attention.errors import InputError
 
 ALPHABET = string.digits + string.ascii_letters + string.punctuation + " "
-CAPITAL = 28  # The height of a capital, in pixels.
+CAPITAL_HEIGHT = 28  # In pixels. Every typeface is scaled to this height.
 
 
 class Glyph(NamedTuple):
+    """A rendered character, cropped to its visible pixels."""
+
     mask: Image.Image
-    left: int  # From the pen, which is on the baseline.
+    left: int  # The mask's offset from the pen position, which is on the baseline.
     top: int
-    advance: float
+    advance: float  # How far the pen moves after this character.
 
 
 def draw_glyph(font: ImageFont.FreeTypeFont, character: str) -> Glyph:
@@ -32,36 +34,41 @@ def draw_glyph(font: ImageFont.FreeTypeFont, character: str) -> Glyph:
 
 
 class Typeface:
+    """A font file and the characters that it can render. Its glyphs are cached on first use."""
+
     def __init__(self, path: Path, characters: str) -> None:
-        self.path, self.characters = path, frozenset(characters + " ")
+        self.path = path
+        self.characters = frozenset(characters + " ")
         self.glyph = functools.cache(lambda character: draw_glyph(self._font, character))
 
     @functools.cached_property
     def _font(self) -> ImageFont.FreeTypeFont:
+        """Loads the font at the size that makes an H about `CAPITAL_HEIGHT` pixels tall."""
         font = ImageFont.truetype(self.path, 100, layout_engine=ImageFont.Layout.BASIC)
-        tall = draw_glyph(font, "H" if "H" in self.characters else "h").mask.height
-        return font.font_variant(size=100 * CAPITAL / max(tall, 25))
+        height = draw_glyph(font, "H" if "H" in self.characters else "h").mask.height
+        return font.font_variant(size=100 * CAPITAL_HEIGHT / max(height, 25))
 
-    def spelt(self, text: str) -> str:
-        """In the case that it has, and without the characters that it lacks."""
+    def renderable_text(self, text: str) -> str:
+        """Returns the text with each unsupported character in its other case, or else removed."""
         cased = (c if c in self.characters else c.swapcase() for c in text)
         return " ".join("".join(c for c in cased if c in self.characters).split())
 
 
 class Corpus:
+    """Typefaces and words, which are sampled in proportion to their `share` columns."""
+
     def __init__(self, folder: Path) -> None:
         try:
             fonts, words = (
                 list(csv.DictReader((folder / name).read_text("utf-8-sig").splitlines()))
                 for name in ("fonts.csv", "words.csv")
             )
-            self._faces = [Typeface(folder / row["file"], row["characters"]) for row in fonts]
+            self._typefaces = [Typeface(folder / row["file"], row["characters"]) for row in fonts]
             self._words = [row["word"] for row in words]
-            self.commonest = [x["word"] for x in sorted(words, key=lambda x: -float(x["share"]))]
-            self._face_sums, self._word_sums = (
-                list(itertools.accumulate(float(row["share"]) for row in rows))
-                for rows in (fonts, words)
-            )
+            by_frequency = sorted(words, key=lambda row: -float(row["share"]))
+            self.commonest = [row["word"] for row in by_frequency]
+            self._typeface_weights = _cumulative_weights(fonts)
+            self._word_weights = _cumulative_weights(words)
         except (OSError, KeyError, ValueError) as error:
             raise InputError(
                 f"data.corpus: {folder} needs the fonts.csv and words.csv that "
@@ -69,10 +76,14 @@ class Corpus:
             ) from error
 
     def typeface(self, rng: random.Random) -> Typeface:
-        return rng.choices(self._faces, cum_weights=self._face_sums)[0]
+        return rng.choices(self._typefaces, cum_weights=self._typeface_weights)[0]
 
     def word(self, rng: random.Random) -> str:
-        return rng.choices(self._words, cum_weights=self._word_sums)[0]
+        return rng.choices(self._words, cum_weights=self._word_weights)[0]
+
+
+def _cumulative_weights(rows: list[dict[str, str]]) -> list[float]:
+    return list(itertools.accumulate(float(row["share"]) for row in rows))
 
 
 @functools.cache

@@ -1,19 +1,20 @@
-"""What rendered text says: words, numbers and codes, in the forms that signs and labels use."""
+"""Random labels for synthetic text: words, numbers and codes, as they appear on signs."""
 
 import string
 from random import Random
 
 from cond_attention.reading.datasets.corpus import Corpus
 
-LONGEST = 25
-# In a form, 9 is a digit, A a capital, a a small letter and w a word.
-_NUMBERS = (
+MAX_LENGTH = 25
+# In a template, "9" stands for a digit, "A" for a capital, "a" for a lower-case letter and "w" for
+# a word. A template is repeated to make it more likely.
+_NUMBER_TEMPLATES = (
     *("9", "9", "99", "99", "99", "999", "999", "999", "9999", "9999", "99999", "999999", "1999"),
     *("2099", "9.99", "99.9", "99,999", "$9.99", "$999", "99%", "#99", "99:99", "9:99am", "99th"),
     *("99/99/9999", "9999-99-99", "999-9999", "999-999-9999", "(999) 999-9999", "+99 999 999999"),
     *("99999 99999", "9999999999", "9999 9999 9999", "99aa", "999 aa", "-99.9", "No.99", "9/9"),
 )
-_JOINED = (
+_COMPOUND_TEMPLATES = (
     "w-w",
     "w/w",
     "w & w",
@@ -26,69 +27,108 @@ _JOINED = (
     "w's",
     "A.A.",
 )
-_MARKED = (*("w.", "w,") * 4, "w!", "w!", "w?", "w:", "w;", "(w)", '"w', 'w"', "'w'", "w...", "-w")
-_KINDS = {"9": string.digits, "A": string.ascii_uppercase, "a": string.ascii_lowercase}
+_PUNCTUATED_TEMPLATES = (
+    *("w.", "w,") * 4,
+    "w!",
+    "w!",
+    "w?",
+    "w:",
+    "w;",
+    "(w)",
+    '"w',
+    'w"',
+    "'w'",
+    "w...",
+    "-w",
+)
+_PLACEHOLDER_CHARACTERS = {
+    "9": string.digits,
+    "A": string.ascii_uppercase,
+    "a": string.ascii_lowercase,
+}
 
 
 def phrase(corpus: Corpus, rng: Random) -> str:
-    kinds = {_word: 64, _words: 7, _marked: 6, _number: 7, _code: 10, _initials: 4, _jumble: 2}
-    [kind] = rng.choices(list(kinds), list(kinds.values()))
-    return kind(corpus, rng)[:LONGEST].strip()
+    """Returns a random word, phrase, number or code of at most `MAX_LENGTH` characters."""
+    weights = {
+        _word: 64,
+        _words: 7,
+        _punctuated: 6,
+        _number: 7,
+        _code: 10,
+        _non_word: 4,
+        _random_characters: 2,
+    }
+    [generate] = rng.choices(list(weights), list(weights.values()))
+    return generate(corpus, rng)[:MAX_LENGTH].strip()
 
 
 def _word(corpus: Corpus, rng: Random) -> str:
-    """Short words are commoner in use than in a list."""
+    """Returns the shortest of one or more random words, in a random case.
+
+    Short words are more common in real text than in a word list.
+    """
     words = [corpus.word(rng) for _ in range(rng.choice((1, 1, 1, 2, 2, 3, 5, 12, 40)))]
-    return _cased(min(words, key=len), rng)
+    return _random_case(min(words, key=len), rng)
 
 
 def _words(corpus: Corpus, rng: Random) -> str:
-    parts = [rng.choice((_word,) * 7 + (_number, _marked)) for _ in range(rng.choice((2, 2, 2, 3)))]
-    return _cased(" ".join(part(corpus, rng) for part in parts), rng)
+    parts = [
+        rng.choice((_word,) * 7 + (_number, _punctuated)) for _ in range(rng.choice((2, 2, 2, 3)))
+    ]
+    return _random_case(" ".join(part(corpus, rng) for part in parts), rng)
 
 
-def _marked(corpus: Corpus, rng: Random) -> str:
-    form = rng.choice(_JOINED if rng.random() < 0.35 else _MARKED)
-    head, dot, form = form.rpartition("www.")
-    return _cased(head + dot + _filled(form, corpus, rng, "wA"), rng)
+def _punctuated(corpus: Corpus, rng: Random) -> str:
+    """Returns a word with punctuation, or a compound such as a web address."""
+    template = rng.choice(_COMPOUND_TEMPLATES if rng.random() < 0.35 else _PUNCTUATED_TEMPLATES)
+    head, www, template = template.rpartition("www.")  # The letters of "www." are not placeholders.
+    return _random_case(head + www + _fill_template(template, corpus, rng, "wA"), rng)
 
 
 def _number(corpus: Corpus, rng: Random) -> str:
-    return _filled(rng.choice(_NUMBERS), corpus, rng, "9a")
+    return _fill_template(rng.choice(_NUMBER_TEMPLATES), corpus, rng, "9a")
 
 
 def _code(corpus: Corpus, rng: Random) -> str:
-    """As on plates, parts and containers."""
+    """Returns groups of digits and capitals, as on licence plates, parts and containers."""
 
     def group() -> str:
-        kinds = rng.choice(("9", "9", "A", "A", "9A"))
-        return "".join(rng.choices(kinds, k=rng.choice((1, 2, 2, 3, 3, 3, 4, 4, 6))))
+        placeholders = rng.choice(("9", "9", "A", "A", "9A"))
+        return "".join(rng.choices(placeholders, k=rng.choice((1, 2, 2, 3, 3, 3, 4, 4, 6))))
 
-    between = rng.choice(("", "", "", " ", " ", "-", "-", rng.choice("./:")))
-    form = between.join(group() for _ in range(rng.choice((2, 2, 2, 2, 3, 3, 4))))
-    return _filled(form, corpus, rng, "9A")
+    separator = rng.choice(("", "", "", " ", " ", "-", "-", rng.choice("./:")))
+    template = separator.join(group() for _ in range(rng.choice((2, 2, 2, 2, 3, 3, 4))))
+    return _fill_template(template, corpus, rng, "9A")
 
 
-def _initials(corpus: Corpus, rng: Random) -> str:
-    """Or a piece of a word, so that the reader does not mend what is really there."""
+def _non_word(corpus: Corpus, rng: Random) -> str:
+    """Returns a few random letters, or the start of one word joined to the end of another.
+
+    These non-words teach the reader not to correct the spelling of what it sees.
+    """
     if rng.random() < 0.5:
-        return _cased(_filled("a" * rng.randint(1, 4), corpus, rng, "a"), rng)
-    return _cased(
-        corpus.word(rng)[: rng.randint(1, 5)] + corpus.word(rng)[-rng.randint(1, 4) :], rng
-    )
+        return _random_case(_fill_template("a" * rng.randint(1, 4), corpus, rng, "a"), rng)
+    start = corpus.word(rng)[: rng.randint(1, 5)]
+    end = corpus.word(rng)[-rng.randint(1, 4) :]
+    return _random_case(start + end, rng)
 
 
-def _jumble(corpus: Corpus, rng: Random) -> str:
+def _random_characters(corpus: Corpus, rng: Random) -> str:
     characters = string.ascii_letters + string.digits + string.punctuation * rng.choice((0, 1, 1))
-    return "".join(rng.choices(characters, k=rng.randint(1, rng.choice((8, 8, LONGEST)))))
+    return "".join(rng.choices(characters, k=rng.randint(1, rng.choice((8, 8, MAX_LENGTH)))))
 
 
-def _filled(form: str, corpus: Corpus, rng: Random, slots: str) -> str:
-    def fill(slot: str) -> str:
-        return _word(corpus, rng).lower() if slot == "w" else rng.choice(_KINDS[slot])
+def _fill_template(template: str, corpus: Corpus, rng: Random, placeholders: str) -> str:
+    """Fills in the characters of the template that are in `placeholders`, and keeps the others."""
 
-    return "".join(fill(c) if c in slots else c for c in form)
+    def fill(placeholder: str) -> str:
+        if placeholder == "w":
+            return _word(corpus, rng).lower()
+        return rng.choice(_PLACEHOLDER_CHARACTERS[placeholder])
+
+    return "".join(fill(c) if c in placeholders else c for c in template)
 
 
-def _cased(text: str, rng: Random) -> str:
+def _random_case(text: str, rng: Random) -> str:
     return rng.choices((text.upper(), string.capwords(text), text.lower()), (48, 28, 24))[0]

@@ -11,29 +11,36 @@ from cond_attention.storage.spec import Spec
 
 
 def open_data(data: ConfigDict, model: Spec | None) -> Source:
-    own, extra = _own(data, model), generated_source(house_number, data.extra_rendered)
+    """Opens a reader's data, with `data.extra_rendered` synthetic images added for training."""
+    source = _main_source(data, model)
+    synthetic = generated_source(house_number, data.extra_rendered)
 
     def open_split(name: str) -> Split:
-        split = own.open(name)
-        more = extra.open(name).pieces if name == "train" else []
-        return split._replace(pieces=split.pieces + more)
+        split = source.open(name)
+        extra_pieces = synthetic.open(name).pieces if name == "train" else []
+        return split._replace(pieces=split.pieces + extra_pieces)
 
-    return own._replace(open=open_split)
+    return source._replace(open=open_split)
 
 
-def _own(data: ConfigDict, model: Spec | None) -> Source:
+def _main_source(data: ConfigDict, model: Spec | None) -> Source:
+    """Opens synthetic data, or else tries a label table, SVHN and other tools' layouts in turn."""
     if not data.path and data.rendered:
         return generated_source(house_number, data.rendered)
     urls = [f"{data.url.rstrip('/')}/{part}.tar.gz" for part in svhn.PARTS]
-    path, options = data_folder(data, "SVHN", urls, "demo"), table_options(data, model, False)
-    found = find_own(path, options)
-    if not found and (parts := svhn.find_parts(path)):
-        return svhn.svhn_source(parts, data.validation_share)
-    if not (found := found or find_other(path, options)):
+    path = data_folder(data, "SVHN", urls, "demo")
+    options = table_options(data, model, False)
+    labelled = find_own(path, options)
+    if not labelled:
+        parts = svhn.find_parts(path)
+        if parts:
+            return svhn.svhn_source(parts, data.validation_share)
+        labelled = find_other(path, options)
+    if not labelled:
         raise NoDataError(
             path,
             "data for a reader",
             "SVHN's train and test folders or .tar.gz files. If the files' names have the "
             "labels, say where, as in --config.data.label_pattern='(.+)_\\d+'",
         )
-    return split_source(found, data, model)
+    return split_source(labelled, data, model)

@@ -14,11 +14,14 @@ from cond_attention.reading.datasets.digit_struct import count_entries, read_ent
 
 PARTS = ("train", "test", "extra")
 _LABELS = "digitStruct.mat"
-_PIECE_SIZE = 1024  # The images are small.
+_PIECE_SIZE = 1024  # Records per shard. It is above the default, as the images are small.
 
 
 def find_parts(path: Path) -> dict[str, Path]:
-    """The parts in a folder, each unpacked or as its archive; or the one part that `path` is."""
+    """Returns the folder or archive of each SVHN part (train, test, extra) that is in `path`.
+
+    `path` may also be a single part, which counts as the test part if its name is not one of those.
+    """
     name = path.name.removesuffix(".tar.gz")
     if (path / _LABELS).is_file() or (path.is_file() and path.name.endswith(".tar.gz")):
         return {name if name in PARTS else "test": path}
@@ -29,10 +32,10 @@ def find_parts(path: Path) -> dict[str, Path]:
             parts[part] = folder
         elif archive.is_file():
             parts[part] = archive
-    for part in PARTS if parts else ():
-        if part not in parts and (path / part).is_dir():
-            raise InputError(f"{path / part} has no {_LABELS}; unpack it again or remove it.")
     if parts:
+        for part in PARTS:
+            if part not in parts and (path / part).is_dir():
+                raise InputError(f"{path / part} has no {_LABELS}; unpack it again or remove it.")
         return parts
     if path.match("*_32x32.mat") or any(path.glob("*_32x32.mat")):
         raise InputError(
@@ -43,7 +46,7 @@ def find_parts(path: Path) -> dict[str, Path]:
 
 
 def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
-    """Training and validation share `train` and `extra`; validation takes evenly spaced entries."""
+    """Returns SVHN's splits. Validation takes evenly spaced entries from `train` and `extra`."""
 
     def indices(split: str, count: int) -> Iterator[int]:
         for index in range(count):
@@ -54,8 +57,8 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
                 yield index
 
     @functools.cache
-    def opened(part: str) -> tuple[Path, int, str, int]:
-        """The part's folder, its number of entries, and the hash and size of its files."""
+    def open_part(part: str) -> tuple[Path, int, str, int]:
+        """Returns the part's folder, its number of entries, and the hash and size of its files."""
         folder = unpacked(parts[part]) if parts[part].is_file() else parts[part]
         count = count_entries(folder / _LABELS)
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
@@ -63,16 +66,15 @@ def svhn_source(parts: dict[str, Path], validation_share: float) -> Source:
         return folder, count, digest([(names, files)]), sum(group.bytes for group in files)
 
     def pieces(split: str, part: str) -> Iterator[Piece]:
-        folder, count, files, size = opened(part)
-        for some in chunks(list(indices(split, count)), _PIECE_SIZE):
-            records = functools.partial(_records, part, folder, some)
-            yield Piece(
-                len(some), records, digest([(part, files, some)]), size * len(some) // count
-            )
+        folder, count, files_hash, total_bytes = open_part(part)
+        for chunk in chunks(list(indices(split, count)), _PIECE_SIZE):
+            records = functools.partial(_records, part, folder, chunk)
+            fingerprint = digest([(part, files_hash, chunk)])
+            yield Piece(len(chunk), records, fingerprint, total_bytes * len(chunk) // count)
 
     def open_split(split: str) -> Split:
-        wanted = ("test",) if split == "test" else ("train", "extra")
-        return Split([piece for part in wanted if part in parts for piece in pieces(split, part)])
+        names = ("test",) if split == "test" else ("train", "extra")
+        return Split([piece for part in names if part in parts for piece in pieces(split, part)])
 
     return Source(open_split, f"SVHN's {', '.join(parts)}")
 

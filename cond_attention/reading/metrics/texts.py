@@ -1,4 +1,4 @@
-"""How well texts were read, and how far their confidence can be trusted."""
+"""Accuracy metrics for predicted texts, and coverage at a confidence threshold."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -10,15 +10,17 @@ from rapidfuzz.distance import Levenshtein
 
 
 def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray, "images 4"]:
-    """Right texts and all texts; right digits and real digits, by position.
+    """Returns four counts per image: correct texts, texts (always 1), correct digits, true digits.
 
-    The second is He et al.'s code's metric: a digit invented after the end costs nothing in it.
+    Digits are compared by position, as in He et al.'s code, so an extra digit after the end of the
+    label does not lower the digit accuracy.
     """
     pairs = zip(texts, labels, strict=True)
     return np.array([(a == b, 1, sum(map(str.__eq__, a, b)), len(b)) for a, b in pairs])
 
 
 def accuracies(sums: Int[np.ndarray, "4 *any"]) -> dict[str, Any]:
+    """Returns the sequence and digit accuracies from `right_counts` summed over images."""
     return {
         "sequence_accuracy": sums[0] / sums[1],
         "digit_accuracy": sums[2] / np.maximum(sums[3], 1),
@@ -26,36 +28,50 @@ def accuracies(sums: Int[np.ndarray, "4 *any"]) -> dict[str, Any]:
 
 
 def accuracy(texts: Sequence[str], labels: Sequence[str]) -> dict[str, float]:
-    found = accuracies(right_counts(texts, labels).sum(axis=0))
-    return {"examples": len(texts)} | {name: float(value) for name, value in found.items()}
+    """Returns the number of examples, and their sequence and digit accuracies."""
+    scores = accuracies(right_counts(texts, labels).sum(axis=0))
+    return {"examples": len(texts)} | {name: float(value) for name, value in scores.items()}
 
 
 def deployment_scores(
     texts: Sequence[str], labels: Sequence[str], confidences: Sequence[float]
 ) -> dict[str, Any]:
-    share, threshold = coverage(texts, labels, confidences, 0.98)
-    plain = accuracy([_alnum(text) for text in texts], [_alnum(label) for label in labels])
+    """Returns alphanumeric accuracy, character error rate, and coverage at 98% accuracy."""
+    fraction, threshold = coverage(texts, labels, confidences, 0.98)
+    alnum_scores = accuracy([_alnum(text) for text in texts], [_alnum(label) for label in labels])
     edits = sum(map(Levenshtein.distance, texts, labels))
     return {
-        "alnum_accuracy": plain["sequence_accuracy"],
+        "alnum_accuracy": alnum_scores["sequence_accuracy"],
         "character_error_rate": edits / max(sum(map(len, labels)), 1),
-        "coverage_at_98": share,
+        "coverage_at_98": fraction,
         "threshold_at_98": threshold,
     }
 
 
 def _alnum(text: str) -> str:
-    """The marks of scripts such as Devanagari and Thai are parts of their letters."""
+    """Returns the text's case-folded letters and digits.
+
+    Combining marks stay, as they are parts of letters in scripts such as Devanagari and Thai.
+    """
     return "".join(c for c in text.casefold() if unicodedata.category(c)[0] in "LMN")
 
 
 def coverage(
-    texts: Sequence[str], labels: Sequence[str], confidences: Sequence[float], wanted: float
+    texts: Sequence[str],
+    labels: Sequence[str],
+    confidences: Sequence[float],
+    target_accuracy: float,
 ) -> tuple[float, float | None]:
-    """The most images that a least confidence keeps at the wanted accuracy: their share, and it."""
+    """Returns the largest fraction of images that a minimum confidence accepts, and that minimum.
+
+    The accepted images must reach `target_accuracy`. If no threshold achieves that, the result is
+    (0, None).
+    """
     order = np.argsort(confidences)[::-1]
-    right = np.array([texts[i] == labels[i] for i in order])
-    kept = np.arange(1, len(order) + 1)
+    correct = np.array([texts[i] == labels[i] for i in order])
+    accepted = np.arange(1, len(order) + 1)
     separable = np.diff(np.take(confidences, order), append=-1) != 0  # No threshold splits a tie.
-    most = int(kept[separable & (right.cumsum() / kept >= wanted)].max(initial=0))
-    return most / len(order), float(confidences[order[most - 1]]) if most else None
+    accurate_enough = correct.cumsum() / accepted >= target_accuracy
+    most_accepted = int(accepted[separable & accurate_enough].max(initial=0))
+    threshold = float(confidences[order[most_accepted - 1]]) if most_accepted else None
+    return most_accepted / len(order), threshold
