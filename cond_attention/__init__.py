@@ -1,12 +1,13 @@
 """Models that read a sequence out of an image and show where they looked.
 
-The names in `__all__` are the public API. Every submodule is internal.
+The names in `__all__` are the public API. Every submodule but `models` is internal.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cond_attention import models
     from cond_attention.captioning.models.decoder import Decoder
     from cond_attention.encoders.registry import register_encoder
     from cond_attention.errors import InputError
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from cond_attention.training import train
 
 __version__ = "0.1.0"
-__all__ = ["Decoder", "InputError", "Prediction", "get_config", "load"]
+__all__ = ["Decoder", "InputError", "Prediction", "get_config", "load", "models"]
 __all__ += ["register_encoder", "register_model", "train"]
 
 # Imported on first use, so that `--help` does not wait for JAX.
@@ -33,6 +34,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "models":
+        return importlib.import_module(f"{__name__}.models")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

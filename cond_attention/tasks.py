@@ -3,21 +3,25 @@
 import os
 import pkgutil
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
 from cond_attention.captioning.models.decoder import Decoder
 from cond_attention.captioning.models.family import CAPTIONERS
+from cond_attention.engine.resuming import keep_stored_values
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.reading.models.family import READERS
 from cond_attention.settings.config import Config
 from cond_attention.settings.loading import completed, read_config
 
+if TYPE_CHECKING:
+    from cond_attention.storage.workdir import Workdir
+
 # Imported on first use, so that a reader starts without the captions' metrics.
 _TASKS = {
-    READERS.task: "cond_attention.reading.locating.task:reading_task",
+    READERS.task: "cond_attention.reading.variants:reading_task",
     CAPTIONERS.task: "cond_attention.captioning.task:Captioning",
 }
 # A user's program may have taken any other of our names before we did, so it may replace them.
@@ -36,6 +40,18 @@ def task_for(config: ConfigDict) -> Task:
     """It gets a copy, which leaves the caller's config as it is."""
     config = completed(config)
     return pkgutil.resolve_name(_TASKS[config.task])(config)
+
+
+def task_for_run(config: ConfigDict, run: "Workdir") -> Task:
+    """Returns the checked task for training in a workdir, which may hold a run to resume."""
+    from cond_attention.engine.run import check_run  # Only training needs its slow imports.
+
+    task = task_for(config)
+    if stored := run.stored_spec():
+        keep_stored_values(task.config, stored, task.free_keys)
+        task = task_for(task.config)  # The stored values may call for another kind of task.
+    check_run(task)
+    return task
 
 
 def register_model(name: str) -> Callable[[Any], Any]:

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention.engine.evaluation import score
-from cond_attention.engine.run import check_run, fit
+from cond_attention.engine.run import fit
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.inference.model import Model, load
@@ -19,7 +19,7 @@ from cond_attention.runtime.console import format_scores, say
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, PathLike, location, write_json
 from cond_attention.storage.workdir import PICTURES, SCORES_FILE, Workdir
-from cond_attention.tasks import get_config, task_for
+from cond_attention.tasks import get_config, task_for_run
 
 _PICTURES = 12
 
@@ -34,11 +34,12 @@ def train(config: ConfigDict | PathLike, workdir: PathLike) -> Model:
         config = get_config(config)
     say(devices.describe())
     with hosts.fail_together():
-        check_run(task := task_for(config))
-        with (run := Workdir(location(workdir))).locked():
+        run = Workdir(location(workdir))
+        task = task_for_run(config, run)
+        with run.locked():
             fit(task, run)
             model, split = load(run.path), task.last_split
-            scores = score(model.predictor, task.prepared[split]).scores
+            scores = score(model.predictor, task.scorer, task.prepared[split]).scores
             say(f"Best checkpoint, {split}: {format_scores(scores)}")
             if hosts.is_leader():
                 write_json(run.path / SCORES_FILE, {"split": split} | scores)

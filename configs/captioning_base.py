@@ -3,8 +3,7 @@
 `:small` has a frozen ResNet-50, whose cached features all the small captioners share.
 `:fast` has the paper's sizes and encoder, and `:small`'s recipe, in which the encoder is frozen.
 
-A stored model that lacks a key takes the plain value here, so a new key must default to the
-behaviour from before it existed, or be `SETTLED` in storage/spec.py.
+A stored model that lacks a key takes the plain value here, unless storage/migration.py lists it.
 """
 
 from ml_collections import ConfigDict

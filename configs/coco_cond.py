@@ -14,7 +14,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config(f"captioning_base:{preset}")
     if preset in ("small", "fast"):
         config.model.update(project=True, scaled=True, lstm_dropout=0.1)
-        config.model.update(normalise=True, word_deviation=0.3, feed_word=True, head_ratio=1)
+        config.model.update(normalise=True, feed_word=True, head_ratio=1)
     else:
         config.stages.stage1.encoder_rate = 1.0
         config.optimizer.update(epsilon=1e-6, l2=1e-4, clip_norm=5.0)

@@ -9,7 +9,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config(f"captioning_baseline:{preset}")
     config.model.name = "soft_attention"
     if preset == "small":
-        config.model.update(attention_width=64, project=True, normalise=True, word_deviation=0.3)
+        config.model.update(attention_width=64, project=True, normalise=True)
     else:
         config.model.hidden = 1800
         config.optimizer.learning_rate = 2e-4

@@ -18,7 +18,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.stages.stage2.update(share=150.0, conditional=False, encoder_rate=1e-5 / 4e-4)
     config.stages.stage3.update(share=150.0)
     if preset in ("small", "fast"):
-        config.model.update(standardise=True, normalise=True, word_deviation=0.3)
+        config.model.update(standardise=True, normalise=True)
         config.model.update(squash=False, lstm_dropout=0.1)
         config.stages.stage1.share = config.stages.stage2.share = 0.0  # The mask gets every step.
     else:

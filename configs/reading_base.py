@@ -4,8 +4,7 @@ The values are He et al. 2019's att2 (section 4.1), and their code's where the p
 `:small` is the same model sized and tuned for two CPU cores. `:fast` has the paper's size and
 `:small`'s recipe, for an accelerator.
 
-A stored model that lacks a key takes the plain value here, so a new key must default to the
-behaviour from before it existed, or be `SETTLED` in storage/spec.py.
+A stored model that lacks a key takes the plain value here, unless storage/migration.py lists it.
 """
 
 from ml_collections import ConfigDict

@@ -30,9 +30,9 @@ _WIDER = {"model.hidden": 384, "stages.stage1.share": 30.0}
 _EARLIER: dict[str, dict[str, float]] = {
     "nic": _WIDER,
     "guided_captioner": _WIDER
-    | {"model.normalise": False, "model.word_deviation": 0.01}
+    | {"model.normalise": False}
     | {"model.squash": True, "model.dropout": 0.5},
-    "hard_attention": {"model.normalise": False, "model.word_deviation": 0.0},
+    "hard_attention": {"model.normalise": False},
 }
 _BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 
@@ -42,8 +42,7 @@ def model_keys(task: str) -> str:
     text = ""
     for name, model in MODELS.items():
         if model.built_in and model.family.task == task:
-            ours = [x for x in model.module.__mro__ if x.__module__.startswith("cond_attention")]
-            source, rows = "".join(map(inspect.getsource, ours)), []
+            source, rows = "".join(map(inspect.getsource, model.built_in_bases)), []
             for key, field in model.fields.items():
                 [meaning, *_] = re.findall(rf"(?m)^    {key}: .*  # (.*)\.$", source)
                 rows.append([f"`{key}`", f"`{field.default}`", meaning])

@@ -1,8 +1,6 @@
 """A trained captioner."""
 
-import functools
 import itertools
-import math
 from collections.abc import Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,20 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
-from cond_attention.captioning import named_encoder
 from cond_attention.captioning.alternatives import next_best, rules_for_alternatives
-from cond_attention.captioning.metrics.ngrams import bleu
-from cond_attention.captioning.metrics.scores import (
-    announce_unit,
-    caption_scores,
-    corpus_of,
-    meteor_jar,
-)
 from cond_attention.captioning.metrics.scripts import unspaced
-from cond_attention.captioning.models.decoder import Features, as_aux, from_float16
+from cond_attention.captioning.models.decoder import Features, with_max_length
+from cond_attention.captioning.models.image_captioner import (
+    ImageCaptioner,
+    decoder_input,
+    start_decoding,
+)
 from cond_attention.captioning.vocabulary import SPECIAL, max_tokens, read_prefix, sentence
 from cond_attention.data.pixels.crops import Size
-from cond_attention.data.records import GroundTruth, Labels, digest
+from cond_attention.data.records import digest
 from cond_attention.decoding.beam_search import (
     Hypotheses,
     Prefix,
@@ -33,28 +28,26 @@ from cond_attention.decoding.beam_search import (
     beam_search,
     greedy,
 )
-from cond_attention.decoding.words import EOS, Step
+from cond_attention.decoding.words import EOS
 from cond_attention.encoders.registry import build_encoder, is_built_in
-from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.inputs import Inputs, cached, weights_digest
 from cond_attention.engine.predictor import (
-    Answer,
     CropAndResize,
     Decoded,
     Predictor,
     Request,
     Search,
     Usage,
+    padded_size,
 )
-from cond_attention.errors import InputError, suggest
-from cond_attention.layers.shapes import Pixels
+from cond_attention.errors import InputError
+from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.layers.windows import centre_crop
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.devices import AXIS
 from cond_attention.settings.models import build_model
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import NamedArrays, get_part, join_parts
+from cond_attention.storage.trees import get_part, join_parts
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
@@ -64,19 +57,19 @@ _BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations
 
 class Captioner(Predictor):
     batch_size = max_pending_images = 32
-    mistakes_caption = (
-        "These are from the tenth with the lowest CIDEr. Words that no reference has are marked."
-    )
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.decoder, self._encode = self.build(), jax.jit(self._stored_features)
+        encoder = build_encoder(self.config.encoder, dtype=self.dtype)
+        self.module = ImageCaptioner(encoder, self.decoder, self.config.encoder.output == "vector")
         self._search = jax.jit(self._best_caption, static_argnames="rules")
         self._finished = jax.jit(self._every_caption, static_argnames="rules")
 
     def build(self, axis_name: str | None = None) -> Any:
         count = len(self.spec.vocabulary)
-        return build_model(self.config, num_classes=count, dtype=self.dtype, axis_name=axis_name)
+        decoder = build_model(self.config, num_classes=count, dtype=self.dtype, axis_name=axis_name)
+        return with_max_length(decoder, max_tokens(self.config.data))
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         encoder_key, decoder_key = jax.random.split(key)
@@ -88,23 +81,21 @@ class Captioner(Predictor):
         decoder = self.decoder.init(decoder_key, features, words, words == 0, train=True)
         return join_parts(encoder=encoder, decoder=decoder)
 
-    def with_encoder_weights(self, stored: NamedArrays) -> NamedArrays:
-        return stored | named_encoder.fetch(self.spec, self.blank_input())
+    def module_inputs(self, inputs: Sequence[Any]) -> Images:
+        return self._standardised(centre_crop(jnp.stack(inputs), self.config.data.trim))
 
-    def compact(self, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
-        return named_encoder.leave_out(self.spec, weights, self.blank_input())
+    def _standardised(self, pixels: Pixels) -> Images:
+        settings = self.config.encoder
+        return (pixels / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
 
     def features(self, variables: PyTree, views: Pixels, rngs: Any = None) -> tuple[Features, Any]:
-        """And the encoder's changed collections. Random streams turn training on."""
+        """Returns the features and the encoder's updated batch statistics. `rngs` means training."""
         settings, own, train = self.config.encoder, get_part(variables, "encoder"), rngs is not None
         encoder = build_encoder(settings, dtype=self.dtype, axis_name=AXIS if train else None)
-        images = (views / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
+        images = self._standardised(views)
         mutable = [kind for kind in own if train and kind != "params"]
         found, changed = encoder.apply(own, images, train, rngs=rngs, mutable=mutable)
-        if found.ndim not in (2, 4):
-            raise InputError(f"{settings.name} must return (batch, height, width, channels).")
-        pool = settings.output == "vector" and found.ndim == 4
-        return found.mean(axis=(1, 2)) if pool else found, changed
+        return decoder_input(found, pooled=settings.output == "vector"), changed
 
     def _stored_features(self, variables: PyTree, pixels: Pixels) -> Float16[Array, "batch ..."]:
         """Rounded to 16 bits even if never stored, so that `predict` agrees with `eval`."""
@@ -150,6 +141,15 @@ class Captioner(Predictor):
         decoder = get_part(self.variables, "decoder")
         return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
 
+    def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
+        size = pad_to or padded_size(len(inputs), self.batch_size)
+        return devices.run_batch(self.decode, np.asarray(inputs), size)
+
+    def set_beam_size(self, beam_size: int) -> None:
+        if beam_size < 1:
+            raise InputError("--beam-size needs a number above 0.")
+        self.config.decode.beam_size = beam_size
+
     def search(self, request: Request) -> Search:
         words, prefix = read_prefix(request.prefix, self.spec.vocabulary, self.config.data)
         decoder, rules = (
@@ -169,39 +169,33 @@ class Captioner(Predictor):
             return [decoded._replace(details=words) for decoded in (best, *others)]
 
         def run(inputs: Any) -> list[list[Decoded]]:
-            found = devices.run_batch(decode, np.asarray(inputs), self.padded_size(inputs))
+            found = devices.run_batch(
+                decode, np.asarray(inputs), padded_size(len(inputs), self.batch_size)
+            )
             return list(itertools.starmap(captions, found))
 
         return run
 
-    def traced(self, look: CropAndResize, size: Size) -> Decoded:
-        pixels = look(None, self.config.data.height, self.config.data.width)
+    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+        pixels = crop(None, self.config.data.height, self.config.data.width)
         features = self._stored_features(self.variables, pixels)
-        found = greedy(*self.started(get_part(self.variables, "decoder"), features), self._rules())
+        found = greedy(
+            *start_decoding(self.decoder, get_part(self.variables, "decoder"), features),
+            self._rules(),
+        )
         words, log_p, maps = jax.tree.map(lambda x: x[0], found)
         return Decoded(words, log_p, (words != EOS).sum(), maps)
-
-    def started(self, variables: PyTree, features: Array) -> tuple[Step, PyTree]:
-        run = functools.partial(self.decoder.apply, variables)
-        memory, state = run(from_float16(features), False, method="start")
-
-        def step(state: PyTree, words: Array) -> tuple[PyTree, Array, PyTree]:
-            embedding = run(words, method="embed")
-            state, output, aux = run(memory, state, embedding, False, method="step")
-            return state, run(output, False, method="readout"), as_aux(aux).attention
-
-        return step, state
 
     def _best_caption(
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Decoded:
-        found = beam_search(*self.started(variables, features), rules, prefix)
+        found = beam_search(*start_decoding(self.decoder, variables, features), rules, prefix)
         return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
 
     def _every_caption(
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Hypotheses:
-        return all_hypotheses(*self.started(variables, features), rules, prefix)
+        return all_hypotheses(*start_decoding(self.decoder, variables, features), rules, prefix)
 
     def tokens(self, decoded: Decoded) -> list[str]:
         """Its details are the user's own first words, of which the model may know only some."""
@@ -221,51 +215,3 @@ class Captioner(Predictor):
     def join(self, tokens: Iterable[str]) -> str:
         text = sentence(tokens)
         return unspaced(text) if self.config.data.tokens == "characters" else text
-
-    def announce_scores(self) -> None:
-        meteor_jar()
-
-    def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
-    ) -> Scores:
-        scored, captions, references = _referenced(answers, labels)
-        if len(scored) < len(answers) and not quick:
-            note(f"{len(answers) - len(scored)} images have no references, and are not scored.")
-        if not scored:
-            return {"examples": len(answers)}
-        if not quick:
-            announce_unit(captions, references)
-        return caption_scores(captions, references, None if quick else meteor_jar())
-
-    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
-        """CIDEr keeps the whole set's n-gram weights. METEOR, which Java computes, is left out."""
-        corpus, *_ = corpus_of(*_referenced(answers, labels)[1:])
-        bleus = np.array([bleu(counts) for counts in resampled_sums(corpus.bleu_counts())])
-        scores, ciders = {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)}, corpus.ciders()
-        return scores | {"CIDEr": resampled_sums(ciders) / len(ciders)}
-
-    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
-        pairs = zip(examples.ids, answers, strict=True)
-        return [{"image_id": key, "caption": answer.text} for key, answer in pairs]
-
-    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
-        scored, captions, references = _referenced(answers, labels)
-        order = np.argsort(corpus_of(captions, references)[0].ciders() if scored else [])
-        return [scored[i] for i in order[: math.ceil(len(scored) / 10)]]
-
-    def neighbours(self, word: str, count: int) -> list[str]:
-        """The words whose masks in W_c are nearest in Euclidean distance (Zhou, Table 4)."""
-        params, words = self.variables["params"]["decoder"], self.spec.vocabulary[len(SPECIAL) :]
-        if not (self.config.model.get("conditional") and "text_mask" in params):
-            return super().neighbours(word, count)
-        if (word := word.lower()) not in words:
-            raise InputError(f"{word!r} is not in the model's vocabulary; {suggest(word, words)}")
-        masks = np.asarray(params["text_mask"])[len(SPECIAL) :]
-        order = np.linalg.norm(masks - masks[words.index(word)], axis=1).argsort(kind="stable")
-        return [words[index] for index in order if words[index] != word][:count]
-
-
-def _referenced(answers: Sequence[Answer], labels: Labels) -> tuple[list[int], list[str], Labels]:
-    """The images that have references, their captions, and those references."""
-    scored = [index for index, references in enumerate(labels) if references]
-    return scored, [answers[i].text for i in scored], [labels[i] for i in scored]

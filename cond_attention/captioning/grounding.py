@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.datasets.entities import Boxes, Phrase, Sentence, read_entities
+from cond_attention.captioning.models.image_captioner import start_decoding
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
 from cond_attention.storage.trees import get_part
@@ -21,7 +22,7 @@ def attention_grids(model: Captioner) -> Grids:
     def maps() -> Mapping[str, jax.Array]:
         variables = model.initial_variables(jax.random.key(0))
         features, _ = model.features(variables, model.blank_input())
-        step, state = model.started(get_part(variables, "decoder"), features)
+        step, state = start_decoding(model.decoder, get_part(variables, "decoder"), features)
         return step(jax.tree.map(lambda x: x[:, None], state), jax.numpy.zeros((1, 1), int))[2]
 
     grids = {name: x.shape[2:] for name, x in jax.eval_shape(maps).items() if name != "channels"}

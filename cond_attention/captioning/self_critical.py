@@ -13,6 +13,7 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import PADDING, self_critical_loss
 from cond_attention.captioning.metrics.ngrams import References
 from cond_attention.captioning.metrics.reward import CiderReward
+from cond_attention.captioning.models.image_captioner import start_decoding
 from cond_attention.captioning.vocabulary import max_tokens
 from cond_attention.decoding.sampling import sample
 from cond_attention.decoding.words import EOS
@@ -28,7 +29,9 @@ def self_critical(
     config, vocabulary = model.config, model.spec.vocabulary
     reward = CiderReward([[[*words, vocabulary[EOS]] for words in image] for image in references])
     draw = jax.jit(
-        lambda weights, features, draws: sample(*model.started(weights, features), draws)
+        lambda weights, features, draws: sample(
+            *start_decoding(model.decoder, weights, features), draws
+        )
     )
 
     def load(step: int, indices: list[int]) -> PyTree:

@@ -7,8 +7,9 @@ from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.exporter import CaptionerExporter
 from cond_attention.encoders.registry import find_encoder, is_built_in, weights_source
-from cond_attention.encoders.weights import has_array, load_weights, preprocessing
+from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.engine.warm_start import warm_start
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
@@ -20,28 +21,20 @@ from cond_attention.storage.trees import get_part, join_parts, with_updates
 _STATISTICS = ("encoder.mean", "encoder.std")
 
 
-def choose_preprocessing(config: Config, stored: Spec | None) -> None:
-    """Keys that nobody has set take the values that come with the weights, or with a stored run."""
+def choose_preprocessing(config: Config) -> None:
+    """Takes the input size and statistics of a new run from its encoder's weights.
+
+    Keys that the user or the config has set are kept, with a warning if they do not fit.
+    """
     base = flatten(base_config(config.task))
-    for key, value in _stated(config, stored).items():
+    for key, value in _preprocessing_of_weights(config).items():
         if config[key] == base[key] and not config.is_given(key):
             config.update_from_flattened_dict({key: value})
-        elif key in _STATISTICS and not stored and not np.allclose(config[key], value):
+        elif key in _STATISTICS and not np.allclose(config[key], value):
             note(f"{key} is {config[key]}, but the encoder's weights were trained with {value}.")
 
 
-def settle_encoder(config: Config) -> None:
-    """Given a ResNet's weights and no `encoder.name`, `captioner` takes them for ResNet-50's."""
-    encoder = config.encoder
-    unnamed = encoder.name == "siglip2" and not encoder.is_given("name")
-    if unnamed and encoder.weights not in ("", "random") and has_array(encoder.weights, "bn1.bias"):
-        encoder.name = "resnet50"
-
-
-def _stated(config: Config, stored: Spec | None) -> dict[str, Any]:
-    if stored:
-        keys = (*_STATISTICS, "data.height", "data.width")
-        return {key: value for key, value in flatten(stored.config).items() if key in keys}
+def _preprocessing_of_weights(config: Config) -> dict[str, Any]:
     if config.init_from and _same_encoder(
         config, theirs := read_spec(find_model(config.init_from))
     ):
@@ -67,9 +60,9 @@ def starting_weights(random: PyTree, spec: Spec) -> PyTree:
         # A deeper ResNet has every layer of a shallower one, so names and shapes cannot tell.
         stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
         random = _with_encoder(random, spec.config.encoder)
-    elif theirs.encoder:
-        stored = Captioner(theirs).with_encoder_weights(stored)
-    return warm_start(Captioner(spec), random, theirs, stored)
+    else:
+        stored = CaptionerExporter().with_encoder_weights(theirs, stored)
+    return warm_start(Captioner, spec, random, theirs, stored)
 
 
 def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,14 @@ from ml_collections import ConfigDict
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.correctness import Correctness
+from cond_attention.captioning.exporter import CaptionerExporter
 from cond_attention.captioning.grounding import Grids, Supervision, attention_grids
 from cond_attention.captioning.loss import PADDING, captioning_loss
 from cond_attention.captioning.metrics.scripts import unit_of
+from cond_attention.captioning.scorer import CaptionerScorer
 from cond_attention.captioning.self_critical import self_critical
 from cond_attention.captioning.starting import (
     choose_preprocessing,
-    settle_encoder,
     starting_weights,
 )
 from cond_attention.captioning.vocabulary import (
@@ -32,7 +33,9 @@ from cond_attention.data.records import Source, chunks
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.encoders.registry import weights_source
 from cond_attention.engine.inputs import Inputs, cached_pixels
+from cond_attention.engine.resuming import FREE_KEYS
 from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices
@@ -52,8 +55,8 @@ _OBJECTIVE = one_of("cross_entropy", "self_critical")
 
 
 class Captioning(Task):
-    predictor = Captioner
-    loss = staticmethod(captioning_loss)
+    scorer = CaptionerScorer()
+    exporter = CaptionerExporter()
     best_by = "CIDEr"
     rules: Mapping[str, Rule] = {
         "data.tokens": one_of("auto", "words", "characters", "english"),
@@ -66,6 +69,10 @@ class Captioning(Task):
         " ".join(f"stages.stage{n}.rate" for n in range(1, 5)): ABOVE_0,
         " ".join(f"stages.stage{n}.objective" for n in range(1, 5)): _OBJECTIVE,
     }
+    free_keys = FREE_KEYS | {
+        *("data.split_url", "data.entities"),
+        *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
+    }
     tables = TableRules(
         small={"train.steps": 900, "train.eval_every": 450, "train.checkpoint_every": 150},
         trial_metric="CIDEr",
@@ -74,6 +81,18 @@ class Captioning(Task):
     )
     _grids: Grids | None = None  # Of the maps that are supervised.
     _stored_vocabulary: Sequence[str] = ()
+
+    def predictor(self, spec: Spec, variables: PyTree = None) -> Captioner:
+        return Captioner(spec, variables)
+
+    def loss(self, model: Captioner, variables: PyTree, batch: Batch, keys: Keys) -> Loss:
+        return captioning_loss(model, variables, batch, keys)
+
+    def input_paths(self) -> list[str]:
+        return [self.config.data.entities, weights_source(self.config.encoder)]
+
+    def decoding_settings(self) -> dict[str, Any]:
+        return self.config.decode.to_dict()
 
     def check(self) -> None:
         super().check()
@@ -108,8 +127,7 @@ class Captioning(Task):
             raise InputError("train.attention_loss needs boxes; set data.entities.")
         self._stored_vocabulary = stored.vocabulary if stored else ()
         if not stored:
-            settle_encoder(self.config)
-        choose_preprocessing(self.config, stored)
+            choose_preprocessing(self.config)
         model = Captioner(Spec(self.config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
         jax.eval_shape(model.initial_variables, jax.random.key(0))
         self._grids = attention_grids(model) if self.config.train.attention_loss else None

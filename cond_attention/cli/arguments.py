@@ -92,6 +92,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     predict = model_command("predict", "Read or caption images.")
     predict.add_argument("images", metavar="IMAGE_OR_FOLDER", nargs="+")
     predict.add_argument("--attention", metavar="DIR", help="draw each image's attention here")
+    predict.add_argument(
+        "--compare",
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="also run this model, and draw its attention in the same picture; may be repeated",
+    )
     predict.add_argument("--json", action="store_true", help="print one JSON object an image")
     predict.add_argument("--top", type=int, metavar="N", help="the N best texts of each image")
     predict.add_argument(

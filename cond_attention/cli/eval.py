@@ -17,4 +17,4 @@ def run(args: Namespace) -> None:
         show = note if results and results.is_stdout else say
         show(json.dumps(scores) if args.json else format_scores(scores))
         if results:
-            results.write_results(model.predictor.results(answers, examples))
+            results.write_results(model.task.scorer.results(answers, examples))

@@ -3,8 +3,7 @@
 from argparse import Namespace
 from pathlib import PurePath
 
-from ml_collections import ConfigDict
-
+from cond_attention.engine.task import Task
 from cond_attention.errors import InputError, needing_extra
 from cond_attention.runtime.console import note, say
 from cond_attention.shipping.card import CARD_FILE, card
@@ -40,13 +39,15 @@ def _as_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
 
 
 def _as_safetensors(folder: Location, spec: Spec, weights: NamedArrays, compact: bool) -> None:
-    if compact or spec.encoder:  # Any other export needs none of a user's code.
-        model = task_for(spec.config).predictor(spec)
-        spec, weights = spec._replace(encoder=None), model.with_encoder_weights(weights)
-        spec, weights = model.compact(weights) if compact else (spec, weights)
-    spec = spec._replace(data_name=spec.data_name or _data_name(spec.config.data))
+    task = task_for(spec.config)
+    weights = task.exporter.with_encoder_weights(spec, weights)
+    spec = spec._replace(encoder=None, data_name=spec.data_name or _data_name(task))
+    if compact:
+        spec, weights = task.exporter.without_encoder_weights(spec, weights)
     write_export(folder, spec, weights, compact)
-    _write_if_absent(folder / CARD_FILE, card(folder.name, split_paths(spec)[0]))
+    _write_if_absent(
+        folder / CARD_FILE, card(folder.name, split_paths(spec)[0], task.exporter.card_facts(spec))
+    )
 
 
 def _write_if_absent(path: Location, text: str) -> None:
@@ -56,10 +57,10 @@ def _write_if_absent(path: Location, text: str) -> None:
         note(f"{path} is kept, so the export's own is not written.")
 
 
-def _data_name(data: ConfigDict) -> str:
+def _data_name(task: Task) -> str:
     """A table such as labels.csv is known by its folder."""
-    place = PurePath(data.path)
+    place = PurePath(task.config.data.path)
     name = place.parent.name if place.stem.lower() in ("labels", "metadata", "gt") else place.name
-    if data.get("corpus") or (data.rendered and not name):
+    if task.has_synthetic_data:
         return "images that the package draws" + f"; scored on {name}" * bool(name)
     return name

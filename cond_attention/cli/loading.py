@@ -9,23 +9,25 @@ from cond_attention.runtime.console import note
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.overrides import override
 from cond_attention.storage.models import read_model
-from cond_attention.tasks import task_for
 
 # They leave the model as it is.
 _DATA_KEYS = ("data.encoding", "data.columns", "data.label_pattern", "data.skip_bad")
 
 
 def configured(args: Namespace, checked: bool = True) -> Model:
+    model = configured_model(args.model, args, checked)
+    note(devices.describe())
+    return model
+
+
+def configured_model(name: str, args: Namespace, checked: bool = True) -> Model:
     if others := [key for key in args.overrides if key not in _DATA_KEYS]:
         raise InputError(f"A trained model takes only {', '.join(_DATA_KEYS)}; drop {others[0]}.")
-    model = model_from_weights(*read_model(args.model), args.model, checked)
+    model = model_from_weights(*read_model(name), name, checked)
     if args.overrides:
         override(model.config, args.overrides)
-        check_config(model.config, task_for(model.config).rules)
+        check_config(model.config, model.task.rules)
     if (beam_size := getattr(args, "beam_size", None)) is not None:
-        if "decode" not in model.config or beam_size < 1:
-            raise InputError("--beam-size needs a captioner, and a number above 0.")
-        model.config.decode.beam_size = beam_size
-    note(devices.describe())
+        model.predictor.set_beam_size(beam_size)
     limits = (getattr(args, key, None) for key in ("pattern", "lexicon"))
-    return Model(model.predictor.with_constraint(*limits))
+    return model.with_constraint(*limits)

@@ -10,6 +10,7 @@ import jax
 from cond_attention.data.records import chunks
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.predictor import Answer, Decoded, Predictor
+from cond_attention.engine.scorer import Scorer
 from cond_attention.runtime import hosts
 from cond_attention.runtime.console import Scores, progress
 from cond_attention.storage.trees import checksum, to_named
@@ -34,7 +35,11 @@ def decode_all(
 
 
 def score(
-    model: Predictor, examples: "Prepared", read: Inputs | None = None, quick: bool = False
+    model: Predictor,
+    scorer: Scorer,
+    examples: "Prepared",
+    read: Inputs | None = None,
+    quick: bool = False,
 ) -> Evaluation:
     """The hosts take the batches in turn. All of them must call this, and all get the result."""
     if jax.process_count() > 1 and not quick:
@@ -51,5 +56,5 @@ def score(
     ]
     rows = dict(itertools.chain(*hosts.all_gather(found, "the others' predictions")))
     answers = [Answer(*rows[index]) for index in range(len(examples))]
-    compute = functools.partial(model.scores, answers, examples.texts, truths, quick)
+    compute = functools.partial(scorer.scores, answers, examples.texts, truths, quick)
     return Evaluation(hosts.on_leader(compute, "compute the scores"), answers, examples)

@@ -23,14 +23,12 @@ _RATES = {
 }
 
 
-def choose_learning_rate(config: Config, stored: ConfigDict | None) -> None:
-    """A run with the `stored` config keeps a rate that it had."""
+def choose_learning_rate(config: Config) -> None:
+    """Adapts the config's learning rate to the optimiser and the batch size of a new run."""
     if config.is_given("optimizer.learning_rate"):
         return
     optimizer = config.optimizer
     rates = _RATES[optimizer.get("name", "adam")]
-    if stored and stored.optimizer.learning_rate == optimizer.learning_rate:
-        return
     if not rates.lowest <= optimizer.learning_rate <= rates.highest:
         optimizer.learning_rate = rates.usual
     if optimizer.base_batch_size:

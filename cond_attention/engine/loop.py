@@ -12,13 +12,12 @@ from cond_attention.data.records import digest
 from cond_attention.engine.parallel import Parallel
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import State
-from cond_attention.engine.task import StageFunctions
+from cond_attention.engine.task import StageFunctions, Task
 from cond_attention.engine.window import LogWindow
 from cond_attention.runtime import hosts, watch
 from cond_attention.runtime.console import format_scores, note, progress, say
 from cond_attention.runtime.signals import deferred_signals
 from cond_attention.storage.metric_log import MetricLog
-from cond_attention.storage.spec import Spec
 from cond_attention.storage.workdir import Workdir
 
 
@@ -30,12 +29,12 @@ def run_steps(
     stage: Stage,
     unlogged: list[dict[str, float]],
     workdir: Workdir,
-    spec: Spec,
+    task: Task,
 ) -> PyTree:
     """Trains to the stage's end, logs, validates and saves, and returns the last variables."""
-    settings = spec.config.train
+    settings = task.config.train
     # Scores are comparable only within one stage, on the same labels, decoded the same way.
-    scored_on = digest([(stage.name, spec.labels, spec.config.to_dict().get("decode"))])
+    scored_on = digest([(stage.name, task.spec.labels, task.decoding_settings())])
     start, state, any_host = int(state.step), train.place(state), hosts.poll()
 
     def stored_score() -> float:

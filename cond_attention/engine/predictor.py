@@ -1,4 +1,4 @@
-"""A model with its weights, whatever its task."""
+"""The interface of a model with its weights, through which any task's model makes predictions."""
 
 import abc
 from collections.abc import Callable, Iterable, Sequence
@@ -7,47 +7,45 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention.data.pixels.crops import Box, Size, to_pixels
-from cond_attention.data.records import GroundTruth, Labels
 from cond_attention.engine.inputs import Inputs, cached_pixels
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.runtime import devices
-from cond_attention.runtime.console import Scores
 from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
-from cond_attention.storage.trees import NamedArrays
 
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
 
 
 class Decoded(NamedTuple):
-    """What a model makes of one image; on the device, of a batch."""
+    """The result of decoding one image. On the device, its arrays hold a whole batch."""
 
     ids: Int[Array, "*batch time"]
     log_p: Float[Array, "*batch time"]
     length: Int[Array, "*batch"]
     attention: dict[str, Float[Array, "..."]]
-    details: Any = None  # The task's own.
+    details: Any = None  # Anything further that the task's own predictor needs.
 
 
 class Answer(NamedTuple):
-    """What is scored of one image. Places are in its upright pixels."""
+    """The part of a result that is scored. Coordinates are in the upright image's pixels."""
 
     text: str
     confidence: float
     box: tuple[float, float, float, float] | None = None
     points: list[tuple[float, float]] | None = None
-    first_text: str | None = None  # What the first of two passes read.
-    # Only if nothing in the image fits a constraint: the text and confidence without it.
+    first_text: str | None = None  # What a pipeline's locator read, if it reads.
+    # The text and confidence without the constraint, if nothing in the image fits it.
     unconstrained: tuple[str, float] | None = None
 
 
 class Request(NamedTuple):
-    """What `predict` is asked for, beyond the best text."""
+    """The options of `predict` that change what is searched for."""
 
     top: int = 1
     prefix: str = ""
@@ -55,118 +53,83 @@ class Request(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """What a page tells its user about a model."""
+    """What the web page tells its user about a model."""
 
-    token: str  # "character" or "word".
-    option: str  # The text option of `predict` that suits it, if any.
-    example: str  # A value for that option.
+    token: str  # The name of one token: "character" or "word".
+    option: str  # The text option of `predict` that the model takes, if any.
+    example: str  # An example value for that option.
     hint: str
 
 
-Entries = PathLike | Iterable[str]  # Of a lexicon: a file with one a line, or themselves.
-Search = Callable[[Any], list[list[Decoded]]]  # For each of the inputs, its texts, the best first.
-
-# In an exported program: a window of the image, or all of it, resized to a height and width.
+Entries = PathLike | Iterable[str]  # A lexicon: a file with one entry a line, or the entries.
+Search = Callable[[Any], list[list[Decoded]]]  # Returns each input's results, the best first.
+# In an ONNX graph, this crops a window from the image (None is all of it), and resizes that to a
+# height and a width.
 CropAndResize = Callable[[Box | None, int, int], Pixels]
 
 
 class Predictor(abc.ABC):
+    """Turns images into texts. A task's `Scorer` scores them, and its `Exporter` ships it."""
+
+    module: Any  # The Flax module that the `variables` belong to.
     batch_size = 64
-    max_pending_images = 64  # Of what `preprocess` returns.
-    advice = ""  # On the images to give it.
-    mistakes_caption = ""  # Which answers count as its `mistakes`, unless that is plain.
+    max_pending_images = 64  # How many results of `preprocess` may be held in memory at once.
+    advice = ""  # A note for the user on what kind of image the model expects.
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
-        self.spec, self.config, self.variables = spec, spec.config, variables
+        self.spec = spec
+        self.config = spec.config
+        self.variables = variables
         self.dtype = devices.compute_dtype(spec.config.dtype)
 
     @abc.abstractmethod
     def initial_variables(self, key: PRNGKeyArray) -> PyTree: ...
 
     @abc.abstractmethod
-    def decode(self, inputs: Array) -> Decoded: ...
-
-    @abc.abstractmethod
-    def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
-    ) -> Scores:
-        """`quick` leaves out the metrics that are too slow for validation."""
-
-    @abc.abstractmethod
-    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
-        """Its scores on each of `bootstrap`'s resamplings."""
-
-    @abc.abstractmethod
-    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
-        """What `eval --results` writes."""
-
-    @abc.abstractmethod
-    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]: ...
-
-    @abc.abstractmethod
     def usage(self) -> Usage: ...
 
-    def prefix_length(self, decoded: Decoded) -> int:
-        """Returns how many of the first tokens are the user's own."""
-        return 0
-
-    def with_encoder_weights(self, stored: NamedArrays) -> NamedArrays:
-        """The stored arrays, with those that the spec only names."""
-        return stored
-
-    def compact(self, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
-        """The inverse of `with_encoder_weights`: it names what the model hub has, and leaves that out."""
-        return self.spec, weights
-
-    def announce_scores(self) -> None:  # noqa: B027
-        """Says, before any long work, if a metric will be missing."""
-
-    def stand_in_data(self) -> str:
-        """If it can make data where it has none of its own, it configures and describes that."""
-        return ""
-
-    def neighbours(self, word: str, count: int) -> list[str]:
-        raise InputError(
-            "This model has no trained text-conditional masks; use a captioner such as "
-            "coco_text_1gram, trained into its last stage."
-        )
-
-    def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
-        return cached_pixels(examples, examples.shape) if cache else examples.pixels
+    # From images to the model's inputs.
 
     def preprocess(self, image: Image.Image) -> Any:
-        """What `run` takes of a user's image."""
+        """Returns a user's image in the form that `run` takes."""
         return to_pixels(image, self.config.data.height, self.config.data.width)
 
-    def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
-        """Decodes a batch on all devices."""
-        size = pad_to or self.padded_size(inputs)
-        return devices.run_batch(self.decode, np.asarray(inputs), size)
+    def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
+        """Returns a function that gives a prepared split's examples in that form."""
+        return cached_pixels(examples, examples.shape) if cache else examples.pixels
 
-    def padded_size(self, inputs: Any) -> int:
-        """One of a few, each of which is compiled."""
-        return next(size for size in (1, 4, 16, self.batch_size) if size >= len(inputs))
+    @abc.abstractmethod
+    def module_inputs(self, inputs: Sequence[Any]) -> Images:
+        """Returns the standardised images that `module` takes, for results of `preprocess`."""
+
+    def blank_input(self) -> Images:
+        """Returns a batch of one image of zeros, at the size that `module` takes."""
+        return jnp.zeros(input_shape(self.config.data))
+
+    # Decoding.
+
+    @abc.abstractmethod
+    def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
+        """Returns the best result for each input of a batch, which is padded to `pad_to`."""
+
+    @abc.abstractmethod
+    def search(self, request: Request) -> Search:
+        """Checks the request, and returns a function that is like `run` but follows it."""
+
+    @abc.abstractmethod
+    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+        """Decodes one image as `run` does, but in JAX alone and with loops of fixed length."""
 
     def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":
-        """The same model, which gives only texts that fit both."""
+        """Returns a predictor that gives only texts that fit the pattern and the lexicon."""
         if pattern is not None or lexicon is not None:
             raise InputError("pattern and lexicon are for readers; leave them out.")
         return self
 
-    @abc.abstractmethod
-    def search(self, request: Request) -> Search: ...
+    def set_beam_size(self, beam_size: int) -> None:
+        raise InputError("--beam-size needs a captioner; leave it out.")
 
-    @abc.abstractmethod
-    def traced(self, look: CropAndResize, size: Size) -> Decoded:
-        """What it makes of one image, all in JAX and with no loop that depends on the image."""
-
-    def located(self, decoded: Decoded, size: Size) -> tuple[Box, Any] | None:
-        """The text's box, and a point for each step, if the model gives them."""
-        return None
-
-    def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
-        """Without the image's size, it has no box."""
-        return Answer(self.join(self.tokens(decoded)), float(np.exp(decoded.log_p.sum())))
+    # From a decoded result to its text and its place in the image.
 
     def tokens(self, decoded: Decoded) -> list[str]:
         return [self.spec.vocabulary[token] for token in decoded.ids[: decoded.length]]
@@ -174,16 +137,41 @@ class Predictor(abc.ABC):
     def join(self, tokens: Iterable[str]) -> str:
         return "".join(tokens)
 
-    def window(self, decoded: Decoded, size: Size) -> Box:
-        """The pixels of the image that were resized for the model."""
-        return Box(0, 0, *size)
+    def prefix_length(self, decoded: Decoded) -> int:
+        """Returns how many of the first tokens the user supplied."""
+        return 0
+
+    def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
+        """Returns the text and its confidence, and its box too if the image's size is given."""
+        answer = Answer(self.join(self.tokens(decoded)), float(np.exp(decoded.log_p.sum())))
+        if not (size and decoded.length and (location := self.location(decoded, size))):
+            return answer
+        (left, top, width, height), points = location
+        points = points[: decoded.length].clip(0, size).round(1).tolist()
+        box = float(left), float(top), float(width), float(height)
+        return answer._replace(box=box, points=[(x, y) for x, y in points])
+
+    def location(self, decoded: Decoded, size: Size) -> tuple[Box, Any] | None:
+        """Returns the text's box and a point for each step, if the model locates its text."""
+        return None
 
     def attended_area(self, decoded: Decoded, size: Size) -> Box:
-        """The pixels of the image that the attention maps cover."""
-        data, window = self.config.data, self.window(decoded, size)
-        x, y = window.width * data.trim / data.width, window.height * data.trim / data.height
-        return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
+        """Returns the part of the image that the attention maps cover."""
+        return trimmed(Box(0, 0, *size), self.config.data)
 
-    def blank_input(self) -> Images:
-        data = self.config.data
-        return jnp.zeros((1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3))
+
+def input_shape(data: ConfigDict) -> tuple[int, int, int, int]:
+    """Returns the shape of a batch of one image, once `data.trim` is cut from each side."""
+    return 1, data.height - 2 * data.trim, data.width - 2 * data.trim, 3
+
+
+def trimmed(window: Box, data: ConfigDict) -> Box:
+    """Returns the part of a window that a model sees, once `data.trim` is cut from each side."""
+    x = window.width * data.trim / data.width
+    y = window.height * data.trim / data.height
+    return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
+
+
+def padded_size(count: int, batch_size: int) -> int:
+    """Rounds a number of inputs up to one of a few sizes, since each size is compiled anew."""
+    return next(size for size in (1, 4, 16, batch_size) if size >= count)

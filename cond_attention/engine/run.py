@@ -12,21 +12,21 @@ from cond_attention.data.preparation.batches import training_batches
 from cond_attention.engine.learning_rate import announce_learning_rate, choose_learning_rate
 from cond_attention.engine.loop import run_steps
 from cond_attention.engine.parallel import stage_step, steps_per_call
+from cond_attention.engine.resuming import refuse_other_labels, refuse_other_settings
 from cond_attention.engine.shared_stages import shared_stage
 from cond_attention.engine.stages import Stage, fewest_steps, plan
 from cond_attention.engine.step import State
 from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
-from cond_attention.runtime.console import note, say
+from cond_attention.runtime.console import say
 from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.fallback import fallback_values
-from cond_attention.settings.former import former_values
 from cond_attention.storage.checkpoints import Checkpoint
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.models import model_spec
-from cond_attention.storage.spec import Spec, settle
+from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
@@ -49,66 +49,58 @@ def check_run(task: Task) -> None:
 
 
 def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
-    """Trains in a locked workdir, and looks at no test score. Early stages may be `shared`."""
-    config, train, stored = task.config, task.config.train, run.stored_spec()
-    earlier = stored or _source(config)
+    """Trains or resumes the run in a locked workdir. It never looks at the test split.
+
+    If `shared` is a folder, the early stages are stored there for other runs that begin alike.
+    """
+    config, stored = task.config, run.stored_spec()
     if stored:
-        config.model.leave_to_model(stored.defaults or ())
-    if values := fallback_values(config, earlier and earlier.config):
-        say(f"The model is not the one that this config tunes, so it trains as {config.fallback}.")
-        config.update_as_preset(values)
-        earlier = stored or _source(config)
-    if stored:
-        _keep_beginning(config, stored)
-    if earlier and (former := former_values(config, earlier.config, resumed=bool(stored))):
-        config.update_from_flattened_dict(former)
-        say(f"Keeping what these weights were trained with: {former}")
-    choose_learning_rate(config, stored and stored.config)
+        refuse_other_settings(config, stored, task.free_keys, run.path)
+    else:
+        _choose_settings(config)
     task.begin(stored)
     starts = stored.stage_starts if stored else ()
-    if stored:  # No mistake should wait for the data to be prepared.
-        settled = {k: v for k, v in flatten(config).items() if not k.startswith("data.")}
-        run.refuse_changes(flatten(stored.config), settled)
-    if train.steps:
-        plan(task.stages(), train.steps, starts)
-    task.prepare(earlier)
-    if not train.steps:
-        count = len(task.prepared["train"])
-        epochs = train.epochs or _TUNING_EPOCHS / max(count, 400) ** 0.7
-        train.steps = max(math.ceil(epochs * count / train.batch_size), fewest_steps(task.stages()))
-        say(f"Steps: {train.steps:,}, for train.epochs={epochs:.4g}")
-    stages = plan(task.stages(), train.steps, starts)
-    starts = [stage.steps.start for stage in stages]
-    task.spec = task.spec._replace(stage_starts=starts, defaults=config.model.defaulted())
-    if stored and stored.labels != task.spec.labels:
-        if train.steps in run.latest.steps():
-            raise InputError(
-                f"{run.path} holds a finished run on other labels; choose another --workdir, "
-                "or raise train.steps to train it further on these."
-            )
-        note("The labels have changed since this run last trained.")
+    if config.train.steps:  # This reports too few steps before the data is prepared.
+        plan(task.stages(), config.train.steps, starts)
+
+    task.prepare(stored or _initial_model(config))
+    config.train.steps = config.train.steps or _steps_for_data(task)
+    stages = plan(task.stages(), config.train.steps, starts)
+    task.spec = task.spec._replace(
+        stage_starts=[stage.steps.start for stage in stages],
+        recipe=(stored and stored.recipe) or config.recipe,
+    )
+    if stored:
+        is_finished = config.train.steps in run.latest.steps()
+        refuse_other_labels(task.spec, stored, is_finished, run.path)
     _train_stages(task, stages, run, shared)
 
 
-def _source(config: Config) -> Spec | None:
+def _choose_settings(config: Config) -> None:
+    """Adapts the keys of a new run that the user did not set to those that the user did set."""
+    initial_model = _initial_model(config)
+    if values := fallback_values(config, initial_model and initial_model.config):
+        say(f"The model is not the one that this config tunes, so it trains as {config.fallback}.")
+        config.update_as_preset(values)
+    choose_learning_rate(config)
+
+
+def _initial_model(config: Config) -> Spec | None:
     return model_spec(config.init_from)[1] if config.init_from else None
 
 
-def _keep_beginning(config: Config, stored: Spec) -> None:
-    """Paths may have moved and defaults changed, but a run goes on as it began."""
-    old, new = flatten(stored.config), flatten(config)
-    for key in {"init_from", "encoder.weights"} & old.keys() & new.keys():
-        if new[key] != old[key]:
-            note(f"{key} only applies to a new --workdir; this run started from {old[key]!r}.")
-            config.update_from_flattened_dict({key: old[key]})
-    settle(config, old)
-    for key in config.model.keep_defaults(stored.config.model, stored.defaults):
-        say(f"This run began with model.{key}={config.model[key]!r}, and keeps it.")
+def _steps_for_data(task: Task) -> int:
+    """Returns the number of steps for a config that sets epochs, or neither epochs nor steps."""
+    settings, images = task.config.train, len(task.prepared["train"])
+    epochs = settings.epochs or _TUNING_EPOCHS / max(images, 400) ** 0.7
+    steps = max(math.ceil(epochs * images / settings.batch_size), fewest_steps(task.stages()))
+    say(f"Steps: {steps:,}, for train.epochs={epochs:.4g}")
+    return steps
 
 
 def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Location | None) -> None:
     config, model = task.config, task.predictor(task.spec)
-    hosts.on_leader(model.announce_scores, "look for the scorers")
+    hosts.on_leader(task.scorer.check_metrics, "look for the scorers")
     checkpoint = run.resume_point()
     step = checkpoint.step if checkpoint else 0
     if step > config.train.steps:
@@ -122,7 +114,7 @@ def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Locatio
         key = jax.random.key(config.seed)
         variables = task.first_variables(jax.jit(model.initial_variables)(key))
     hosts.check_same((step, checksum(to_named(variables))), "checkpoints or first weights")
-    run.claim(task.spec)
+    run.write_spec(task.spec)
     size = sum(x.size for x in jax.tree.leaves(variables["params"]))
     say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
     announce_learning_rate(config.optimizer)
@@ -153,5 +145,5 @@ def _train_stage(
     unlogged = begun.info.get("unlogged", []) if begun else []
     batches = training_batches(task.usable, functions.load, config, steps, 2 + 2 * per_call)
     with contextlib.closing(batches):
-        variables = run_steps(state, train, batches, functions, stage, unlogged, run, task.spec)
+        variables = run_steps(state, train, batches, functions, stage, unlogged, run, task)
     return jax.device_get(variables)

@@ -11,9 +11,11 @@ from cond_attention.data.folders import shared_data_dir
 from cond_attention.data.preparation.summary import describe, summarise
 from cond_attention.data.records import SPLITS, RecordFormat, Source, Split, digest, row_hash
 from cond_attention.engine.evaluation import score
+from cond_attention.engine.exporter import Exporter
 from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.leaks import warn_of_leak, with_leak, with_samples
 from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.scorer import Scorer
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss, Objective
 from cond_attention.engine.warm_start import warm_start
@@ -61,15 +63,36 @@ class TableRules(NamedTuple):
 class Task(abc.ABC):
     """It fills in the automatic values of its config. Only `source` and `prepare` import tfds."""
 
-    predictor: type[Predictor]
-    loss: Callable[[Any, PyTree, Batch, Keys], Loss]  # (predictor, variables, batch, keys)
+    scorer: Scorer
+    exporter: Exporter
     best_by: str  # The validation score that picks the best checkpoint.
     rules: Mapping[str, Rule]  # For its own config keys.
+    free_keys: frozenset[str]  # The config keys that may change when a run resumes.
     tables: TableRules
     usable: list[int]  # The training examples that can be learnt from.
 
     def __init__(self, config: Config) -> None:
         self.config = config
+
+    @abc.abstractmethod
+    def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor: ...
+
+    @abc.abstractmethod
+    def loss(self, model: Any, variables: PyTree, batch: Batch, keys: Keys) -> Loss:
+        """Returns the loss of this task's predictor on one replica's batch."""
+
+    @abc.abstractmethod
+    def input_paths(self) -> list[str]:
+        """Returns the task's own settings that may name a file or folder which training reads."""
+
+    def decoding_settings(self) -> dict[str, Any] | None:
+        """Returns the settings that change validation scores without changing the weights."""
+        return None
+
+    @property
+    def has_synthetic_data(self) -> bool:
+        """Whether the training images are ones that the package renders."""
+        return bool(self.config.data.rendered and not self.config.data.path)
 
     def check(self) -> None:
         check_config(self.config, self.rules)
@@ -137,7 +160,7 @@ class Task(abc.ABC):
     def first_variables(self, random: PyTree) -> PyTree:
         if not (source := self.config.init_from):
             return random
-        return warm_start(self.predictor(self.spec), random, *read_model(source))
+        return warm_start(self.predictor, self.spec, random, *read_model(source))
 
     def inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
         return model.inputs(self.prepared[split])
@@ -154,7 +177,7 @@ class Task(abc.ABC):
 
     def validate(self, model: Any, held_out: Inputs, variables: PyTree) -> Validation:
         model.variables = devices.replicate(variables, local=True)
-        scores = score(model, self.prepared["validation"], held_out, quick=True).scores
+        scores = score(model, self.scorer, self.prepared["validation"], held_out, quick=True).scores
         return Validation(scores[self.best_by], scores)
 
     def attention_scorer(

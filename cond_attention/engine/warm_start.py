@@ -1,6 +1,6 @@
 """`init_from`: starts a run from the weights of another model, wherever they fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -13,11 +13,18 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import NamedArrays, from_named, named_leaves, to_named
 
 
-def warm_start(model: Predictor, variables: PyTree, theirs: Spec, stored: NamedArrays) -> PyTree:
-    source, fresh, tokens = model.config.init_from, to_named(variables), model.spec.vocabulary
+def warm_start(
+    predictor: Callable[[Spec], Predictor],
+    spec: Spec,
+    variables: PyTree,
+    theirs: Spec,
+    stored: NamedArrays,
+) -> PyTree:
+    """Returns the variables, with each one that fits replaced by the stored model's."""
+    source, fresh, tokens = spec.config.init_from, to_named(variables), spec.vocabulary
     fitting = {k: v for k, v in stored.items() if k in fresh and v.shape == fresh[k].shape}
     if tokens != theirs.vocabulary:
-        for name, growth in _growth(model, fresh).items():
+        for name, growth in _growth(predictor, spec, fresh).items():
             fitting.pop(name, None)
             if name in stored:
                 matched = _by_token(fresh[name], tokens, stored[name], theirs.vocabulary, growth)
@@ -37,9 +44,9 @@ def _part(name: str) -> str:
     return "/".join(name.split("/")[:2])
 
 
-def _growth(model: Predictor, arrays: NamedArrays) -> NamedArrays:
+def _growth(predictor: Callable[[Spec], Predictor], spec: Spec, arrays: NamedArrays) -> NamedArrays:
     """What one more token adds to the shape of each array that has entries for tokens."""
-    larger = type(model)(model.spec._replace(vocabulary=[*model.spec.vocabulary, ""]))
+    larger = predictor(spec._replace(vocabulary=[*spec.vocabulary, ""]))
     shapes = named_leaves(jax.eval_shape(larger.initial_variables, jax.random.key(0)))
     added = {k: np.subtract(x.shape, arrays[k].shape) for k, x in shapes.items() if k in arrays}
     return {name: growth for name, growth in added.items() if growth.any()}

@@ -4,7 +4,9 @@ import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
+import flax.linen as nn
 import jax
+from jaxtyping import PyTree
 
 from cond_attention.data.folders import downloads_dir, shared_data_dir
 from cond_attention.data.pixels.images import ImageLike
@@ -20,6 +22,7 @@ from cond_attention.inference.prediction import (
     pending_pages,
     predict_pages,
 )
+from cond_attention.layers.shapes import Images
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.process import check_data_libraries
@@ -35,10 +38,47 @@ _MOST = 100  # Texts for an image.
 
 
 class Model:
-    """`predict`, `evaluate` and `config` are public; the rest is internal."""
+    """A trained model.
 
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.config, self._advice = predictor, predictor.config, predictor.advice
+    `predict`, `evaluate`, `config`, `module`, `variables` and `preprocess` are public. The other
+    attributes are internal.
+    """
+
+    def __init__(self, predictor: Predictor, task: Task) -> None:
+        self.predictor = predictor
+        self.task = task
+        self.config = predictor.config
+        self._advice = predictor.advice
+
+    @property
+    def module(self) -> nn.Module:
+        """The Flax module: a reader, or an `ImageCaptioner` with its encoder and its decoder."""
+        return self.predictor.module
+
+    @property
+    def variables(self) -> PyTree:
+        """The trained variables, as `module.apply` takes them."""
+        return self.predictor.variables
+
+    def preprocess(self, images: Iterable[ImageLike] | ImageLike) -> Images:
+        """Returns the resized and standardised batch that `module` takes for these images.
+
+        A model with a locator gives the crop that the locator proposes for each photo.
+        """
+        inputs = [page.inputs for page in self._pages(images)]
+        return self.predictor.module_inputs(inputs) if inputs else self.predictor.blank_input()[:0]
+
+    def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Model":
+        return Model(self.predictor.with_constraint(pattern, lexicon), self.task)
+
+    def _pages(self, images: Iterable[ImageLike] | ImageLike) -> Iterator[PendingPage]:
+        is_one_image = (
+            isinstance(images, str | bytes)
+            or getattr(images, "ndim", 4) < 4
+            or not isinstance(images, Iterable)
+        )
+        for image in cast(Iterable[ImageLike], [images] if is_one_image else images):
+            yield from pending_pages(self.predictor, image)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
@@ -60,12 +100,8 @@ class Model:
         Each has `top` texts in all, and is `accepted` from `min_confidence` up. A reader's texts
         match `pattern` and are in `lexicon`. A captioner's start with `prefix`, `diverse` if asked.
         """
-        one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
-        one = one or not isinstance(images, Iterable)
-        every = cast(Iterable[ImageLike], [images] if one else images)
-        pages = (page for image in every for page in pending_pages(self.predictor, image))
         request = Request(top, prefix, diverse)
-        return list(self.stream(pages, request, min_confidence, pattern, lexicon))
+        return list(self.stream(self._pages(images), request, min_confidence, pattern, lexicon))
 
     def stream(
         self,
@@ -100,11 +136,7 @@ class Model:
 
         With the folder of Flickr30k Entities, it also scores where a captioner looks.
         """
-        return (
-            Model(self.predictor.with_constraint(pattern, lexicon))
-            .evaluation(data, split, entities)
-            .scores
-        )
+        return self.with_constraint(pattern, lexicon).evaluation(data, split, entities).scores
 
     def evaluation(
         self, path: PathLike | None, split: str, entities: PathLike | None = None
@@ -124,7 +156,7 @@ class Model:
             return keys[split], task.config.data.path == self.config.data.path
 
         with hosts.fail_together():
-            hosts.on_leader(self.predictor.announce_scores, "look for the scorers")
+            hosts.on_leader(task.scorer.check_metrics, "look for the scorers")
             check_shared(shared_data_dir(), "TFDS_DATA_DIR")
             key, own = hosts.on_leader(on_leader, "prepare the data")
             examples = Prepared(key, task.record_format, task.config.data)
@@ -133,7 +165,7 @@ class Model:
             looks = entities and task.attention_scorer(self.predictor, examples, entities)
             # Other data may be scored only once, so a cache is worth the disk only for two passes.
             read = self.predictor.inputs(examples, cache=own or bool(looks))
-            found = score(self.predictor, examples, read)
+            found = score(self.predictor, task.scorer, examples, read)
             return found._replace(scores=found.scores | looks(read)) if looks else found
 
     def open_split(self, path: PathLike | None, split: str) -> Split:
@@ -158,13 +190,12 @@ def load(model: PathLike) -> Model:
 def model_from_weights(
     spec: Spec, weights: NamedArrays, origin: PathLike, checked: bool = True
 ) -> Model:
-    predictor = task_for(spec.config).predictor(spec)
-    predictor.variables = devices.replicate(
-        nest(predictor.with_encoder_weights(weights)), local=True
-    )
+    task = task_for(spec.config)
+    variables = nest(task.exporter.with_encoder_weights(spec, weights))
+    predictor = task.predictor(spec, devices.replicate(variables, local=True))
     if checked:
         check_weights(predictor, origin)
-    return Model(predictor)
+    return Model(predictor, task)
 
 
 def check_weights(predictor: Predictor, origin: PathLike) -> None:

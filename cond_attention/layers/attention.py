@@ -5,34 +5,62 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from cond_attention.errors import InputError, suggest
+from cond_attention.layers.compatibility import BY_NAME, CompatibilityFunction
 from cond_attention.layers.shapes import FeatureMap
 
 _KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])  # In columns; the bonus is linear between.
 
 
 class ConditionalAttention(nn.Module):
-    """Looks at the places of one layer whose features align with the query."""
+    """Attends to the spatial positions of one layer whose features match a query.
 
-    scaled: bool = False  # Divide the scores by sqrt(channels). The paper does not.
+    Attributes:
+      compatibility: How a position is scored: "dot" (the paper's), "scaled", "additive", "cosine",
+        or a function of the query, (batch, n, 1, channels), and the features,
+        (batch, 1, positions, channels), that returns scores of shape (batch, n, positions).
+    """
+
+    compatibility: str | CompatibilityFunction = "dot"
 
     @nn.compact
     def __call__(
         self,
-        local: Float[Array, "batch places channels"],
-        query: Float[Array, "batch *beams hidden"],
-        prior: Float[Array, "*batch places"] | float = 0.0,
-    ) -> tuple[Float[Array, "batch *beams channels"], Float[Array, "batch *beams places"]]:
-        channels = local.shape[-1]
+        features: Float[Array, "batch positions channels"],
+        query: Float[Array, "batch *n hidden"],
+        prior: Float[Array, "*batch positions"] | float = 0.0,
+    ) -> tuple[Float[Array, "batch *n channels"], Float[Array, "batch *n positions"]]:
+        """Returns the attended features and the weights. `prior` is added to the scores."""
+        if features.ndim != 3 or query.ndim < 2 or len(query) != len(features):
+            raise InputError(
+                "ConditionalAttention takes features of shape (batch, positions, channels) and a "
+                f"query of shape (batch, hidden), but got {features.shape} and {query.shape}."
+            )
+        batch, positions, channels = features.shape
+        dtype = features.dtype
         if query.shape[-1] != channels:
-            # The mapping A. A bias would add a saliency term that ignores the query.
-            query = nn.Dense(channels, use_bias=False, dtype=local.dtype, name="mapping")(query)
-        scores = jnp.einsum(  # Eq. 3.2
-            "bpc,b...c->b...p", local, query.astype(local.dtype), preferred_element_type=jnp.float32
-        )
-        scale = channels**-0.5 if self.scaled else 1.0
-        weights = nn.softmax(scores * scale + prior)  # Eq. 3.3
-        glimpse = jnp.einsum("b...p,bpc->b...c", weights.astype(local.dtype), local)  # Eq. 3.4
+            # This is the mapping A. A bias would add a saliency term that ignores the query.
+            query = nn.Dense(channels, use_bias=False, dtype=dtype, name="mapping")(query)
+        queries = query.astype(dtype).reshape(batch, -1, 1, channels)
+        scores = self._function()(queries, features[:, None])  # Eq. 3.2
+        if scores.shape != (batch, queries.shape[1], positions):
+            raise InputError(
+                "A compatibility function must return scores of shape (batch, n, positions), "
+                f"here {(batch, queries.shape[1], positions)}, but returned {scores.shape}."
+            )
+        scores = scores.astype(jnp.float32).reshape(*query.shape[:-1], positions)
+        weights = nn.softmax(scores + prior)  # Eq. 3.3
+        glimpse = jnp.einsum("b...p,bpc->b...c", weights.astype(dtype), features)  # Eq. 3.4
         return glimpse, weights
+
+    @nn.nowrap
+    def _function(self) -> CompatibilityFunction:
+        if callable(self.compatibility):
+            return self.compatibility
+        if self.compatibility not in BY_NAME:
+            nearest = suggest(self.compatibility, BY_NAME)
+            raise InputError(f"There is no compatibility {self.compatibility!r}; {nearest}")
+        return BY_NAME[self.compatibility]()
 
 
 class LocationPrior(nn.Module):

@@ -1,6 +1,4 @@
-"""Max pooling with a cheaper gradient than `nn.max_pool`'s."""
-
-import functools
+"""Max pooling with a cheaper gradient than that of `nn.max_pool`."""
 
 import jax
 import jax.numpy as jnp
@@ -9,42 +7,55 @@ from jaxtyping import Array, Float, Int
 
 from cond_attention.layers.shapes import FeatureMap
 
-Windows = Float[Array, "batch rows down columns across channels"]
-Places = Int[Array, "batch rows columns channels"]
-Window = tuple[int, int]  # Down and across.
+Windows = Float[Array, "batch rows window_height columns window_width channels"]
+Indices = Int[Array, "batch rows columns channels"]  # Into each window, row by row.
 
 
 def max_pool(x: FeatureMap, size: int, rows_only: bool = False) -> FeatureMap:
-    """SAME gives the paper's 27, 14, 7, 4, 2."""
+    """Pools with SAME padding, which gives the paper's sizes of 27, 14, 7, 4 and 2."""
     if size == 1:
         return x
-    down, across = window = size, 1 if rows_only else size
+    window = size, 1 if rows_only else size
     padding = jax.lax.padtype_to_pads(x.shape[1:3], window, window, "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
     batch, height, width, _ = x.shape
-    return _largest(x.reshape(batch, height // down, down, width // across, across, -1), window)
+    return _maximum(x.reshape(batch, height // size, size, width // window[1], window[1], -1))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _largest(windows: Windows, window: Window) -> FeatureMap:
-    return _largest_and_place(windows, window)[0]
+@jax.custom_jvp
+def _maximum(windows: Windows) -> FeatureMap:
+    return _maximum_and_index(windows)[0]
 
 
-def _largest_and_place(windows: Windows, window: Window) -> tuple[FeatureMap, Places]:
-    """jnp.max's gradient finds the maximum by equality, which a recomputed value can miss."""
-    best, (down, across) = windows[:, :, 0, :, 0], window
-    place = jnp.zeros(best.shape, np.min_scalar_type(down * across))
-    for index in range(1, down * across):
-        value = windows[:, :, index // across, :, index % across]
-        best, place = jnp.where(value > best, value, best), jnp.where(value > best, index, place)
-    return best, place
+def _maximum_and_index(windows: Windows) -> tuple[FeatureMap, Indices]:
+    """Returns each window's maximum and where it is.
+
+    The gradient of `jnp.max` finds the maximum by testing for equality. That can fail when XLA
+    recomputes the input and rounds it differently, so the index is recorded instead.
+    """
+    height, width = windows.shape[2], windows.shape[4]
+    maximum = windows[:, :, 0, :, 0]
+    argmax = jnp.zeros(maximum.shape, np.min_scalar_type(height * width))
+    for index in range(1, height * width):
+        value = windows[:, :, index // width, :, index % width]
+        is_larger = value > maximum
+        maximum = jnp.where(is_larger, value, maximum)
+        argmax = jnp.where(is_larger, index, argmax)
+    return maximum, argmax
 
 
-def _to_places(window: Window, place: Places, gradient: FeatureMap) -> tuple[Windows]:
-    """One pass, which XLA joins to the next. Automatic differentiation would concatenate."""
-    down, across = window
-    places = jnp.arange(down * across, dtype=place.dtype).reshape(down, 1, across, 1)
-    return (jnp.where(place[:, :, None, :, None] == places, gradient[:, :, None, :, None], 0),)
+@_maximum.defjvp
+def _maximum_jvp(
+    primals: tuple[Windows], tangents: tuple[Windows]
+) -> tuple[FeatureMap, FeatureMap]:
+    """Selects the tangent at each maximum.
 
-
-_largest.defvjp(_largest_and_place, _to_places)
+    The transpose of this is one elementwise pass, which XLA fuses with the next. Differentiating
+    the loop above would concatenate one array for each index instead.
+    """
+    [windows], [tangent] = primals, tangents
+    maximum, argmax = _maximum_and_index(windows)
+    height, width = windows.shape[2], windows.shape[4]
+    indices = jnp.arange(height * width, dtype=argmax.dtype).reshape(height, 1, width, 1)
+    is_maximum = argmax[:, :, None, :, None] == indices
+    return maximum, jnp.where(is_maximum, tangent, 0).sum(axis=(2, 4))

@@ -4,6 +4,7 @@ Winograd's F(2x2, 3x3) (Lavin and Gray 2016) makes each 2x2 tile of the output f
 instead of 36. They form 16 independent matrix products, which XLA runs side by side.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -20,19 +21,30 @@ _G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.floa
 _KERNEL_TO_POINTS = np.kron(_G, _G)
 
 
-@jax.custom_vjp
+@jax.custom_jvp
 def winograd_convolution(x: FeatureMap, kernel: Kernel) -> FeatureMap:
     return jax.lax.platform_dependent(x, kernel, cpu=_convolve, default=_native)
 
 
-def _backward(inputs: tuple[FeatureMap, Kernel], dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
+@winograd_convolution.defjvp
+def _convolution_jvp(
+    primals: tuple[FeatureMap, Kernel], tangents: tuple[FeatureMap, Kernel]
+) -> tuple[FeatureMap, FeatureMap]:
+    """Defines the tangent as the transpose of the fast backward pass.
+
+    Reverse mode transposes it again, and so runs that pass. A `custom_vjp` would do the same, but
+    it would rule out forward mode.
+    """
+    y = winograd_convolution(*primals)
+    [tangent] = jax.linear_transpose(functools.partial(_backward, *primals), y)(tangents)
+    return y, tangent
+
+
+def _backward(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
     def native(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
         return jax.vjp(_native, x, kernel)[1](dy)
 
-    return jax.lax.platform_dependent(*inputs, dy, cpu=_gradients, default=native)
-
-
-winograd_convolution.defvjp(lambda *inputs: (winograd_convolution(*inputs), inputs), _backward)
+    return jax.lax.platform_dependent(x, kernel, dy, cpu=_gradients, default=native)
 
 
 def _native(x: FeatureMap, kernel: Kernel) -> FeatureMap:

@@ -65,7 +65,3 @@ def clip_to_image(box: Box, size: Size) -> Box:
     corner, extent, limit = (xp.asarray(x, float) for x in (box[:2], box[2:], size))
     start = xp.clip(corner, 0, limit - 1).round(1)
     return Box(*start, *(xp.clip(corner + extent, start + 1, limit) - start).round(1))
-
-
-def points_as_list(points: Points, size: Size) -> list[tuple[float, float]]:
-    return [(x, y) for x, y in points.clip(0, size).round(1).tolist()]

@@ -3,8 +3,8 @@
 import copy
 import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,9 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from cond_attention.data.pixels.crops import Box, Size
-from cond_attention.data.records import GroundTruth, Labels
 from cond_attention.decoding.alignment import Text, separators
 from cond_attention.decoding.constraints import Constraint
 from cond_attention.decoding.positions import end_scores, most_probable
-from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.predictor import (
     Answer,
     CropAndResize,
@@ -26,29 +24,21 @@ from cond_attention.engine.predictor import (
     Request,
     Search,
     Usage,
+    input_shape,
+    padded_size,
 )
 from cond_attention.errors import InputError
-from cond_attention.layers.shapes import Pixels
+from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.reading import boxes
 from cond_attention.reading.decoding.constraints import constraint, describe_limits, example_pattern
 from cond_attention.reading.decoding.direction import to_visual_order, visual_order
 from cond_attention.reading.decoding.longer_texts import UNENDED, with_clear_end, with_spare_steps
 from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
-from cond_attention.reading.metrics.locations import box_scores, point_scores
-from cond_attention.reading.metrics.texts import (
-    accuracies,
-    accuracy,
-    deployment_scores,
-    right_counts,
-)
-from cond_attention.reading.models.base import Logits, as_output
-from cond_attention.reading.training.augment import evaluation_input
-from cond_attention.runtime.console import Scores
+from cond_attention.reading.models.base import Logits, as_output, initialise, labels_argument
+from cond_attention.reading.preprocessing import evaluation_inputs
+from cond_attention.runtime import devices
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
-
-if TYPE_CHECKING:
-    from cond_attention.data.preparation.prepared import Prepared
 
 # A text that is this much less probable than the unconstrained one is not in the image.
 _LEAST_ODDS = math.log(0.01)
@@ -57,13 +47,12 @@ _LEAST_ODDS = math.log(0.01)
 class Details(NamedTuple):
     logits: Logits
     stops: Bool[Array, " batch"]
-    place: Any = None  # Where the first of two passes found the text.
+    region: Any = None  # The region of a photo that was read, if a locator chose one.
     text: str | None = None  # What a search on the host chose, in place of the ids.
     unconstrained: tuple[str, float] | None = None  # As in `Answer`.
 
 
 class Reader(Predictor):
-    mistakes_caption = "The characters that differ are marked, and ␣ is a space."
     _fitting: Constraint | None = None
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
@@ -81,7 +70,10 @@ class Reader(Predictor):
             "num_classes": len(self.spec.vocabulary) + 1,
             "length": self.config.data.max_length,
         }
-        return build_model(self.config, **sizes, dtype=self.dtype, axis_name=axis_name)
+        trained_size = input_shape(self.config.data)[1:3]
+        return build_model(
+            self.config, **sizes, trained_size=trained_size, dtype=self.dtype, axis_name=axis_name
+        )
 
     @functools.cached_property
     def _decoder(self) -> Any:
@@ -95,14 +87,18 @@ class Reader(Predictor):
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         words = {"spelling": {"words": word_list()}} if self.config.model.spelling else {}
-        return self.module.init(key, self.blank_input(), False) | words
+        return initialise(self.module, key, self.blank_input(), self.config.data.max_length) | words
+
+    def module_inputs(self, inputs: Sequence[Any]) -> Images:
+        return evaluation_inputs(jnp.stack(inputs), self.config.data.trim)
 
     def decode(self, inputs: Pixels) -> Decoded:
         return self._compiled(self.variables, inputs)
 
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
-        views = jax.vmap(lambda image: evaluation_input(image, self.config.data.trim))(pixels)
-        logits, attention, stops, *_ = as_output(self._decoder.apply(variables, views, False))
+        images = evaluation_inputs(pixels, self.config.data.trim)
+        result = self._decoder.apply(variables, images, False, **labels_argument(self.module, None))
+        logits, attention, stops, *_ = as_output(result)
         if has_spare_steps := self._steps > self.config.data.max_length:
             logits = with_clear_end(logits, self.config.data.max_length)
         if bonus := self.config.model.spelling:
@@ -133,7 +129,8 @@ class Reader(Predictor):
         return reader
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
-        found = super().run(inputs, pad_to)
+        size = pad_to or padded_size(len(inputs), self.batch_size)
+        found = devices.run_batch(self.decode, np.asarray(inputs), size)
         if self._fitting:
             found = [self._constrained(decoded, self._fitting) for decoded in found]
         return list(map(self._as_typed, found))
@@ -148,10 +145,15 @@ class Reader(Predictor):
         return best._replace(details=best.details._replace(unconstrained=unconstrained))
 
     def search(self, request: Request) -> Search:
+        with_alternatives = self.alternatives(request)
+        return lambda inputs: list(map(with_alternatives, self.run(inputs)))
+
+    def alternatives(self, request: Request) -> Callable[[Decoded], list[Decoded]]:
+        """Returns a function that lists the best result and then the next most probable texts."""
         if request.prefix or request.diverse:
             raise InputError("prefix and diverse are for captioners; a reader takes a pattern.")
         if request.top == 1:
-            return lambda inputs: [[decoded] for decoded in self.run(inputs)]
+            return lambda best: [best]
         fitting = self._fitting or constraint(self.spec, self._steps, None, None)
 
         def texts(best: Decoded) -> list[Decoded]:
@@ -159,7 +161,7 @@ class Reader(Predictor):
             found = map(self._as_typed, self._best(without_maps, fitting, request.top))
             return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
 
-        return lambda inputs: list(map(texts, self.run(inputs)))
+        return texts
 
     def _best(self, decoded: Decoded, fitting: Constraint, count: int) -> list[Decoded]:
         logits = decoded.details.logits.astype(float) / self.config.model.temperature
@@ -192,69 +194,21 @@ class Reader(Predictor):
         details = decoded.details._replace(text=to_visual_order(text))
         return decoded._replace(log_p=log_p, attention=maps, details=details)
 
-    def traced(self, look: CropAndResize, size: Size) -> Decoded:
-        return self.traced_in(None, look)
+    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+        return self.traced_in(None, crop)
 
-    def traced_in(self, window: Box | None, look: CropAndResize) -> Decoded:
+    def traced_in(self, window: Box | None, crop: CropAndResize) -> Decoded:
         if self.config.data.direction == "rtl":
             raise InputError("data.direction=rtl puts the text in order outside the model")
-        pixels = look(window, self.config.data.height, self.config.data.width)
+        pixels = crop(window, self.config.data.height, self.config.data.width)
         return jax.tree.map(lambda x: x[0], self._read(self.variables, pixels))
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
-        answer = super().answer(decoded, size)._replace(unconstrained=decoded.details.unconstrained)
-        if not (size and decoded.length and (found := self.located(decoded, size))):
-            return answer
-        box: Any = tuple(map(float, found[0]))
-        return answer._replace(
-            box=box, points=boxes.points_as_list(found[1][: decoded.length], size)
-        )
+        return super().answer(decoded, size)._replace(unconstrained=decoded.details.unconstrained)
 
-    def located(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
+    def location(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
         if not (self.config.locator.boxes and decoded.attention):
             return None
         points = boxes.points(decoded.attention, decoded.length, self.attended_area(decoded, size))
-        return boxes.clip_to_image(self.box(decoded, points, size), size), points
-
-    def box(self, decoded: Decoded, points: boxes.Points, size: Size) -> Box:
-        return boxes.box_around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
-
-    def scores(
-        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
-    ) -> Scores:
-        texts, confidences, *_ = zip(*answers, strict=True)
-        wanted = [label for (label,) in labels]
-        scores = accuracy(texts, wanted)
-        if not quick:
-            scores |= deployment_scores(texts, wanted, confidences)
-        if first_texts := [x.first_text for x in answers if x.first_text is not None]:
-            scores["first_pass_accuracy"] = accuracy(first_texts, wanted)["sequence_accuracy"]
-        located = [(a, true) for a, true in zip(answers, truths, strict=False) if a.box]
-        if found := [(a.box, true.box, true.size) for a, true in located if true.box]:
-            scores |= box_scores(*zip(*found, strict=True))
-        if points := [(a.points, true.digits, true.size) for a, true in located if true.digits]:
-            scores |= point_scores(*zip(*points, strict=True))
-        return scores
-
-    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
-        counts = right_counts([answer.text for answer in answers], [label for (label,) in labels])
-        return accuracies(resampled_sums(counts).T)
-
-    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
-        return [
-            {"file": name, "text": answer.text, "confidence": answer.confidence, "label": label}
-            | ({"box": answer.box, "points": answer.points} if answer.box else {})
-            | ({"accepted": False} if answer.unconstrained else {})
-            for name, answer, (label,) in zip(examples.names, answers, examples.texts, strict=True)
-        ]
-
-    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
-        return [index for index, answer in enumerate(answers) if answer.text not in labels[index]]
-
-    def stand_in_data(self) -> str:
-        if self.config.data.path or not self.config.data.extra_rendered:
-            return ""
-        self.config.data.rendered = 2400
-        return (
-            "Numbers that the package renders, which are easier than photos; --data takes others."
-        )
+        box = boxes.box_around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
+        return boxes.clip_to_image(box, size), points

@@ -1,8 +1,10 @@
 """The reading task: its data, with the settings that are taken from it, and its loss."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int, PyTree
@@ -12,11 +14,17 @@ from cond_attention.data.records import RecordFormat, Source, Split
 from cond_attention.decoding.positions import best_temperature
 from cond_attention.engine.evaluation import decode_all
 from cond_attention.engine.inputs import Inputs
+from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.resuming import FREE_KEYS
+from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, TableRules, Task, Validation
 from cond_attention.errors import InputError
 from cond_attention.reading.decoding.direction import direction_of, to_visual_order
 from cond_attention.reading.decoding.word_prior import WordList, listed_share, word_list
+from cond_attention.reading.exporter import ReaderExporter
+from cond_attention.reading.models.base import labels_argument
 from cond_attention.reading.reader import Reader
+from cond_attention.reading.scorer import ReaderScorer
 from cond_attention.reading.training.input_size import choose_size
 from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime.console import note, say
@@ -34,8 +42,8 @@ def _has_one_group(pattern: str) -> bool:
 
 
 class Reading(Task):
-    predictor = Reader
-    loss = staticmethod(reading_loss)
+    scorer = ReaderScorer()
+    exporter = ReaderExporter()
     best_by = "sequence_accuracy"
     rules: Mapping[str, Rule] = {
         "data.crop": one_of("auto", "box", "square", "none"),
@@ -51,12 +59,29 @@ class Reading(Task):
         "locator.height locator.width": Rule("8 or more", lambda x: x >= 8),
         "locator.share": Rule("between 0 and 1", lambda x: 0 < x < 1),
     }
+    free_keys = FREE_KEYS | {
+        *("data.label_pattern", "data.corpus", "data.no_text"),
+        *("fallback", "locator.boxes", "model.temperature", "train.calibrate"),
+    }
     tables = TableRules(
         small={"train.steps": 4200, "train.eval_every": 700, "train.checkpoint_every": 700},
         trial_metric="digit_accuracy",  # A trial is too short for whole sequences to be right.
         typical={"small": (14_000, 10), "full": (248_823, 10)},
         efficiency=0.3,
     )
+
+    def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor:
+        return Reader(spec, variables)
+
+    def loss(self, model: Any, variables: PyTree, batch: Batch, keys: Keys) -> Loss:
+        return reading_loss(model, variables, batch, keys)
+
+    def input_paths(self) -> list[str]:
+        return [self.config.data.corpus]
+
+    @property
+    def has_synthetic_data(self) -> bool:
+        return bool(self.config.data.corpus) or super().has_synthetic_data
 
     def source(self, model: Spec | None = None) -> Source:
         from cond_attention.reading.datasets.sources import open_data
@@ -70,12 +95,6 @@ class Reading(Task):
         return RecordFormat(
             data.crop, (data.height, data.width), labelled=True, no_text=data.no_text
         )
-
-    def check(self) -> None:
-        super().check()
-        data = self.config.data
-        if data.skip_bad and not (self.config.is_given("data.no_text") or data.corpus):
-            data.no_text = False  # Programs rely on it to leave out the rows that have no label.
 
     def begin(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.corpus:
@@ -146,7 +165,9 @@ class Reading(Task):
         return validation._replace(model={"temperature": best_temperature(logits, right, *rules)})
 
     def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
-        forward = flops(lambda v: model.module.apply(v, model.blank_input(), False)[0], variables)
+        module, images = model.module, model.blank_input()
+        apply = functools.partial(module.apply, **labels_argument(module, None))
+        forward = flops(lambda variables: apply(variables, images, False)[0], variables)
         return forward, 2 * 3 * self.config.data.height * self.config.data.width
 
 

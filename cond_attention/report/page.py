@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 from matplotlib.figure import Figure
 from PIL import Image
 
 from cond_attention.data.records import Record, split_name
+from cond_attention.engine.scorer import MarkedText, Scorer
 from cond_attention.inference.model import Model
 from cond_attention.inference.prediction import Prediction, predictions
 from cond_attention.reading.decoding.direction import visual_order
-from cond_attention.report.differences import marked_characters, marked_words
-from cond_attention.report.score_meanings import MEANINGS
 from cond_attention.runtime.console import metric_name, metric_value
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.outputs import Output
 from cond_attention.storage.spec import ROWS_FILE
-from cond_attention.tasks import task_for
 from cond_attention.views.pictures import data_url, one_map
 
 _CARDS = 12
@@ -36,24 +35,27 @@ def write_report(
     own = folder if (folder / ROWS_FILE).exists() else location(".")
     output = Output(out or own / "report.html", "report", lambda old: old.startswith(opening))
     predictor, data_name = model.predictor, Path(data or model.config.data.path).name
+    scorer = model.task.scorer
     source = f"The {split_name(split)} split of {data_name or 'its own data'}."
-    source = (not data and predictor.stand_in_data()) or source
+    source = (not data and scorer.use_synthetic_data(model.config)) or source
     scores, answers, examples = model.evaluation(data, split)
 
-    wrong = predictor.mistakes(answers, examples.texts)
+    wrong = scorer.mistakes(answers, examples.texts)
     wrong = sorted(wrong, key=lambda index: -answers[index].confidence)[:_CARDS]
     spaced = np.unique(np.linspace(0, len(answers) - 1, _CARDS).astype(int)).tolist()
     keys = {
         index: (examples.names[index], tuple(examples.texts[index])) for index in wrong + spaced
     }
-    cards, crop = {}, task_for(model.config).record_format.crop
+    cards, crop = {}, model.task.record_format.crop
     for record in model.open_split(data, split).records():
         if (record.name, record.texts) in keys.values():
             [prediction] = predictions(predictor, [record.picture(crop)])
-            cards[record.name, record.texts] = _card(record, prediction, predictor.usage().token)
+            cards[record.name, record.texts] = _card(
+                record, prediction, scorer, predictor.usage().token
+            )
 
     rows = (
-        f"<th>{metric_name(key)}</th><td>{metric_value(key, value)}</td><td>{MEANINGS[key]}</td>"
+        f"<th>{metric_name(key)}</th><td>{metric_value(key, value)}</td><td>{scorer.meanings[key]}</td>"
         for key, value in scores.items()
     )
     page = string.Template(template).substitute(
@@ -61,7 +63,7 @@ def write_report(
         data=html.escape(source),
         scores="".join(f"<tr>{row}</tr>" for row in rows),
         curves=_curves(read_log(folder)),
-        mistaken=predictor.mistakes_caption if wrong else "There are none.",
+        mistaken=scorer.mistakes_caption if wrong else "There are none.",
         pointing=_pointing(prediction),
         mistakes="".join(cards[keys[index]] for index in wrong),
         examples="".join(cards[keys[index]] for index in spaced),
@@ -79,7 +81,7 @@ def _pointing(prediction: Prediction) -> str:
     return f"{how} where the model looked."
 
 
-def _card(record: Record, prediction: Prediction, unit: str) -> str:
+def _card(record: Record, prediction: Prediction, scorer: Scorer, unit: str) -> str:
     tokens = []
     for index, token in enumerate(prediction.tokens):
         text = html.escape(token.text.replace(" ", "␣"))
@@ -92,11 +94,8 @@ def _card(record: Record, prediction: Prediction, unit: str) -> str:
     if len(tokens) == len(prediction.text):  # A browser would not keep a number's buttons in order.
         tokens, direction = [tokens[index] for index in visual_order(prediction.text)], "ltr"
     picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
-    if unit == "character":
-        said, *labels = marked_characters(prediction.text, record.texts[0])
-    else:
-        said = marked_words(prediction.text, [x.text for x in prediction.tokens], record.texts)
-        labels = list(map(html.escape, record.texts[:2]))
+    token_texts = [token.text for token in prediction.tokens]
+    said, *labels = map(marked_html, scorer.differences(prediction.text, token_texts, record.texts))
     rows = [("Model", said), *(("Label", label) for label in labels)]
     texts = "".join(
         f"<dt>{name}</dt><dd><bdi>{text or '(no text)'}</bdi></dd>" for name, text in rows
@@ -107,6 +106,16 @@ def _card(record: Record, prediction: Prediction, unit: str) -> str:
         f"<p>Confidence {prediction.confidence:.3g}</p>"
         f"<p><small>{html.escape(record.name)}</small></p></figcaption></figure>"
     )
+
+
+def marked_html(text: MarkedText) -> str:
+    """Highlights the marked pieces, and makes any spaces and control characters in them visible."""
+
+    def highlighted(piece: str) -> str:
+        visible = regex.sub(r"\p{C}", lambda x: f"[U+{ord(x[0]):04X}]", piece).replace(" ", "␣")
+        return f"<mark>{html.escape(visible)}</mark>"
+
+    return "".join(highlighted(x) if x and is_marked else html.escape(x) for x, is_marked in text)
 
 
 def _image(picture: Image.Image, alt: str, kind: str = "") -> str:

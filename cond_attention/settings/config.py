@@ -1,31 +1,36 @@
-"""The ConfigDicts that `get_config` returns, which tell a user's choice from a default."""
+"""The ConfigDict classes that `get_config` returns. They record which keys the user has set."""
 
 import copy
 import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from cond_attention.settings.models import MODELS, TASK_KEYS, Registered
+from cond_attention.settings.models import MODELS, TASK_KEYS
 
 
 class Config(ConfigDict):
-    """Remembers which keys were assigned after one of our config files had made it."""
+    """A ConfigDict that tells the user's choices from the values of a built-in config.
+
+    A key is "given" if it was assigned after one of the files in `configs/` had built the config.
+    `recipe` names that file and its preset, as in "svhn_att2:small".
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.__dict__.update(_given=set())
+        self.__dict__.update(_given=set(), recipe="")
         super().__init__(*args, **kwargs)
-        if args and isinstance(args[0], Config):  # A copy has made no choices of its own.
-            self._given.intersection_update(args[0]._given)
+        if args and isinstance(original := args[0], Config):  # Copying a key does not give it.
+            self._given.intersection_update(original._given)
+            self.__dict__.update(recipe=original.recipe)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        kind = ModelConfig if key == "model" else Config
-        if isinstance(value, dict | ConfigDict) and type(value) is not kind:
-            value = kind(value)
-        super().__setitem__(key, _frozen(value))
+        section_type = ModelConfig if key == "model" else Config
+        if isinstance(value, dict | ConfigDict) and type(value) is not section_type:
+            value = section_type(value)
+        super().__setitem__(key, _immutable(value))
         self._given.add(key)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -35,135 +40,110 @@ class Config(ConfigDict):
         return isinstance(other, ConfigDict) and self.to_dict() == other.to_dict()
 
     def is_given(self, key: str) -> bool:
+        """Returns whether the user has set a dotted key, such as "train.steps"."""
         section, _, rest = key.partition(".")
         return self[section].is_given(rest) if rest else key in self._given
 
     def update_as_preset(self, values: Mapping[str, Any]) -> None:
-        """Sets these dotted keys, which still do not count as the user's choice."""
+        """Sets dotted keys without marking them as given."""
         self.update_from_flattened_dict(values)
         for section, _, key in (name.rpartition(".") for name in values):
             (self[section] if section else self)._given.discard(key)
 
-    def mark_as_preset(self) -> None:
+    def mark_as_preset(self, recipe: str = "") -> None:
+        """Records that all the current values come from the built-in config `recipe`."""
         self._given.clear()
+        self.__dict__.update(recipe=recipe)
         for section in self.values():
             if isinstance(section, Config):
                 section.mark_as_preset()
 
 
 class ModelConfig(Config):
-    """`config.model`. Its keys are the fields of the model that it names, and change with the name.
+    """The section `config.model`, whose keys are the fields of the model that it names.
 
-    A field has the user's value; or else our config's, if the field is ours; or else its default.
+    A field takes the first of these that exists: the value that the user gave; the built-in
+    config's value, if a built-in model declares the field; and the field's own default.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # The keys that anyone assigned; and every key's value, even if this model lacks it.
-        self.__dict__.update(_assigned=set(), _remembered={})
+        # This outlasts a change of `name`, so that a preset's values also reach the next model.
+        self.__dict__.update(assigned={})
         super().__init__(*args, **kwargs)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        model = self._model()
-        own = model and not model.is_our_field(key) and key in self.defaulted()
-        if own or self._is_hidden(key):  # Its type is not ours to check.
-            self._fields[key] = _frozen(value)
+        model = MODELS.get(self._fields.get("name"))
+        if model and not model.is_built_in_field(key) and key in self.keys_at_default():
+            # The default of a user's field does not fix its type, so ConfigDict must not check it.
+            self._fields[key] = _immutable(value)
             self._given.add(key)
         else:
             super().__setitem__(key, value)
-        self._assigned.add(key)
-        self._remembered[key] = self._fields[key]
+        self.assigned[key] = self._fields[key]
         self.refresh()
 
-    def __getitem__(self, key: str) -> Any:
-        return self._remembered[key] if self._is_hidden(key) else super().__getitem__(key)
-
     def __delitem__(self, key: str) -> None:
-        if not self._is_hidden(key):
+        if key in self or key not in self.assigned:
             super().__delitem__(key)
         self._given.discard(key)
-        self._assigned.discard(key)
+        self.assigned.pop(key, None)
         self.refresh()
 
     def refresh(self) -> None:
-        if not (model := self._model()):
+        """Makes the keys match the fields of the named model, if that model is registered."""
+        if not (model := MODELS.get(self._fields.get("name"))):
             return
-        shown = {key: self._fields[key] for key in TASK_KEYS & self._fields.keys()}
+        values = {key: self._fields[key] for key in TASK_KEYS & self._fields.keys()}
         for key, field in model.fields.items():
-            if key in self._chosen():
-                shown[key] = self._remembered[key]
-            elif field.default is field.default_factory is dataclasses.MISSING:
-                shown[key] = self._remembered.get(key)
-            elif _is_plain(field.default):  # An activation function, say, is no key.
-                default: Any = field.default
-                default = float(default) if field.type is float and default is not None else default
-                self._remembered.setdefault(key, shown.setdefault(key, default))
-        self.__dict__["_fields"] = shown
+            default: Any = field.default
+            if self._overrides_default(key):
+                values[key] = self.assigned[key]
+            elif default is field.default_factory is dataclasses.MISSING:
+                values[key] = self.assigned.get(key, self._fields.get(key))
+            elif field.type is float and isinstance(default, int):
+                values[key] = float(default)
+            elif _is_plain(default):  # A field that holds a function, for example, gets no key.
+                values[key] = default
+        self.__dict__["_fields"] = values
 
-    def mark_as_preset(self) -> None:
-        super().mark_as_preset()
+    def mark_as_preset(self, recipe: str = "") -> None:
+        super().mark_as_preset(recipe)
         self.refresh()
 
-    def unused(self) -> list[str]:
-        """The user's keys that the model lacks."""
+    def unknown_keys(self) -> list[str]:
+        """Returns the keys that the user gave and the model does not have."""
         return sorted(self._given - self._fields.keys())
 
-    def pardon_unused(self) -> None:
-        self._given.intersection_update(self._fields)
+    def keys_at_default(self) -> list[str]:
+        """Returns the keys that have the default of the model's own field."""
+        return [key for key in self if key not in TASK_KEYS and not self._overrides_default(key)]
 
-    def defaulted(self) -> list[str]:
-        """The keys that have the model's own default."""
-        return sorted(self._fields.keys() - self._chosen() - TASK_KEYS)
-
-    def leave_to_model(self, keys: Collection[str]) -> None:
-        """A run of a user's subclass that began with the fields' defaults goes on with them."""
-        if (model := self._model()) and not model.built_in:
-            self._assigned.difference_update(set(keys) - self._given)
-            self.refresh()
-
-    def keep_defaults(self, stored: ConfigDict, defaulted: Collection[str] | None) -> list[str]:
-        """Takes the stored run's values where both left the choice to the model. Returns the keys.
-
-        Without a record of those, they are the ones at which the config's values were forced on it.
-        """
-        if defaulted is None:
-            defaulted = [key for key, value in stored.items() if value == self._remembered.get(key)]
-        both = (key for key in self.defaulted() if key in defaulted and key in stored)
-        kept = {key: stored[key] for key in both if stored[key] != self[key]}
-        self._fields.update(kept)
-        return list(kept)
-
-    def _model(self) -> Registered | None:
-        return MODELS.get(self._fields.get("name"))
-
-    def _chosen(self) -> set[str]:
-        """The keys whose values win over the model's defaults."""
-        model = self._model()
-        return self._given | {key for key in self._assigned if model and model.is_our_field(key)}
-
-    def _is_hidden(self, key: str) -> bool:
-        """The model lacks it, but it may be read and assigned. `check_model` then names it."""
-        former = model.family.former_keys if (model := self._model()) else ()
-        return key not in self and (key in self._given or key in former)
+    def _overrides_default(self, key: str) -> bool:
+        model = MODELS.get(self._fields.get("name"))
+        takes_preset = model is not None and model.is_built_in_field(key)
+        return key in self._given or (takes_preset and key in self.assigned)
 
 
-def _frozen(value: Any) -> Any:
+def _immutable(value: Any) -> Any:
+    """Turns paths into strings and lists into tuples, as they are after storing and reading."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    return tuple(map(_immutable, value)) if isinstance(value, list) else value
 
 
 def _is_plain(value: Any) -> bool:
-    plain = type(value) in (bool, int, float, str, type(None))
-    return all(map(_is_plain, value)) if type(value) is tuple else plain
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    return type(value) in (bool, int, float, str, type(None))
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:
-    """The values by dotted key, such as "train.steps"."""
+    """Returns the values by dotted key, such as "train.steps"."""
     return traverse_util.flatten_dict(config.to_dict(), sep=".")
 
 
 def changed(config: ConfigDict, changes: Mapping[str, Any]) -> Config:
-    """A copy with other values at these dotted keys."""
+    """Returns a copy that has other values at these dotted keys."""
     config = copy.deepcopy(config)
     config.update_from_flattened_dict(changes)
     return config

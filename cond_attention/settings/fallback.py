@@ -15,7 +15,7 @@ def fallback_values(config: Config, earlier: ConfigDict | None) -> dict[str, Any
     """For the keys that the user left to the config. `earlier` is of the run's first weights."""
     if not config.get("fallback") or (earlier and _fits(config.model, earlier.model)):
         return {}
-    own, defaulted = flatten(config), {f"model.{key}" for key in config.model.defaulted()}
+    own, defaulted = flatten(config), {f"model.{key}" for key in config.model.keys_at_default()}
     return {
         key: value
         for key, value in flatten(read_config(config.fallback)).items()
@@ -25,8 +25,8 @@ def fallback_values(config: Config, earlier: ConfigDict | None) -> dict[str, Any
 
 def _fits(model: ConfigDict, theirs: ConfigDict) -> bool:
     """A user's subclass fits too, if it takes its shapes from the config as our own models do."""
-    ours = find_registered(model.name).is_our_field
+    ours = find_registered(model.name).is_built_in_field
     return all(
-        ours(key) and key not in model.defaulted() and model[key] == theirs.get(key)
+        ours(key) and key not in model.keys_at_default() and model[key] == theirs.get(key)
         for key in _SHAPES
     )

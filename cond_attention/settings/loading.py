@@ -56,19 +56,19 @@ def read_config(name: str, if_any: str = "") -> Config:
         raise InputError(f"{path} needs a function get_config() that returns a ConfigDict.")
     config = Config(config)
     if ours:
-        config.mark_as_preset()
+        config.mark_as_preset(f"{path.stem}:{preset}" if preset else path.stem)
     return config.lock()
 
 
 def base_config(task: str) -> Config:
-    """Every key of a task. A key that is added there must default to the old behaviour."""
+    """Returns the config that has every key of a task, with its default."""
     if not task.isidentifier():  # A stored config must never choose a file to run.
         raise InputError(f"There is no task {task!r}.")
     return read_config(f"{task}_base")
 
 
 def completed(values: Mapping[str, Any] | ConfigDict) -> Config:
-    """A copy of the values, with the defaults for keys that came after they were stored."""
+    """Returns a copy of the values as a Config, with the default of each key that they lack."""
 
     def fill(config: Config, base: Config) -> None:
         for key, value in base.items():

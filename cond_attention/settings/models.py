@@ -1,7 +1,6 @@
 """The models that `model.name` can choose. A model's fields are its keys under `model`."""
 
 import dataclasses
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ class Family(NamedTuple):
 
     task: str
     offered: Collection[str]  # Fields that the task fills in, which are no keys.
-    former_keys: Collection[str]  # A release accepted these for models that do not have them.
+    filled_if_unset: Collection[str] = ()  # Keys that the task fills in if they have no value.
 
     def register(self, modules: Mapping[str, type]) -> None:
         MODELS.update({name: Registered(module, self) for name, module in modules.items()})
@@ -32,17 +31,24 @@ class Registered(NamedTuple):
     def built_in(self) -> bool:
         return self.module.__module__.startswith("cond_attention.")
 
-    def is_our_field(self, key: str) -> bool:
-        """Whether one of our models declares it. A user's subclass may inherit such fields."""
-        ours = (
-            base for base in self.module.__mro__ if base.__module__.startswith("cond_attention.")
-        )
+    @property
+    def built_in_bases(self) -> list[type]:
+        """The built-in classes among the module and its base classes."""
+        bases = self.module.__mro__
+        return [base for base in bases if base.__module__.startswith("cond_attention.")]
+
+    def is_built_in_field(self, key: str) -> bool:
+        """Returns whether a built-in model declares a field, which a subclass may inherit."""
         field = self.module.__dataclass_fields__.get(key)
-        return any(getattr(base, "__dataclass_fields__", {}).get(key, ()) is field for base in ours)
+        return field is not None and any(
+            getattr(base, "__dataclass_fields__", {}).get(key, ()) is field
+            for base in self.built_in_bases
+        )
 
     @property
     def fields(self) -> dict[str, dataclasses.Field]:
         taken = {"name", "parent", *self.family.offered}
+        taken.update(key for key in self.family.filled_if_unset if self.is_built_in_field(key))
         return {f.name: f for f in dataclasses.fields(self.module) if f.name not in taken}
 
 
@@ -62,16 +68,16 @@ def check_model(config: ConfigDict) -> None:
     model = find_registered(name)
     if model.family.task != config.task:
         raise InputError(f"model.name: {name} is no model for {config.task}; choose another.")
-    for key in config.model.unused():
-        if key not in model.family.former_keys:
-            nearest = suggest(key, [*model.fields, "name"])
-            raise InputError(f"{name} has no setting model.{key}; {nearest}")
-        warnings.warn(f"model.{key} has no effect: {name} has no such setting.", stacklevel=1)
+    for key in config.model.unknown_keys():
+        nearest = suggest(key, [*model.fields, "name"])
+        raise InputError(f"{name} has no setting model.{key}; {nearest}")
     for key, field in model.fields.items():
-        if model.is_our_field(key):
+        if model.is_built_in_field(key):
             [rule] = getattr(field.type, "__metadata__", [None])
             check_value(f"model.{key}", values[key], field.default, rule)
         elif field.default is dataclasses.MISSING and values.get(key, 0) is None:
+            if key in model.family.filled_if_unset:
+                continue
             raise InputError(f"{name} has no default for model.{key}; give it a value.")
 
 

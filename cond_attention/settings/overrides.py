@@ -20,10 +20,9 @@ def override(config: ConfigDict, texts: Mapping[str, str]) -> None:
         config.model.name = texts["model.name"]
     for key, text in texts.items():
         known = flatten(config)
-        section, _, rest = key.partition(".")
-        like = known.get(key, config.model.get(rest, ...) if section == "model" and rest else ...)
-        if like is ...:
+        if key not in known:
             raise InputError(f"There is no config key {key!r}; {suggest(key, known)}")
+        like = known[key]
         try:
             config.update_from_flattened_dict({key: _parse(text, like)})
         except (ValueError, KeyError, SyntaxError, TypeError, OverflowError) as error:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from cond_attention.engine.exporter import CardFacts
 from cond_attention.runtime.console import metric_name, metric_value, one_line
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import NOTICES, terms_text
@@ -11,21 +12,20 @@ CARD_FILE = "README.md"
 _SHOWN = 300  # Tokens.
 
 
-def card(name: str, spec: Spec) -> str:
+def card(name: str, spec: Spec, task: CardFacts) -> str:
     """Of a spec that has no paths. What came from the user's data is set as code, to stay text."""
     config, scores = spec.config, dict(spec.scores or {})
     split, data = scores.pop("split", ""), spec.data_name or "not recorded"
-    start, words = config.init_from, "decode" in config
+    start = config.init_from
+    tokens = _code("".join(spec.vocabulary[:_SHOWN]))
+    if len(spec.vocabulary) > _SHOWN:
+        tokens += " ..."
     facts = {
-        "Task": "Captions photos" if words else "Reads a short text",
+        "Task": task.task,
         "Model": _code(config.model.name) + (f", tuned from {_code(start)}" if start else ""),
         "Data": _code(data),
         "Input": f"Any image, resized to {config.data.height}x{config.data.width} pixels",
-        "Vocabulary" if words else "Alphabet": (
-            f"{len(spec.vocabulary):,} words, in vocabulary.json"
-            if words
-            else _code("".join(spec.vocabulary[:_SHOWN])) + " ..." * (len(spec.vocabulary) > _SHOWN)
-        ),
+        task.vocabulary_title: task.vocabulary_summary or tokens,
     }
     metrics = [{"type": key, "value": value} for key, value in scores.items() if value is not None]
     result = {
@@ -36,7 +36,7 @@ def card(name: str, spec: Spec) -> str:
     metadata = {
         "library_name": "cond-attention",
         "pipeline_tag": "image-to-text",
-        "tags": ["jax", "flax", "attention", "image-captioning" if words else "ocr"],
+        "tags": ["jax", "flax", "attention", task.tag],
     } | ({"model-index": [{"name": name, "results": [result]}]} if result["metrics"] else {})
     rows = (f"| {metric_name(key)} | {metric_value(key, value)} |" for key, value in scores.items())
     terms = {source: text.partition(NOTICES)[0] for source, text in (spec.terms or {}).items()}

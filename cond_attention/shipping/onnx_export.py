@@ -19,6 +19,7 @@ from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import terms_text
 from cond_attention.storage.trees import NamedArrays
+from cond_attention.tasks import task_for
 
 ONNX_FILE = "model.onnx"
 _SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a near tie.
@@ -27,7 +28,7 @@ _SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a 
 def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
     if (folder / ONNX_FILE).exists():
         raise InputError(f"{folder} already holds a {ONNX_FILE}; remove it or name a new folder.")
-    plain = {"dtype": "float32"} | ({"decode.beam_size": 1} if "decode" in spec.config else {})
+    plain = {"dtype": "float32"} | dict(task_for(spec.config).exporter.onnx_settings)
     model = model_from_weights(
         spec._replace(config=changed(spec.config, plain)), weights, "this model"
     )

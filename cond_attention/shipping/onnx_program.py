@@ -102,7 +102,7 @@ def _outputs(model: Predictor, look: Any, size: Any) -> dict[str, Array]:
         "confidence": jnp.exp(decoded.log_p.sum()),
         "seen": jnp.array(model.attended_area(decoded, size), float),
     } | {f"attention_{name}": maps.astype(float) for name, maps in decoded.attention.items()}
-    if found := model.located(decoded, size):
+    if found := model.location(decoded, size):
         outputs["box"] = jnp.array(found[0]) * (decoded.length > 0)
     return outputs
 

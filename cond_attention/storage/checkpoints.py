@@ -10,7 +10,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location
-from cond_attention.storage.spec import PLAIN_VERSION, check_version
+from cond_attention.storage.spec import FORMAT_VERSION, check_version
 from cond_attention.storage.trees import NamedArrays, checksum, nest, to_named
 
 _COMPLETE = "commit_success.txt"  # Orbax writes it last.
@@ -35,7 +35,7 @@ class Checkpoints:
     def save(self, step: int, tree: PyTree, **info: Any) -> None:
         """Makes this step the newest. Later steps belong to a stretch that is being run again."""
         arrays, path = to_named(tree), self.folder / str(step)
-        info |= {"format_version": PLAIN_VERSION, "checksum": checksum(arrays)}
+        info |= {"format_version": FORMAT_VERSION, "checksum": checksum(arrays)}
         try:
             _remove(path)
             with buckets.scratch(path) as local:

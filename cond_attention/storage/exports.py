@@ -11,7 +11,6 @@ from cond_attention.storage.own_paths import split_paths, write_paths
 from cond_attention.storage.spec import (
     CONFIG_FILE,
     FORMAT_VERSION,
-    PLAIN_VERSION,
     VOCABULARY_FILE,
     Spec,
     mismatch,
@@ -26,18 +25,18 @@ WEIGHTS_FILE = "model.safetensors"
 def write_export(folder: Location, spec: Spec, weights: NamedArrays, compact: bool = False) -> None:
     if any((folder / name).exists() for name in (CONFIG_FILE, VOCABULARY_FILE, WEIGHTS_FILE)):
         raise InputError(f"{folder} already holds a model's files; remove it or name a new folder.")
-    version = FORMAT_VERSION if compact else PLAIN_VERSION
     if compact:  # Vectors are small, and a variance may be too large for 16 bits.
         weights = {name: _halved(x) if x.ndim > 1 else x for name, x in weights.items()}
     metadata = {
-        "format_version": str(version),
+        "format_version": str(FORMAT_VERSION),
+        "compact": json.dumps(compact),
         "checksum": str(total := checksum(weights)),
         "vocabulary_checksum": str(vocabulary_checksum(spec.vocabulary)),
     }
     write_atomically(folder / WEIGHTS_FILE, safetensors.numpy.save(weights, metadata))
     spec, paths = split_paths(spec)
     write_paths(folder, paths)
-    write_spec(folder, spec, version, total)
+    write_spec(folder, spec, total)
 
 
 def _halved(array: np.ndarray) -> np.ndarray:
@@ -61,6 +60,7 @@ def read_weights(folder: Location, spec: Spec) -> NamedArrays:
         raise mismatch(folder, CONFIG_FILE, WEIGHTS_FILE)
     if metadata.get("vocabulary_checksum") not in (None, str(vocabulary_checksum(spec.vocabulary))):
         raise mismatch(folder, VOCABULARY_FILE, WEIGHTS_FILE)
-    if int(metadata.get("format_version", PLAIN_VERSION)) == PLAIN_VERSION:
+    # Every export of version 2 is compact.
+    if metadata.get("compact") != "true" and metadata.get("format_version") != "2":
         return weights
     return {k: x.astype(np.float32) if x.dtype == np.float16 else x for k, x in weights.items()}

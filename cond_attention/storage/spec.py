@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError
-from cond_attention.settings.config import changed, flatten
-from cond_attention.settings.loading import completed
+from cond_attention.settings.config import changed
 from cond_attention.storage.files import Location, write_json
+from cond_attention.storage.migration import migrate
 
-FORMAT_VERSION = 2  # Only a compact export needs it.
-PLAIN_VERSION = 1  # All else is written in this one, which earlier releases open too.
+FORMAT_VERSION = 3  # docs/formats.md describes each version.
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
 ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
-# Keys that a run settles when it begins, with what a model that was stored without them did.
-SETTLED = {"data.split_by": "path", "data.direction": "ltr", "data.tokens": "english"}
-_LATER = ("images", "encoder", "scores", "data_name", "terms")  # Fields that early releases lack.
+# The fields of `Spec` that a stored model may lack.
+_OPTIONAL = ("images", "encoder", "scores", "data_name", "terms", "recipe")
 
 
 class Spec(NamedTuple):
@@ -29,25 +27,17 @@ class Spec(NamedTuple):
     labels: str = ""  # A hash of all the training and validation rows.
     sample: Sequence[str] = ()  # Hashes of some, by which a moved or edited copy is recognised.
     stage_starts: Sequence[int] = (0,)
-    defaults: Sequence[str] | None = None  # The keys of `model` that were left to the model.
     images: Sequence[str] = ()  # As `sample`, but of the files' content instead of their names.
     encoder: Mapping[str, Any] | None = None  # Its `source` and `checksum`, if it is left out.
     scores: Mapping[str, Any] | None = None  # For its card: a `split`, and the scores on it.
     data_name: str = ""  # The last part of `data.path`, which an export does not publish.
     terms: Mapping[str, str] | None = None  # Of each bundled model that its weights come from.
+    recipe: str = ""  # The built-in config that the run began with, such as "svhn_att2:small".
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """The spec of the model as one stage runs it."""
         keys = {f"model.{key}": value for key, value in changes.items()}
         return self._replace(config=changed(self.config, keys))
-
-
-def settle(config: ConfigDict, values: Mapping[str, Any]) -> None:
-    """Gives those of the `SETTLED` keys that are still "auto" these values."""
-    auto = {key for key, value in flatten(config).items() if value == "auto"}
-    config.update_from_flattened_dict(
-        {key: values[key] for key in auto & SETTLED.keys() & values.keys()}
-    )
 
 
 def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
@@ -69,11 +59,9 @@ def mismatch(folder: Location, first: str, second: str) -> InputError:
     )
 
 
-def write_spec(
-    folder: Location, spec: Spec, version: int = PLAIN_VERSION, weights_checksum: int | None = None
-) -> None:
+def write_spec(folder: Location, spec: Spec, weights_checksum: int | None = None) -> None:
     """The config goes first, because it shows that the folder's other files are ours."""
-    stored = {"format_version": version} | spec._asdict() | {"config": spec.config.to_dict()}
+    stored = {"format_version": FORMAT_VERSION} | spec._asdict() | {"config": spec.config.to_dict()}
     del stored["vocabulary"]
     stored["vocabulary_checksum"] = vocabulary_checksum(spec.vocabulary)
     stored["weights_checksum"] = weights_checksum
@@ -98,16 +86,14 @@ def read_spec(folder: Location) -> Spec:
     try:
         stored = json.loads(path.read_bytes())
         check_version(stored["format_version"], path)
-        config = completed(stored["config"])
-        config.model.pardon_unused()
-        settle(config, SETTLED)
-        rest = stored["labels"], stored["sample"], stored["stage_starts"], stored.get("defaults")
+        config = migrate(stored["config"])
+        required = stored["labels"], stored["sample"], stored["stage_starts"]
         path = folder / VOCABULARY_FILE
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
         if stored.get("vocabulary_checksum") not in (None, vocabulary_checksum(vocabulary)):
             raise mismatch(folder, CONFIG_FILE, VOCABULARY_FILE)
-        later = {key: stored[key] for key in _LATER if key in stored}
-        return Spec(config, vocabulary, *rest, **later)
+        optional = {key: stored[key] for key in _OPTIONAL if key in stored}
+        return Spec(config, vocabulary, *required, **optional)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -9,7 +9,6 @@ from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
 from cond_attention.runtime import hosts
-from cond_attention.settings.config import flatten
 from cond_attention.storage import buckets
 from cond_attention.storage.checkpoints import Checkpoint, Checkpoints
 from cond_attention.storage.exports import WEIGHTS_FILE
@@ -28,16 +27,6 @@ from cond_attention.storage.spec import (
 
 SCORES_FILE, PICTURES = "scores.json", "attention"
 _NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, PICTURES)
-# Settings that may change between two starts of the same run.
-_FREE_KEYS = {
-    *("init_from", "fallback", "dtype", "parallelism", "encoder.weights"),
-    *("locator.boxes", "model.temperature", "optimizer.base_batch_size", "data.label_pattern"),
-    *("data.path", "data.url", "data.split_url", "data.download", "data.skip_bad"),
-    *("data.encoding", "data.columns", "data.entities", "data.corpus", "data.no_text"),
-    *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
-    *("train.steps", "train.epochs", "train.log_every", "train.eval_every", "train.calibrate"),
-    *("train.checkpoint_every", "train.steps_per_call", "train.profile_calls"),
-}
 
 
 class Workdir:
@@ -91,29 +80,9 @@ class Workdir:
             return found if steps in self.latest.steps() else None
         return None
 
-    def claim(self, spec: Spec) -> None:
-        """Records the run, unless the folder holds a different one."""
-        if stored := self.stored_spec():
-            self.refuse_changes(flatten(stored.config), flatten(spec.config))
-            if changed := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
-                self._refuse(f"the labels' vocabulary differs in {changed[:10]}")
+    def write_spec(self, spec: Spec) -> None:
         hosts.all_gather(None, "the others to read the stored config")
         hosts.on_leader(lambda: write_spec(self.path, spec), "store the config")
-
-    def refuse_changes(self, old: dict[str, Any], new: dict[str, Any]) -> None:
-        changes = [
-            f"{key} was {old.get(key)!r} and is now {new[key]!r}"
-            for key in sorted(new.keys() - _FREE_KEYS)
-            if old.get(key) != new[key]
-        ]
-        if changes:
-            self._refuse(", ".join(changes))
-
-    def _refuse(self, reason: str) -> None:
-        raise InputError(
-            f"{self.path} holds another run: {reason}. Choose another --workdir; "
-            "--config.init_from can start it from this one's weights."
-        )
 
     def resume_point(self) -> Checkpoint | None:
         checkpoint = self.latest.newest()

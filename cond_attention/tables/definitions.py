@@ -91,5 +91,5 @@ def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
         config.data.split_by = "path"
     override(config, overrides)
     task_for(config).check()
-    choose_learning_rate(config, None)
+    choose_learning_rate(config)
     return config

@@ -6,11 +6,11 @@ import os
 from ml_collections import ConfigDict
 
 from cond_attention.data.contents import folder_hash
-from cond_attention.encoders.registry import weights_source
 from cond_attention.errors import InputError
 from cond_attention.storage.files import absolute
 from cond_attention.storage.models import read_model
 from cond_attention.storage.trees import checksum
+from cond_attention.tasks import task_for
 
 
 def named_files(config: ConfigDict) -> list[object]:
@@ -20,8 +20,7 @@ def named_files(config: ConfigDict) -> list[object]:
         with contextlib.suppress(InputError):  # The row fails with that error when it is run.
             spec, weights = read_model(config.init_from)
             hashes.append((checksum(weights), spec.vocabulary))
-    paths = [config.data.get("corpus"), config.data.get("entities")]
-    paths += [weights_source(config.encoder)] if "encoder" in config else []
+    paths = task_for(config).input_paths()
     paths += [x for key, x in config.model.items() if key != "name" and _is_file(x)]
     # A name on the model hub has no hash.
     return hashes + list(filter(None, (folder_hash(absolute(path)) for path in paths if path)))

@@ -23,7 +23,8 @@ from cond_attention.settings.loading import completed
 from cond_attention.settings.models import MODELS, find_registered
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import file_lock
-from cond_attention.storage.spec import SETTLED, check_version
+from cond_attention.storage.migration import removed_keys
+from cond_attention.storage.spec import check_version
 from cond_attention.tables.named_files import named_files
 
 VERSION = 2
@@ -32,7 +33,12 @@ UNIMPORTANT |= {"optimizer.base_batch_size"}  # It shows in the learning rate.
 # These show in the data's hash.
 UNIMPORTANT |= {"data.encoding", "data.columns", "data.label_pattern", "data.split_by"}
 # At these values a key is left out, so that runs that were stored without it keep their names.
-_UNSET = dict.fromkeys(SETTLED, "auto") | {"augment.overlong": 0.0}
+_UNSET = {
+    "data.direction": "auto",
+    "data.tokens": "auto",
+    "augment.overlong": 0.0,
+    "model.compatibility": "",
+}
 Outcome = dict[str, Any]
 
 
@@ -63,13 +69,8 @@ def _settings(config: ConfigDict) -> dict[str, Any]:
     return {key: value for key, value in kept if _UNSET.get(key, ...) != value}
 
 
-def _key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:
+def run_key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:
     return _settings(config), revision(config), data.training
-
-
-def run_name(config: ConfigDict, data: Data) -> str:
-    key = json.dumps(_key(config, data), sort_keys=True)
-    return f"{config.model.name}_seed{config.seed}_{digest([key])}"
 
 
 class Outcomes:
@@ -80,7 +81,7 @@ class Outcomes:
 
     def find(self, config: ConfigDict, data: Data) -> list[Outcome]:
         """Those of this run, whatever they were tested on; the newest of a file first."""
-        wanted, found = _key(config, data), []
+        wanted, found = run_key(config, data), []
         modules = [model.module for model in MODELS.values()]
         for path in sorted(self._path.parent.glob("[!.]*.jsonl")):
             stat = path.stat()
@@ -112,7 +113,9 @@ def _read(path: Path, *_state: object) -> list[tuple[Any, Outcome]]:
             raise
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(f"{path}, line {number} is damaged; restore or delete it.") from error
-        lines.append((key, outcome))
+        # An outcome with another value for a key that has been removed matches no config.
+        if all(outcome["settings"].get(k, x) == x for k, x in removed_keys(config).items()):
+            lines.append((key, outcome))
     return lines
 
 

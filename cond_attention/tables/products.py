@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cond_attention.captioning.datasets.coco_files import ids_from_names
+from cond_attention.captioning.neighbours import nearest_words
 from cond_attention.data.pixels.images import find_images, open_image
 from cond_attention.data.records import chunks
 from cond_attention.inference.model import Model
@@ -35,7 +36,7 @@ def neighbours(stem: Path, table: Table, model_of: ModelOf) -> Cells:
     model, cells = model_of(table.rows[0]).predictor, [["word", "ours", "published"]]
     for word, published in _NEIGHBOURS.items():
         known = word in model.spec.vocabulary
-        ours = " ".join(model.neighbours(word, 6)) if known else "(not in the vocabulary)"
+        ours = " ".join(nearest_words(model, word)) if known else "(not in the vocabulary)"
         cells.append([word, ours, published])
     return cells
 
@@ -72,7 +73,7 @@ def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
         if not files:  # Not COCO, so the server is no use; any COCO scorer takes this.
             _, answers, examples = model.evaluation(None, "test")
             file = f"captions_test_{name}_results.json"
-            files[file] = model.predictor.results(answers, examples)
+            files[file] = model.task.scorer.results(answers, examples)
             cells.append([row.name, "the test split", len(files[file]), f"{name}.zip: {file}"])
         with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
             for file, results in files.items():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cond_attention.engine.evaluation import score
-from cond_attention.engine.run import check_run, fit
+from cond_attention.engine.run import fit
 from cond_attention.engine.stages import fewest_steps
 from cond_attention.engine.task import Task
 from cond_attention.inference.model import Model, load
@@ -16,9 +16,10 @@ from cond_attention.runtime.console import say
 from cond_attention.settings.config import Config, changed
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.workdir import Workdir
-from cond_attention.tables.migration import migrate
-from cond_attention.tables.outcomes import Data, Outcome, Outcomes, provenance, revision, run_name
-from cond_attention.tasks import task_for
+from cond_attention.tables.migration import import_format_1
+from cond_attention.tables.outcomes import Data, Outcome, Outcomes, provenance, revision
+from cond_attention.tables.run_names import run_name
+from cond_attention.tasks import task_for, task_for_run
 
 RATES = (1.0, 0.5, 2.0)  # Times the config's own, which wins a tie.
 TRIAL_SHARE = 1 / 6  # Any shorter, and a reader may still be at chance whatever its rate.
@@ -41,8 +42,10 @@ class Runs:
         self._outcomes, self._trials = Outcomes(workdir, table), trials(config) if search else []
         self._metric = task_for(config).tables.trial_metric
 
-    def migrate(self, task: Task) -> None:
-        take_over = functools.partial(migrate, self._workdir, self._outcomes, self._row, task=task)
+    def import_format_1(self, task: Task) -> None:
+        take_over = functools.partial(
+            import_format_1, self._workdir, self._outcomes, self._row, task=task
+        )
         for config in self._trials:
             take_over(config)
         for seed in itertools.count() if self._searched() else ():
@@ -98,8 +101,9 @@ class Runs:
         return config.train.steps in Workdir(self._folder(config)).latest.steps()
 
     def _fit(self, config: Config) -> Task:
-        check_run(task := task_for(config))
-        with (run := Workdir(self._folder(config))).locked():
+        run = Workdir(self._folder(config))
+        task = task_for_run(config, run)
+        with run.locked():
             fit(task, run, self._workdir / "stages" / f"{self.data.training}_{revision(config)}")
         return task
 
@@ -114,8 +118,8 @@ class Runs:
         validation = {k.partition("/")[2]: v for k, v in last.items() if "validation/" in k}
         if final:
             model = load(folder).predictor
-            scores, answers, examples = score(model, task.prepared[task.last_split])
-            resampled = model.resampled(answers, examples.texts)
+            scores, answers, examples = score(model, task.scorer, task.prepared[task.last_split])
+            resampled = task.scorer.resampled(answers, examples.texts)
             rounded = {name: values.round(4).tolist() for name, values in resampled.items()}
             tested = {"split": task.last_split, "scores": scores, "resampled": rounded}
         seconds = earlier[0]["seconds"] if earlier else round(time.monotonic() - start)

@@ -91,6 +91,20 @@ def draw_attention(
     return whole
 
 
+def stacked(blocks: Sequence[tuple[Lettering, Image.Image]]) -> Image.Image:
+    """Puts pictures one below the other, each under its heading and with a line between them."""
+    width = 2 * _GAP + max(part.width for block in blocks for part in block)
+    heights = [heading.height + picture.height + 2 * _GAP for heading, picture in blocks]
+    sheet, top = Image.new("RGB", (width, sum(heights)), "white"), 0
+    for (heading, picture), height in zip(blocks, heights, strict=True):
+        if top:
+            ImageDraw.Draw(sheet).line((0, top, width, top), "grey")
+        sheet.paste(heading, (_GAP, top + _GAP))
+        sheet.paste(picture, (0, top + _GAP + heading.height))
+        top += height
+    return sheet
+
+
 def _draw_maps(
     backdrop: Backdrop,
     box: Outline,

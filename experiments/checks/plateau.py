@@ -13,13 +13,13 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 import cond_attention
-from cond_attention.engine.run import check_run, fit
+from cond_attention.engine.run import fit
 from cond_attention.runtime.process import tune_for_jax
 from cond_attention.settings.config import flatten
 from cond_attention.storage.files import absolute
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.workdir import Workdir
-from cond_attention.tasks import task_for
+from cond_attention.tasks import task_for_run
 
 _NETWORK = [f"model.{key}" for key in ("widths", "depths", "pools", "first_stride", "attend")]
 _SETTINGS = {
@@ -49,8 +49,9 @@ def _outcome(args: argparse.Namespace, modern: Collection[str]) -> str:
     config.data.path = args.data
     config.train.update(steps=args.steps, eval_every=500)
     run = absolute(args.workdir) / args.config / ("+".join(sorted(modern)) or "paper")
-    check_run(task := task_for(config))
-    with (workdir := Workdir(run)).locked():
+    workdir = Workdir(run)
+    task = task_for_run(config, workdir)
+    with workdir.locked():
         fit(task, workdir)
     last: dict[str, float] = {}
     for row in read_log(run):

@@ -12,7 +12,7 @@ from helpers import configured, numpy_dense, numpy_lstm, randomised, softmax
 import cond_attention
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
-from cond_attention.captioning.models.guided import GuidedCaptioner
+from cond_attention.captioning.models.text_conditional import TextConditionalCaptioner
 from cond_attention.decoding.words import EOS
 from cond_attention.settings.loading import FOLDER, names_in
 from cond_attention.storage.spec import Spec
@@ -106,7 +106,7 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9(ours):
     ],
 )
 def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
-    model = GuidedCaptioner(7, 4, conditional=bool(phi), ngram=ngram, transfer=transfer)
+    model = TextConditionalCaptioner(7, 4, conditional=bool(phi), ngram=ngram, transfer=transfer)
     p = weights(model)["params"]
     logits, *_ = aux = model.apply({"params": p}, FEATURES, WORDS, MASK, False)
 
@@ -186,7 +186,7 @@ def test_a_real_model_s_winner_comes_with_its_own_probability_and_attention(name
 
 
 def test_a_normalised_image_has_the_same_scale_however_large_its_projection_grows():
-    model, features = GuidedCaptioner(7, 6, normalise=True), RNG.normal(3, 1, (50, 6))
+    model, features = TextConditionalCaptioner(7, 6, normalise=True), RNG.normal(3, 1, (50, 6))
     for scale in (100, 10_000):
         variables = weights(model, scale)
         (image, _), _ = model.apply(variables, features, True, method="start", mutable=True)

@@ -20,14 +20,14 @@ from cond_attention.settings.rules import Count, Share
 class Baseline(Decoder):
     hidden: Count = 512  # Width of the recurrent state.
     word_width: Count = 512  # Width of the embedding.
-    word_deviation: float = 0.0  # Of the embedding's first weights; 0 is uniform within 0.08.
     standardise: bool = False  # Standardise the features, which for a ResNet are unevenly scaled.
     dropout: Share = 0.5  # Dropout in the dense layers.
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
 
     def setup(self) -> None:
-        self.embedding = word_embedding(self.num_classes, self.word_width, self.word_deviation)
+        normalise = getattr(self, "normalise", False)  # Only the attention models have this field.
+        self.embedding = word_embedding(self.num_classes, self.word_width, normalise)
         self.classifier = self.dense(self.num_classes)
         self.drop = nn.Dropout(self.dropout)
 

@@ -23,6 +23,7 @@ from cond_attention.captioning.models.decoder import (
 )
 from cond_attention.decoding.words import Mask, Words, for_each_caption
 from cond_attention.layers.attention import ConditionalAttention, with_positions
+from cond_attention.layers.compatibility import Compatibility, chosen_compatibility
 from cond_attention.layers.losses import doubly_stochastic, masked_mean
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState, Units, uniform, zero_state
 from cond_attention.layers.pooling import max_pool
@@ -37,10 +38,10 @@ class ConditionalCaptioner(Decoder):
     hidden: Count = 512  # Width of the embedding and the LSTMs.
     project: bool = False  # Standardise and project the map; make G from its mean, not from pool5.
     normalise: bool = False  # Make G and any projection slowly, with batch norm and no dropout.
-    word_deviation: float = 0.0  # Of the embedding's first weights; 0 is uniform within 0.08.
     feed_word: bool = False  # The language LSTM and the head get the word, as in the authors' code.
     head_ratio: Count = 2  # The head's width, over `hidden`.
     scaled: bool = False  # Divide attention scores by the square root of the channels.
+    compatibility: Compatibility = ""  # dot, scaled, additive or cosine; empty follows `scaled`.
     positions: bool = False  # Add a sinusoidal code of each place to the map.
     lstm_dropout: Share = 0.3  # Dropout around the LSTMs.
     dropout: Share = 0.5  # Dropout in the dense layers.
@@ -53,13 +54,13 @@ class ConditionalCaptioner(Decoder):
         def dense(width: int) -> nn.Dense:
             return nn.Dense(width, kernel_init=uniform, dtype=self.dtype)
 
-        self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)
+        self.embedding = word_embedding(self.num_classes, self.hidden, self.normalise)
         self.steady = [SlowProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.summary = nn.Dense(self.hidden, dtype=self.dtype)
         self.initial_c = InitialState(self.dropout, self.dtype)
         self.initial_h = InitialState(self.dropout, self.dtype)
-        self.attention = ConditionalAttention(self.scaled)
+        self.attention = ConditionalAttention(chosen_compatibility(self.compatibility, self.scaled))
         self.attention_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.language_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.head, self.classifier = dense(self.head_ratio * self.hidden), dense(self.num_classes)
@@ -100,7 +101,8 @@ class ConditionalCaptioner(Decoder):
         g = guide(g).astype(g.dtype)
         fed = [word] * self.feed_word
         language, h = self.language_lstm(language, jnp.concatenate([g, query, *fed], -1), train)
-        return (attending, language, g), jnp.concatenate([g, h, *fed], -1), Aux({"places": weights})
+        aux = Aux({"places": weights}, conditional_global_feature=query)
+        return (attending, language, g), jnp.concatenate([g, h, *fed], -1), aux
 
     def readout(self, output: Outputs, train: bool) -> Outputs:
         hidden = jnp.tanh(self.head(self.drop(output, not train)))

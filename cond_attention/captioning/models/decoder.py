@@ -5,7 +5,7 @@ below is an image's captions in training and its beams in search. The memory has
 image's features are never copied.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -15,8 +15,10 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.decoding.words import EOS, Mask, Words, for_each_caption
 from cond_attention.errors import InputError
+from cond_attention.layers.endings import up_to_end
 from cond_attention.layers.lstm import uniform
-from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors
+from cond_attention.layers.scanning import scan_steps
+from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors, check_shape
 from cond_attention.runtime import devices
 
 Features = Float[Array, "batch *places channels"]
@@ -29,6 +31,7 @@ class Aux(NamedTuple):
 
     attention: Mapping[str, Array] = {}  # Maps of (height, width), or a mask named "channels".
     extras: PyTree = None  # For the model's own `losses`.
+    conditional_global_feature: Array | None = None  # The query of conditional attention.
 
 
 StepResult = tuple[PyTree, Outputs, Aux]  # The first is the next state.
@@ -43,6 +46,8 @@ class Unrolled(NamedTuple):
     memory: PyTree
     words: Words
     mask: Mask
+    conditional_global_feature: Float[Array, "batch captions time hidden"] | None = None
+    logits: Float[Array, "batch captions time classes"] | None = None  # Only `__call__` sets this.
 
 
 def from_float16(features: Features) -> Features:
@@ -76,6 +81,22 @@ class Decoder(nn.Module):
     def readout(self, output: Outputs, train: bool) -> Float[Array, "*any classes"]:
         raise NotImplementedError
 
+    def teacher_force(
+        self, memory: PyTree, state: PyTree, embeddings: PyTree, train: bool
+    ) -> tuple[Outputs, Aux | dict[str, Any]]:
+        """Returns what `step` would at every time, given each time's previous word.
+
+        The embeddings and the results have arrays of shape (batch, captions, time, ...). This
+        scans `step`. A model that can compute all times at once, as a Transformer can, overrides
+        it, and then uses `step` only for decoding.
+        """
+
+        def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
+            state, output, aux = decoder.step(memory, state, embedding, train)
+            return state, (output, as_aux(aux))
+
+        return scan_over_time(body)(self, state, embeddings)[1]
+
     def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         """Terms to add to the cross entropy in training."""
         return {}
@@ -85,33 +106,52 @@ class Decoder(nn.Module):
         """Collections that are computed once, from the training images' features and words."""
         return {}
 
-    def __call__(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
-        """Its `outputs` are the logits for each of `words`, given the words before it."""
+    def __call__(
+        self, features: Features, words: Words, mask: Mask | None = None, train: bool = False
+    ) -> Unrolled:
+        """Returns the `logits` for each of the words, given the image and the words before it.
+
+        The mask marks the real words. By default those are the words up to the first EOS.
+        """
+        name = type(self).__name__
+        shapes = "(batch, height, width, channels)", "(batch, channels)"
+        check_shape(name, "features", features, *shapes)
+        check_shape(name, "words", words, f"({len(features)}, captions, time)")
+        mask = up_to_end(words, EOS) if mask is None else mask
         unrolled = self.unroll(features, words, mask, train)
-        if self.is_initializing() and train:  # They may have variables of their own.
+        if self.is_initializing() and train:  # The loss terms may have variables of their own.
             self.losses(unrolled, jnp.zeros(words.shape))
-        return unrolled._replace(outputs=self.readout(unrolled.outputs, train))
+        return unrolled._replace(logits=self.readout(unrolled.outputs, train))
 
     def unroll(self, features: Features, words: Words, mask: Mask, train: bool) -> Unrolled:
+        """Runs everything but the readout, which training applies only to the real words."""
         memory, state = self.start(from_float16(features), train)
-        previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
-
-        def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
-            state, output, aux = decoder.step(memory, state, embedding, train)
-            return state, (output, as_aux(aux))
-
         state = for_each_caption(state, words.shape[1])
-        _, (outputs, aux) = scan_over_time(body)(self, state, self.embed(previous))
-        for name, maps in aux.attention.items():  # Found now, not when the run is drawn.
+        previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
+        outputs, aux = self.teacher_force(memory, state, self.embed(previous), train)
+        attention, extras, query = as_aux(aux)
+        for name, maps in attention.items():  # Drawing would find this only after training.
             if maps.ndim != (4 if name == "channels" else 5):
                 raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
-        return Unrolled(outputs, aux.attention, aux.extras, memory, words, mask)
+        return Unrolled(outputs, attention, extras, memory, words, mask, query)
 
 
-def word_embedding(classes: int, width: int, deviation: float) -> nn.Embed:
-    """Beside an image of unit scale, an LSTM hardly hears a word that starts much smaller."""
-    first = nn.initializers.normal(deviation) if deviation else uniform
-    return nn.Embed(classes, width, embedding_init=first)
+def with_max_length(decoder: Decoder, max_words: int) -> Decoder:
+    """Makes a field `max_length`, if there is one, fit a caption's words and its end."""
+    if not hasattr(decoder, "max_length"):
+        return decoder
+    return decoder.clone(max_length=decoder.max_length or max_words + 1)
+
+
+def word_embedding(
+    classes: int,
+    width: int,
+    beside_normalised_image: bool = False,
+    init: Callable[..., Array] = uniform,
+) -> nn.Embed:
+    """Returns the embedding layer. Next to a normalised image it starts at a similar scale."""
+    init = nn.initializers.normal(0.3) if beside_normalised_image else init
+    return nn.Embed(classes, width, embedding_init=init)
 
 
 def image_vector(features: Features, standardise: bool) -> Vectors:
@@ -122,7 +162,11 @@ def image_vector(features: Features, standardise: bool) -> Vectors:
 
 def image_map(features: Features) -> FeatureMap:
     if features.ndim != 4:
-        raise InputError("This model attends to places; set encoder.output=map.")
+        raise InputError(
+            "This model attends to spatial positions, so it takes features of shape (batch, "
+            f"height, width, channels), but got {features.shape}. In a config, set "
+            "encoder.output=map."
+        )
     return features
 
 
@@ -132,10 +176,8 @@ def scan_over_time(body: Any, reverse: bool = False) -> Any:
     So there the gradient recomputes all but the products, and three steps share each store.
     """
     lean = devices.accelerated()
-    return nn.scan(
+    return scan_steps(
         nn.remat(body, prevent_cse=False, policy=_is_kept) if lean else body,
-        variable_broadcast="params",
-        split_rngs={"params": False, "dropout": True},
         in_axes=2,
         out_axes=2,
         reverse=reverse,

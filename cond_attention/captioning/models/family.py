@@ -4,23 +4,22 @@ from cond_attention.captioning.models.att_fcn import AttFCN
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
 from cond_attention.captioning.models.deep_vs import DeepVS
 from cond_attention.captioning.models.emb_glstm import EmbGLSTM
-from cond_attention.captioning.models.guided import GuidedCaptioner
 from cond_attention.captioning.models.hard_attention import HardAttention
 from cond_attention.captioning.models.hybrid import HybridCaptioner
 from cond_attention.captioning.models.m_rnn import MultimodalRNN
 from cond_attention.captioning.models.nic import NIC
 from cond_attention.captioning.models.sca_cnn import SCACNN
 from cond_attention.captioning.models.soft_attention import SoftAttention
+from cond_attention.captioning.models.text_conditional import TextConditionalCaptioner
+from cond_attention.captioning.models.transformer import TransformerCaptioner
 from cond_attention.settings.models import Family
 
 CAPTIONERS = Family(
-    "captioning",
-    offered=("num_classes", "dtype", "axis_name"),
-    former_keys=("hidden", "dropout", "lstm_dropout"),
+    "captioning", offered=("num_classes", "dtype", "axis_name"), filled_if_unset=("max_length",)
 )
 _MODELS: dict[str, type] = {
     "conditional_captioner": ConditionalCaptioner,
-    "guided_captioner": GuidedCaptioner,
+    "guided_captioner": TextConditionalCaptioner,
     "hybrid_captioner": HybridCaptioner,
     "nic": NIC,
     "deep_vs": DeepVS,
@@ -30,5 +29,6 @@ _MODELS: dict[str, type] = {
     "sca_cnn": SCACNN,
     "att_fcn": AttFCN,
     "emb_glstm": EmbGLSTM,
+    "transformer_captioner": TransformerCaptioner,
 }
 CAPTIONERS.register(_MODELS)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
-from cond_attention.captioning.models.decoder import Aux, Features, StepResult
+from cond_attention.captioning.models.decoder import Features, StepResult
 from cond_attention.captioning.models.text_mask import (
     TRANSFERS,
     Transfer,
@@ -43,4 +43,4 @@ class HybridCaptioner(ConditionalCaptioner):
 
         state, output, aux = self._advance(memory, state, word, guide, train)
         channels = {"channels": mean} if self.conditional else {}
-        return (state, history), output, Aux({**aux.attention, **channels})
+        return (state, history), output, aux._replace(attention={**aux.attention, **channels})

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cond_attention.layers.shapes import Images
-from cond_attention.reading.models.base import Logits
+from cond_attention.reading.models.base import Logits, initialise
 
 _SPARE_STEPS = 4
 UNENDED = math.log(0.01)  # A text that takes every step may go on, and its score gets this added.
@@ -25,7 +25,9 @@ def with_spare_steps(module: Any, view: Images, is_built_in: bool) -> Any:
     longer = module.clone(length=module.length + _SPARE_STEPS)
 
     def shapes(candidate: Any) -> Any:
-        return jax.eval_shape(lambda: candidate.init(jax.random.key(0), view, False))
+        return jax.eval_shape(
+            lambda: initialise(candidate, jax.random.key(0), view, candidate.length)
+        )
 
     # A user's subclass may have added weights for each position.
     return longer if is_built_in or shapes(longer) == shapes(module) else module

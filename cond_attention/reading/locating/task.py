@@ -1,6 +1,7 @@
-"""A two-pass reader's task: train the locator on whole photos, then the reader on its crops."""
+"""Trains a pipeline in two stages: the locator on whole photos, then the reader on its crops."""
 
-from collections.abc import Generator, Sequence
+import abc
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import jax
@@ -9,31 +10,44 @@ from jaxtyping import Float, PyTree
 
 from cond_attention.data.records import SPLITS, RecordFormat, chunks, digest
 from cond_attention.engine.inputs import Inputs, cached, cached_pixels, weights_digest
+from cond_attention.engine.predictor import Predictor
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, StageFunctions, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.reading.locating.locators import Finder
-from cond_attention.reading.locating.pipeline import TwoPassReader, batches_by_pixels
+from cond_attention.reading.locating.finder import Finder, finder_loss
+from cond_attention.reading.locating.locators import AttentionLocator, Locator, SupervisedLocator
+from cond_attention.reading.locating.photos import batches_by_pixels
+from cond_attention.reading.locating.pipeline import Pipeline
 from cond_attention.reading.metrics.locations import iou
-from cond_attention.reading.synthetic_task import SyntheticReading
+from cond_attention.reading.reader import Reader
 from cond_attention.reading.task import Reading
-from cond_attention.reading.training.loss import finding_loss, reading_loss
+from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime import devices
-from cond_attention.settings.config import Config
+from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import get_part, join_parts
 
-_BATCH = 64
-
-
-def reading_task(config: Config) -> Reading:
-    if config.data.corpus:
-        return SyntheticReading(config)
-    return Locating(config) if config.locator.name else Reading(config)
+_CROPPING_BATCH = 16
+_VALIDATION_BATCH = 64
 
 
 class Locating(Reading):
-    predictor = TwoPassReader
+    """A subclass supplies the locator, and that locator's loss, targets and validation."""
+
+    locator: Callable[[Spec], Locator]
+    locator_loss: Callable[[Any, PyTree, Batch, Keys], Loss]
+
+    @abc.abstractmethod
+    def locator_targets(self, step: int, indices: list[int]) -> Batch: ...
+
+    @abc.abstractmethod
+    def validate_locator(self, model: Any, held_out: Inputs, variables: PyTree) -> Validation: ...
+
+    def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor:
+        return Pipeline(self.locator(spec), Reader(spec, variables))
+
+    def loss(self, model: Any, variables: PyTree, batch: Batch, keys: Keys) -> Loss:
+        return reading_loss(model.reader, variables, batch, keys)
 
     def check(self) -> None:
         super().check()
@@ -49,66 +63,88 @@ class Locating(Reading):
 
     @property
     def record_format(self) -> RecordFormat:
-        """The crops are cut from the files as they are."""
+        """Photos are stored as their original files, so that crops keep their full resolution."""
         return RecordFormat(labelled=True)
 
-    def read_labels(self) -> list[str]:
-        for split in SPLITS[:2] if self.config.locator.name == "supervised" else ():
-            pairs = zip(self.prepared[split].names, self.prepared[split].truths, strict=True)
-            if bare := [name for name, true in pairs if not true.box]:
-                raise InputError(
-                    f"{len(bare)} {split} images have no box, such as {bare[0]}; add the boxes, "
-                    "or use --config=svhn_two_pass:small, which needs none."
-                )
-        return super().read_labels()
-
-    def functions(self, model: TwoPassReader, stage: Stage) -> StageFunctions:
+    def functions(self, model: Pipeline, stage: Stage) -> StageFunctions:
         if stage.name != "locate":
             return super().functions(model, stage)
-        first: Any = model.first
+        network = model.locator.model
         shape = self.config.locator.height, self.config.locator.width
         read, held_out = (cached_pixels(self.prepared[split], shape) for split in SPLITS[:2])
-        supervised = isinstance(first, Finder)
 
         def objective(variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-            loss = finding_loss if supervised else reading_loss
-            value, (changed, metrics) = loss(first, get_part(variables, "locator"), batch, keys)
-            return value, (join_parts(locator=changed), metrics)
+            own_variables = get_part(variables, "locator")
+            loss, (updates, metrics) = self.locator_loss(network, own_variables, batch, keys)
+            return loss, (join_parts(locator=updates), metrics)
 
         def load(step: int, indices: list[int]) -> Batch:
-            if supervised:
-                return {"inputs": read(indices), "boxes": self._shares("train", indices)}
-            return {"inputs": read(indices)} | self.targets(step, indices)
+            return {"inputs": read(indices)} | self.locator_targets(step, indices)
 
         def validate(variables: PyTree) -> Validation:
-            if not supervised:
-                return Task.validate(self, first, held_out, get_part(variables, "locator"))
-            first.variables = devices.replicate(get_part(variables, "locator"), local=True)
-            indices = range(len(self.prepared["validation"]))
-            batches = map(held_out, chunks(indices, _BATCH))
-            found = [box for batch in batches for box in first.run(batch, _BATCH)]
-            mean = float(iou(found, self._shares("validation", indices).tolist()).mean())
-            return Validation(mean, {"examples": len(found), "box_iou": mean})
+            return self.validate_locator(network, held_out, get_part(variables, "locator"))
 
         return StageFunctions(objective, load, validate)
 
-    def _shares(self, split: str, indices: Sequence[int]) -> Float[np.ndarray, "batch 4"]:
-        truths: Any = [self.prepared[split].truths[index] for index in indices]
-        return np.array([np.divide(true.box, true.size * 2) for true in truths], np.float32)
-
-    def inputs(self, model: TwoPassReader, split: str, stage: Stage) -> Inputs:
-        """The reader trains on the locator's crops, and is validated on whole photos."""
-        examples, first = self.prepared[split], model.first.config
+    def inputs(self, model: Pipeline, split: str, stage: Stage) -> Inputs:
+        """The reader trains on the locator's cached crops, and is validated on whole photos."""
+        examples, config = self.prepared[split], model.locator.model.config
         if split != "train":
             return examples.pictures
 
-        def make(indices: list[int]) -> Generator[np.ndarray, None, None]:
-            for some in chunks(indices, 16):
-                for pictures, large in batches_by_pixels(examples.pictures(some)):
-                    yield model.crops(pictures, model.locate(pictures, 0 if large else 16))
+        def crops(indices: list[int]) -> Generator[np.ndarray, None, None]:
+            for chunk in chunks(indices, _CROPPING_BATCH):
+                batches = batches_by_pixels(examples.pictures(chunk), _CROPPING_BATCH)
+                yield from map(model.located_crops, batches)
 
         weights = weights_digest(get_part(model.variables, "locator"))
-        settings = examples.shape, first.model.to_dict(), first.locator.to_dict()
+        settings = examples.shape, config.model.to_dict(), config.locator.to_dict()
         name = f"crops_{digest([(examples.key, weights, settings)])}"
         row = jax.ShapeDtypeStruct((*examples.shape, 3), np.uint8)
-        return cached(name, len(examples), row, make, "Locating")
+        return cached(name, len(examples), row, crops, "Locating")
+
+
+class LocatingFromLabels(Locating):
+    """The locator learns to read whole photos, so it needs no boxes."""
+
+    locator = AttentionLocator
+    locator_loss = staticmethod(reading_loss)
+
+    def locator_targets(self, step: int, indices: list[int]) -> Batch:
+        return self.targets(step, indices)
+
+    def validate_locator(self, model: Reader, held_out: Inputs, variables: PyTree) -> Validation:
+        return Task.validate(self, model, held_out, variables)  # It needs no calibration.
+
+
+class LocatingFromBoxes(Locating):
+    """The locator learns to predict each photo's true box."""
+
+    locator = SupervisedLocator
+    locator_loss = staticmethod(finder_loss)
+
+    def read_labels(self) -> list[str]:
+        for split in SPLITS[:2]:
+            pairs = zip(self.prepared[split].names, self.prepared[split].truths, strict=True)
+            if unboxed := [name for name, truth in pairs if not truth.box]:
+                raise InputError(
+                    f"{len(unboxed)} {split} images have no box, such as {unboxed[0]}; add the "
+                    "boxes, or use --config=svhn_two_pass:small, which needs none."
+                )
+        return super().read_labels()
+
+    def locator_targets(self, step: int, indices: list[int]) -> Batch:
+        return {"boxes": self._true_boxes("train", indices)}
+
+    def validate_locator(self, model: Finder, held_out: Inputs, variables: PyTree) -> Validation:
+        model.variables = devices.replicate(variables, local=True)
+        indices = range(len(self.prepared["validation"]))
+        batches = map(held_out, chunks(indices, _VALIDATION_BATCH))
+        predicted = [box for batch in batches for box in model.run(batch, _VALIDATION_BATCH)]
+        mean_iou = float(iou(predicted, self._true_boxes("validation", indices).tolist()).mean())
+        return Validation(mean_iou, {"examples": len(predicted), "box_iou": mean_iou})
+
+    def _true_boxes(self, split: str, indices: Sequence[int]) -> Float[np.ndarray, "batch 4"]:
+        """Returns the boxes in fractions of their images' widths and heights."""
+        truths: Any = [self.prepared[split].truths[index] for index in indices]
+        return np.array([np.divide(truth.box, truth.size * 2) for truth in truths], np.float32)

@@ -1,14 +1,18 @@
 """What every reader takes and returns."""
 
+import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+from flax.errors import ScopeParamShapeError
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from cond_attention.layers.shapes import Scalars
+from cond_attention.errors import InputError
+from cond_attention.layers.shapes import Images, Scalars, check_shape
 from cond_attention.settings.rules import Rule
 
 Logits = Float[Array, "batch length classes"]  # The last class is the blank.
@@ -18,27 +22,66 @@ Multiplier = Annotated[float, Rule("from 0 to below 2", lambda x: x < 2)]
 LayerNames = Annotated[Sequence[str], Rule("one or more layer names", bool)]
 
 
-class Output(NamedTuple):
+class ReaderOutput(NamedTuple):
+    """What a reader returns. It is a pytree, so it passes through `jit` and `vmap`."""
+
     logits: Logits
-    attention: Mapping[str, Float[Array, "batch length height width"]] = {}
-    stops: bool = False  # The positions after the first blank mean nothing.
-    losses: Callable[[Ids, Errors], Scalars] | None = None  # To add to the cross entropy.
-    cross_entropy: bool = True  # False leaves training to those alone.
+    attention: Mapping[str, Float[Array, "batch length height width"]] = {}  # By layer.
+    stops: bool = False  # Whether the positions after the first blank mean nothing.
+    # The model's own loss terms, as a function of the labels and each position's cross entropy.
+    losses: Callable[[Ids, Errors], Scalars] | None = None
+    cross_entropy: bool = True  # If this is False, only those terms are trained.
+    # The query with which each step attended. Only conditional attention has one.
+    conditional_global_feature: Float[Array, "batch length hidden"] | None = None
 
 
-def as_output(result: Any) -> Output:
-    """A user's reader returns its logits and a dict, as docs/your-model.md describes."""
-    if isinstance(result, Output):
+def as_output(result: Any) -> ReaderOutput:
+    """Also accepts the logits and a dict, which a user's reader returns (docs/your-model.md)."""
+    if isinstance(result, ReaderOutput):
         return result
     logits, aux = result
     attention, terms = aux.get("attention", {}), aux.get("losses", {})
-    return Output(logits, attention, aux.get("stops", False), lambda *_: terms)
+    return ReaderOutput(logits, attention, aux.get("stops", False), lambda *_: terms)
+
+
+def labels_argument(module: nn.Module, labels: Ids | None) -> dict[str, Any]:
+    """Returns the keyword argument `labels` if the reader has such a parameter, or else none."""
+    return {"labels": labels} if "labels" in inspect.signature(module.__call__).parameters else {}
+
+
+def initialise(module: nn.Module, key: PRNGKeyArray, images: Images, length: int) -> PyTree:
+    """Returns a reader's initial variables. A reader that asks for labels is given zeros."""
+    labels = jnp.zeros((len(images), length), int)
+    return module.init(key, images, False, **labels_argument(module, labels))
+
+
+def checks_images(call: Callable[..., ReaderOutput]) -> Callable[..., ReaderOutput]:
+    """Decorates a reader's `__call__`, so that a wrong input shape gets a clear error."""
+
+    @functools.wraps(call)
+    def checked(self: "ReaderModel", images: Images, train: bool = False) -> ReaderOutput:
+        name = type(self).__name__
+        check_shape(name, "images", images, "(batch, height, width, 3)")
+        try:
+            return call(self, images, train)
+        except ScopeParamShapeError as error:
+            height, width = self.trained_size or ("height", "width")
+            raise InputError(
+                f"These variables do not fit {name} on images of shape {images.shape}. They need "
+                f"(batch, {height}, {width}, 3), the shape that they were initialised with, and "
+                "a module with the same fields."
+            ) from error
+
+    return checked
 
 
 class ReaderModel(nn.Module):
+    """The fields of every built-in reader. It reads `length` positions of `num_classes` classes."""
+
     revision = 1  # A model raises its own when a change makes its old results stale.
 
     num_classes: int
     length: int
     dtype: DTypeLike = jnp.float32
-    axis_name: str | None = None
+    axis_name: str | None = None  # The axis of the devices, over which batch norm averages.
+    trained_size: tuple[int, int] | None = None  # The images' height and width, for error messages.

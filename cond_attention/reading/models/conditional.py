@@ -1,17 +1,20 @@
 """He et al. 2019, Figure 2: read one character a step, each from where the LSTM looks next."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
 from cond_attention.layers.attention import ConditionalAttention, LocationPrior, sweep_prior
+from cond_attention.layers.compatibility import Compatibility, chosen_compatibility
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
+from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import Images, Vectors
-from cond_attention.reading.models.base import Logits, Multiplier, Output
-from cond_attention.reading.models.ctc import column_logits, ctc_loss
+from cond_attention.reading.models.base import Logits, Multiplier, ReaderOutput, checks_images
+from cond_attention.reading.models.ctc import column_logits, ctc_term
 from cond_attention.reading.models.layered import LayeredReader, Memory
 from cond_attention.settings.rules import Count
 
@@ -19,23 +22,28 @@ Maps = dict[str, Float[Array, "batch height width"]]
 Carry = tuple[LSTMState, Vectors, Maps]  # With the query CG, and the last maps if they are used.
 
 
+class Step(NamedTuple):
+    query: Vectors  # The conditional global feature CG with which this step attends.
+    glimpse: Vectors  # The attended features g of all the layers.
+    lstm_output: Vectors  # This is the next step's query.
+    maps: Maps
+
+
 class AttentionStep(nn.Module):
     """Attends to every layer with the current query, then makes the next query."""
 
-    scaled: bool
+    compatibility: Compatibility
     dropout: float
     dtype: DTypeLike
     train: bool
 
     @nn.compact
-    def __call__(
-        self, carry: Carry, memory: Memory, priors: PyTree
-    ) -> tuple[Carry, tuple[Vectors, Vectors, Maps]]:
+    def __call__(self, carry: Carry, memory: Memory, priors: PyTree) -> tuple[Carry, Step]:
         state, query, last = carry
         glimpses, maps = [], {}
         for name, layer in sorted(memory.items()):
             batch, height, width, channels = layer.shape
-            attention = ConditionalAttention(self.scaled, name=f"attention_{name}")
+            attention = ConditionalAttention(self.compatibility, name=f"attention_{name}")
             prior = priors[name]
             if last:
                 prior += LocationPrior(name=f"onward_{name}")(last[name], query)
@@ -43,8 +51,9 @@ class AttentionStep(nn.Module):
             glimpses.append(glimpse)
             maps[name] = weights.reshape(batch, height, width)
         g = jnp.concatenate(glimpses, axis=-1)
-        state, query = LSTM(self.dropout, self.dtype, name="lstm")(state, g, self.train)  # Eq. 3.1
-        return (state, query, last and maps), (g, query, maps)
+        lstm = LSTM(self.dropout, self.dtype, name="lstm")
+        state, next_query = lstm(state, g, self.train)  # Eq. 3.1
+        return (state, next_query, last and maps), Step(query, g, next_query, maps)
 
 
 class ConditionalReader(LayeredReader):
@@ -53,6 +62,7 @@ class ConditionalReader(LayeredReader):
     hidden: Count = 512  # Width of the global feature and the LSTM.
     any_size: bool = False  # The global feature comes from the layers' means, at any image size.
     scaled: bool = False  # Divide attention scores by the square root of the channels.
+    compatibility: Compatibility = ""  # dot, scaled, additive or cosine; empty follows `scaled`.
     sweep: float = 0.0  # A bonus for the places where evenly spaced text would be at each step.
     onward: bool = False  # A learnt bonus for each column, by its distance from the last look.
     shared_classifier: bool = True  # One for all positions (the paper), or one each (its code).
@@ -66,7 +76,8 @@ class ConditionalReader(LayeredReader):
         return self.stops and self.shared_classifier and not self.sweep
 
     @nn.compact
-    def __call__(self, images: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
         memory, summary = self.encode(images, 0 if self.any_size else self.hidden, train)
         if self.any_size:
             means = jnp.concatenate([layer.mean(axis=(1, 2)) for layer in memory.values()], axis=1)
@@ -78,24 +89,30 @@ class ConditionalReader(LayeredReader):
 
         c = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_c")(summary, train)
         h = InitialState(0.5 * self.decoder_dropout, self.dtype, name="initial_h")(summary, train)
-        steps = nn.scan(
-            AttentionStep,
-            variable_broadcast="params",
-            split_rngs={"params": False, "dropout": True},
-            in_axes=(nn.broadcast, 0),
-            out_axes=1,
-            unroll=5 if train else 1,  # XLA then sums five steps' gradients of a layer in one pass.
-        )(self.scaled, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
+        # With five steps unrolled, XLA sums their gradients for a layer in one pass.
+        scanned = scan_steps(
+            AttentionStep, in_axes=(nn.broadcast, 0), out_axes=1, unroll=5 if train else 1
+        )
+        compatibility = chosen_compatibility(self.compatibility, self.scaled)
+        run = scanned(compatibility, 0.3 * self.decoder_dropout, self.dtype, train, name="step")
         # The first query is the global feature itself (section 3.1).
         unseen = {name: jnp.zeros_like(layer[..., 0], float) for name, layer in memory.items()}
         start = LSTMState(c, h), summary.astype(jnp.float32), unseen if self.onward else {}
-        _, (glimpses, queries, maps) = steps(start, memory, priors)
-        seen = jnp.concatenate([glimpses, queries], axis=-1) if self.context else glimpses
-        output = Output(self._classify(seen), maps, self.stops)
+        _, steps = run(start, memory, priors)
+
+        features = steps.glimpse
+        if self.context:
+            features = jnp.concatenate([features, steps.lstm_output], axis=-1)
+        output = ReaderOutput(
+            self._classify(features),
+            steps.maps,
+            self.stops,
+            conditional_global_feature=steps.query,
+        )
         if not self.ctc:
             return output
         columns = column_logits(memory[self.attend[-1]], self.num_classes)
-        return output._replace(losses=lambda ids, _: {"ctc": self.ctc * ctc_loss(columns, ids)})
+        return output._replace(losses=Partial(ctc_term, self.ctc, columns))
 
     def _classify(self, g: Float[Array, "batch length channels"]) -> Logits:
         """Eq. 3.5, in float32."""

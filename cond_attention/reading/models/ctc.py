@@ -4,10 +4,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
+from jax.tree_util import Partial
 from jaxtyping import Array, Float
 
-from cond_attention.layers.shapes import FeatureMap, Images
-from cond_attention.reading.models.base import Ids, Logits, Output
+from cond_attention.layers.shapes import FeatureMap, Images, Scalars
+from cond_attention.reading.models.base import Errors, Ids, Logits, ReaderOutput, checks_images
 from cond_attention.reading.models.layered import LayeredReader
 
 Columns = Float[Array, "batch columns classes"]
@@ -27,6 +28,11 @@ def ctc_loss(columns: Columns, labels: Ids) -> Float[Array, " batch"]:
     return jnp.where(each < _IMPOSSIBLE, each, 0) / labels.shape[1]
 
 
+def ctc_term(weight: float, columns: Columns, labels: Ids, errors: Errors) -> Scalars:
+    """Returns the CTC loss in the form of `ReaderOutput.losses`."""
+    return {"ctc": weight * ctc_loss(columns, labels)}
+
+
 def collapsed(columns: Columns, length: int) -> Logits:
     """The columns at which the best path starts a character. The text's length is then certain."""
     best, blank = columns.argmax(axis=-1), columns.shape[-1] - 1
@@ -43,13 +49,14 @@ class CTCReader(LayeredReader):
     reads_any_length = True
 
     @nn.compact
-    def __call__(self, images: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
         memory, _ = self.encode(images, 0, train)
         columns = column_logits(memory[self.attend[-1]], self.num_classes)
         logits = jax.lax.stop_gradient(collapsed(columns, self.length))
-        return Output(
+        return ReaderOutput(
             logits,
             stops=True,
-            losses=lambda labels, _: {"ctc": ctc_loss(columns, labels)},
+            losses=Partial(ctc_term, 1.0, columns),
             cross_entropy=False,
         )

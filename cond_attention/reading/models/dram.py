@@ -7,6 +7,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PyTree
 
@@ -14,8 +15,16 @@ from cond_attention.errors import InputError
 from cond_attention.layers.endings import before_any, up_to_end
 from cond_attention.layers.losses import reinforce
 from cond_attention.layers.lstm import LSTM, LSTMState, zero_state
+from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import FeatureMap, Images, Scalars, Vectors
-from cond_attention.reading.models.base import Errors, Ids, Logits, Output, ReaderModel
+from cond_attention.reading.models.base import (
+    Errors,
+    Ids,
+    Logits,
+    ReaderModel,
+    ReaderOutput,
+    checks_images,
+)
 from cond_attention.reading.models.plain import he, head
 from cond_attention.settings.rules import Count, Counts, Positive, Share
 
@@ -90,17 +99,16 @@ class DRAM(ReaderModel):
         self.mlp = nn.Dense(self.dense, dtype=self.dtype)
         self.classifier = head(self.num_classes, "classifier")
 
-    def __call__(self, images: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
         grey = images.mean(axis=-1)
         # Only the upper LSTM sees the context, so the whole image can steer but not classify.
         small = jax.image.resize(grey, (len(grey), self.patch, self.patch), "linear")
         context = self.context(small[..., None], train)
         state = zero_state(*context.shape), LSTMState(context, jnp.tanh(context))
-        steps = nn.scan(
+        steps = scan_steps(
             lambda dram, state, _: dram.look(state, grey, train),
-            variable_broadcast="params" if train else True,
-            variable_carry="batch_stats" if train else False,
-            split_rngs={"params": False, "dropout": True},
+            updates_batch_stats=train,
             length=self.length * self.glimpses,
             out_axes=1,
         )
@@ -111,8 +119,8 @@ class DRAM(ReaderModel):
         logits = self.classifier(nn.relu(self.mlp(seen[:, :, -1])))
         maps = maps.sum(axis=2) + 1e-9
         attention = {"glimpses": maps / maps.sum(axis=(-2, -1), keepdims=True)}
-        own = functools.partial(losses, logits, looks, self.reinforce)
-        return Output(logits, attention, stops=True, losses=own)
+        own = Partial(losses, logits, looks, self.reinforce)
+        return ReaderOutput(logits, attention, stops=True, losses=own)
 
     def look(self, state: PyTree, grey: Grey, train: bool) -> tuple[PyTree, PyTree]:
         lower, upper = state

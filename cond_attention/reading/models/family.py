@@ -8,14 +8,7 @@ from cond_attention.reading.models.soft import SoftReader
 from cond_attention.reading.models.st_cnn import SpatialTransformerCNN
 from cond_attention.settings.models import Family
 
-READERS = Family(
-    "reading",
-    offered=("num_classes", "length", "dtype", "axis_name"),
-    former_keys=(
-        *("widths", "depths", "pools", "first_stride", "attend", "hidden", "scaled", "positions"),
-        *("sweep", "shared_classifier", "cnn_dropout", "decoder_dropout", "norm_momentum"),
-    ),
-)
+READERS = Family("reading", offered=("num_classes", "length", "dtype", "axis_name", "trained_size"))
 _MODELS: dict[str, type] = {
     "conditional_reader": ConditionalReader,
     "soft_reader": SoftReader,

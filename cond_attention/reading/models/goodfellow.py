@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from cond_attention.layers.cnn import check_blocks
 from cond_attention.layers.pooling import max_pool
 from cond_attention.layers.shapes import FeatureMap, Images
-from cond_attention.reading.models.base import Logits, Output
+from cond_attention.reading.models.base import Logits, ReaderOutput, checks_images
 from cond_attention.reading.models.plain import PlainReader, he, head
 
 
@@ -18,7 +18,9 @@ class Goodfellow(PlainReader):
     local: bool = True  # With the locally connected 11th layer. Without, it is the 10-layer CNN.
 
     @nn.compact
-    def __call__(self, x: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
+        x = images
         check_blocks(self.widths, self.pools)
         for index, (width, stride) in enumerate(zip(self.widths, self.pools, strict=True)):
             if index:
@@ -39,7 +41,7 @@ class Goodfellow(PlainReader):
         x = self.connect(x, 2, train)
         lengths = head(self.length + 1, "lengths")(x)
         digits = head((self.length, self.num_classes - 1), "digits")(x)
-        return Output(as_sequence(lengths, digits), stops=True)
+        return ReaderOutput(as_sequence(lengths, digits), stops=True)
 
 
 def as_sequence(lengths: Float[Array, "batch n+1"], digits: Float[Array, "batch n k"]) -> Logits:

@@ -1,7 +1,5 @@
 """He et al.'s soft-attention baselines: Xu et al.'s decoder on one layer of the reader's CNN."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import PyTree
@@ -11,8 +9,15 @@ from cond_attention.layers.additive import AdditiveAttention
 from cond_attention.layers.attention import with_positions
 from cond_attention.layers.cnn import CNN
 from cond_attention.layers.lstm import LSTM, LSTMState
+from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import Images
-from cond_attention.reading.models.base import LayerNames, Multiplier, Output, ReaderModel
+from cond_attention.reading.models.base import (
+    LayerNames,
+    Multiplier,
+    ReaderModel,
+    ReaderOutput,
+    checks_images,
+)
 from cond_attention.reading.models.plain import head
 from cond_attention.settings.rules import Count, Counts, Share
 
@@ -39,7 +44,8 @@ class SoftReader(ReaderModel):
         self.drop = nn.Dropout(0.5 * self.decoder_dropout)
         self.classifier = head(self.num_classes, "classifier")
 
-    def __call__(self, images: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
         if len(self.attend) != 1:
             raise InputError("soft_reader attends to one layer; name one in model.attend.")
         layer = self.encoder(images, train).layer(self.attend[0])
@@ -55,10 +61,7 @@ class SoftReader(ReaderModel):
             return state, (output, weights.reshape(-1, height, width))
 
         c, h = jnp.split(jnp.tanh(self.initial(local.mean(1, keepdims=True))).astype(float), 2, -1)
-        rngs: Any = {"params": False, "dropout": True}
-        steps = nn.scan(
-            step, variable_broadcast="params", split_rngs=rngs, length=self.length, out_axes=1
-        )
+        steps = scan_steps(step, length=self.length, out_axes=1)
         _, (outputs, maps) = steps(self, LSTMState(c, h), None)
         logits = self.classifier(self.drop(jnp.tanh(self.output(outputs)), not train))
-        return Output(logits, {self.attend[0]: maps})
+        return ReaderOutput(logits, {self.attend[0]: maps})

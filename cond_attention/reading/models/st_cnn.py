@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from cond_attention.layers.cnn import check_blocks
 from cond_attention.layers.pooling import max_pool
 from cond_attention.layers.shapes import FeatureMap, Images
-from cond_attention.reading.models.base import Output
+from cond_attention.reading.models.base import ReaderOutput, checks_images
 from cond_attention.reading.models.plain import PlainReader, head
 
 
@@ -45,7 +45,9 @@ class SpatialTransformerCNN(PlainReader):
     multi: bool = False  # Four transformers instead of one.
 
     @nn.compact
-    def __call__(self, x: Images, train: bool) -> Output:
+    @checks_images
+    def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
+        x = images
         check_blocks(self.widths, self.pools)
         # Stored ten times too large, the localisers' weights learn at a tenth of Adam's rate.
         slow = nn.map_variables(
@@ -62,7 +64,7 @@ class SpatialTransformerCNN(PlainReader):
             x = max_pool(nn.relu(self.convolve(x, width, index, train)), pool)
             x = self.drop(x, 0.5 if index else 0, train)
         classify = head((self.length, self.num_classes), "classifier")
-        return Output(classify(self.connect(x, 3, train)))
+        return ReaderOutput(classify(self.connect(x, 3, train)))
 
 
 def bilinear(images: FeatureMap, points: Float[Array, "batch 2 rows columns"]) -> FeatureMap:

@@ -7,14 +7,10 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
 
 from cond_attention.layers.windows import centre_crop, random_crop
+from cond_attention.reading.preprocessing import standardise
 
 Stored = UInt8[Array, "stored_height stored_width 3"]
 View = Float[Array, "height width 3"]
-
-
-def evaluation_input(pixels: Stored, trim: int) -> View:
-    """A reader's view for evaluation and prediction."""
-    return _standardise(centre_crop(pixels, trim))
 
 
 def augmented_input(pixels: Stored, key: PRNGKeyArray, trim: int, settings: ConfigDict) -> View:
@@ -22,9 +18,9 @@ def augmented_input(pixels: Stored, key: PRNGKeyArray, trim: int, settings: Conf
     place_key, order_key, sign_key = jax.random.split(key, 3)
     if any(settings[name] for name in ("zoom", "rotate", "shear", "keep_whole", "wear")):
         height, width, _ = centre_crop(pixels, trim).shape
-        view = _standardise(_warp(pixels, place_key, (height, width), settings))
+        view = standardise(_warp(pixels, place_key, (height, width), settings))
     else:
-        view = _standardise(random_crop(pixels, place_key, trim))
+        view = standardise(random_crop(pixels, place_key, trim))
     view = _worn(view, jax.random.fold_in(key, 3), settings.wear) if settings.wear else view
     return _recolour(view, order_key, sign_key) if settings.colours else view
 
@@ -62,7 +58,7 @@ def random_framing(
         weights = jax.nn.relu(jnp.maximum(length, 1) - abs(sources[:, None] - jnp.arange(count)))
         weights /= weights.sum(axis=1, keepdims=True)
         view = jnp.moveaxis(jnp.tensordot(weights, view, (1, axis)), 0, axis)
-    view = _standardise(view)
+    view = standardise(view)
     view = _recolour(view, order_key, sign_key) if colours else view
     return view, jnp.concatenate([(corner - start) / extent, size / extent])
 
@@ -84,7 +80,7 @@ def _worn(view: View, key: PRNGKeyArray, wear: float) -> View:
     view *= jnp.exp(0.6 * light * _smooth_noise(light_key, (height, width, 1), 24))
     view += 0.8 * stain * _smooth_noise(stain_key, view.shape, 12)
     view += 0.2 * grain * jax.random.normal(grain_key, view.shape)
-    return _standardise(255 * view)  # Its floor on the deviation is in pixel values.
+    return standardise(255 * view)  # Its floor on the deviation is in pixel values.
 
 
 def _smooth_noise(key: PRNGKeyArray, shape: tuple[int, ...], spacing: int) -> Array:
@@ -118,8 +114,3 @@ def _warp(pixels: Stored, key: PRNGKeyArray, shape: tuple[int, int], settings: C
     points = [d * y - b * x + source[0], a * x - c * y + source[1]]
     sample = jax.vmap(lambda channel: map_coordinates(channel, points, 1, "nearest"), 2, 2)
     return sample(pixels.astype(jnp.float32))
-
-
-def _standardise(view: Array) -> View:
-    view = view.astype(jnp.float32)
-    return (view - view.mean()) / jnp.maximum(view.std(), 1.0)

@@ -1,4 +1,4 @@
-"""The losses of a reader and of its box finder, on one replica's batch."""
+"""The loss of a reader, on one replica's batch."""
 
 import functools
 
@@ -11,11 +11,9 @@ from jaxtyping import Array, Bool, Float, PyTree
 from cond_attention.engine.step import Keys, Loss, with_terms
 from cond_attention.layers.endings import up_to_end
 from cond_attention.layers.shapes import Scalar
-from cond_attention.reading.locating.locators import Finder
-from cond_attention.reading.models import box_finder
-from cond_attention.reading.models.base import as_output
+from cond_attention.reading.models.base import as_output, labels_argument
 from cond_attention.reading.reader import Reader
-from cond_attention.reading.training.augment import augmented_input, overlong, random_framing
+from cond_attention.reading.training.augment import augmented_input, overlong
 from cond_attention.runtime.devices import AXIS
 
 
@@ -26,10 +24,11 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     pixels, too_long = _some_overlong(model, batch, keys)
     views, labels = jax.vmap(view)(pixels, keys.examples), batch["labels"]
     mutable = [kind for kind in variables if kind != "params"]
-    result, changed = model.build(AXIS).apply(
-        variables, views, True, rngs=keys.model, mutable=mutable
+    module = model.build(AXIS)
+    result, changed = module.apply(
+        variables, views, True, **labels_argument(module, labels), rngs=keys.model, mutable=mutable
     )
-    logits, attention, stops, losses, entropy = as_output(result)
+    logits, attention, stops, losses, has_cross_entropy, _ = as_output(result)
     errors = optax.softmax_cross_entropy_with_integer_labels(logits.astype(jnp.float32), labels)
     # Eq. 3.8. Blank positions count too, unless the model stops at the first.
     counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
@@ -44,7 +43,7 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
             attention_box_loss(x, batch["boxes"]) for x in attention.values()
         )
     mean = functools.partial(log_damped_mean, model.config.train.loss_knee / labels.shape[1])
-    main = mean((errors * counted).mean(axis=1)) if entropy else 0.0
+    main = mean((errors * counted).mean(axis=1)) if has_cross_entropy else 0.0
     loss, metrics = with_terms(main, jax.tree.map(mean, terms))
     for name, maps in attention.items():  # Near 0, the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
@@ -89,11 +88,3 @@ def attention_box_loss(
     near = nearness(y, down, maps.shape[2]), nearness(x, across, maps.shape[3])
     shares = (maps * near[0][..., None] * near[1][..., None, :]).sum(axis=(2, 3))
     return -jnp.where(across > 0, jnp.log(shares + 1e-6), 0).mean()
-
-
-def finding_loss(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    frame = functools.partial(random_framing, colours=model.config.augment.colours)
-    views, boxes = jax.vmap(frame)(batch["inputs"], batch["boxes"], keys.examples)
-    places, changed = model.build(AXIS).apply(variables, views, True, mutable=["batch_stats"])
-    loss, metrics = with_terms(0.0, box_finder.losses(places, boxes))
-    return loss, (changed, metrics)

@@ -23,10 +23,10 @@ from cond_attention.captioning.models.text_mask import (
 )
 from cond_attention.layers.lstm import LSTM, zero_state
 from cond_attention.layers.projection import SlowProjection
-from cond_attention.settings.rules import Count, Positive, Share
+from cond_attention.settings.rules import Count, Share
 
 
-class GuidedCaptioner(Decoder):
+class TextConditionalCaptioner(Decoder):
     """The defaults are the paper's sentence-conditional model."""
 
     hidden: Count = 512  # Width of the embedding and the LSTM.
@@ -35,7 +35,6 @@ class GuidedCaptioner(Decoder):
     transfer: Transfer = "tanh"  # Or the paper's relu, sigmoid or softmax, or our tempered_softmax.
     standardise: bool = False  # Standardise the image's features, and apply dropout to them.
     normalise: bool = False  # Project the image slowly, with batch norm and with no dropout.
-    word_deviation: Positive = 0.01  # Of the embedding's first weights.
     rectify: bool = False  # A ReLU on the projected image, as the authors' code has for VGG-16.
     squash: bool = True  # h = o * tanh(c), as in the authors' code; False is the paper's o * c.
     lstm_dropout: Share = 0.0  # Dropout around the LSTM.
@@ -44,7 +43,8 @@ class GuidedCaptioner(Decoder):
     axis_name: str | None = None
 
     def setup(self) -> None:
-        self.embedding = word_embedding(self.num_classes, self.hidden, self.word_deviation)  # W_e
+        small = nn.initializers.normal(0.01)
+        self.embedding = word_embedding(self.num_classes, self.hidden, self.normalise, small)  # W_e
         self.text_mask = self.param("text_mask", near_one, (self.num_classes, self.hidden))  # W_c
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.steady = SlowProjection(self.hidden, self.dtype, self.axis_name)

@@ -1,0 +1,89 @@
+"""The rule for resuming: a key that the user did not set takes the value that the run stored.
+
+A key that the user did set must have its stored value, unless it is free to change.
+"""
+
+from collections.abc import Collection
+
+from cond_attention.errors import InputError
+from cond_attention.runtime.console import note, say
+from cond_attention.settings.config import Config, flatten
+from cond_attention.storage.files import Location
+from cond_attention.storage.spec import Spec
+
+# These keys may change between two starts of any run. A task adds its own in `free_keys`.
+FREE_KEYS = frozenset(
+    {"dtype", "parallelism", "optimizer.base_batch_size"}
+    | {"data.path", "data.url", "data.download", "data.skip_bad", "data.encoding", "data.columns"}
+    | {"train.steps", "train.epochs", "train.log_every", "train.eval_every"}
+    | {"train.checkpoint_every", "train.steps_per_call", "train.profile_calls"}
+)
+# These name a run's initial weights, which a resumed run has no use for. The files may have moved.
+_INITIAL_WEIGHTS = ("init_from", "encoder.weights")
+_MEASURED_IF_ZERO = ("data.height", "data.width", "data.max_length")
+
+
+def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str]) -> None:
+    """Gives every key that the user did not set the value that the stored run has for it."""
+    same_recipe = _is_same_recipe(config, stored)
+    stored_values, kept = flatten(stored.config), {}
+    if same_recipe and not config.is_given("model.name"):  # The model brings its own keys.
+        config.model.name = stored.config.model.name
+    for key, value in flatten(config).items():
+        if value == (stored_value := stored_values.get(key, value)):
+            continue
+        is_automatic = value == "auto" or (key in _MEASURED_IF_ZERO and value == 0)
+        if is_automatic and key not in free_keys:
+            config.update_from_flattened_dict({key: stored_value})
+        elif key == "train.steps" and value == 0 and config.is_given("train.epochs"):
+            continue  # The user asks for a number of epochs, from which the steps follow.
+        elif same_recipe and not config.is_given(key):
+            kept[key] = stored_value
+        elif key in _INITIAL_WEIGHTS:
+            note(f"{key} only applies to a new --workdir; this run started from {stored_value!r}.")
+            config.update_from_flattened_dict({key: stored_value})
+    config.update_from_flattened_dict(kept)
+    if kept:
+        settings = ", ".join(f"{key}={value!r}" for key, value in sorted(kept.items()))
+        say(f"This run keeps the settings that it had: {settings}")
+
+
+def _is_same_recipe(config: Config, stored: Spec) -> bool:
+    """To name another built-in config than the run began with is to set all of its keys."""
+    if config.recipe and stored.recipe:
+        return config.recipe == stored.recipe
+    return config.model.name == stored.config.model.name
+
+
+def refuse_other_settings(
+    config: Config, stored: Spec, free_keys: Collection[str], workdir: Location
+) -> None:
+    """Raises an error that names each key that differs from the stored run's and may not."""
+    old = flatten(stored.config)
+    changes = [
+        f"{key} was {old.get(key)!r} and is now {value!r}"
+        for key, value in sorted(flatten(config).items())
+        if key not in free_keys and old.get(key) != value
+    ]
+    if changes:
+        raise _another_run(workdir, ", ".join(changes))
+
+
+def refuse_other_labels(spec: Spec, stored: Spec, is_finished: bool, workdir: Location) -> None:
+    """Lets a run continue on changed labels only if it has steps left and the same vocabulary."""
+    if stored.labels != spec.labels:
+        if is_finished:
+            raise InputError(
+                f"{workdir} holds a finished run on other labels; choose another --workdir, "
+                "or raise train.steps to train it further on these."
+            )
+        note("The labels have changed since this run last trained.")
+    if tokens := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
+        raise _another_run(workdir, f"the labels' vocabulary differs in {tokens[:10]}")
+
+
+def _another_run(workdir: Location, reason: str) -> InputError:
+    return InputError(
+        f"{workdir} holds another run: {reason}. Choose another --workdir; "
+        "--config.init_from can start it from this one's weights."
+    )

@@ -1,0 +1,105 @@
+"""Scores a reader's texts and boxes."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import regex
+from ml_collections import ConfigDict
+from rapidfuzz.distance import Levenshtein
+
+from cond_attention.data.records import GroundTruth, Labels
+from cond_attention.engine.bootstrap import resampled_sums
+from cond_attention.engine.predictor import Answer
+from cond_attention.engine.scorer import MarkedText
+from cond_attention.reading.metrics.locations import box_scores, point_scores
+from cond_attention.reading.metrics.texts import (
+    accuracies,
+    accuracy,
+    deployment_scores,
+    right_counts,
+)
+from cond_attention.runtime.console import Scores
+
+if TYPE_CHECKING:
+    from cond_attention.data.preparation.prepared import Prepared
+
+_MEANINGS = {
+    "examples": "The images that were scored.",
+    "sequence_accuracy": "The images in which every character is right, case and spaces included.",
+    "digit_accuracy": "The labels' characters that were read right, each at its own position.",
+    "alnum_accuracy": "The images that are right if case, spaces and punctuation are ignored.",
+    "character_error_rate": (
+        "The characters that must be added, removed or replaced, as a share of the labels' "
+        "characters. Lower is better."
+    ),
+    "coverage_at_98": "The images that the threshold below keeps.",
+    "threshold_at_98": (
+        "The lowest confidence at which 98% of the kept answers are right, for --min-confidence."
+    ),
+    "first_pass_accuracy": "The images that the first pass reads right from the whole photo.",
+    "box_iou": "The overlap of the found box and the true one, over their union; 1 is perfect.",
+    "centre_box_iou": "The same for a box in the middle of each image, as a baseline.",
+    "digit_hit_rate": "The characters whose attention point lies in their true box.",
+    "centre_digit_hit_rate": "The same for a point in the middle of each image, as a baseline.",
+}
+
+
+class ReaderScorer:
+    meanings: Mapping[str, str] = _MEANINGS
+    mistakes_caption = "The characters that differ are marked, and ␣ is a space."
+
+    def check_metrics(self) -> None:
+        """A reader's metrics need nothing but this package."""
+
+    def scores(
+        self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
+    ) -> Scores:
+        texts, confidences, *_ = zip(*answers, strict=True)
+        wanted = [label for (label,) in labels]
+        scores = accuracy(texts, wanted)
+        if not quick:
+            scores |= deployment_scores(texts, wanted, confidences)
+        if first_texts := [x.first_text for x in answers if x.first_text is not None]:
+            scores["first_pass_accuracy"] = accuracy(first_texts, wanted)["sequence_accuracy"]
+        located = [(a, true) for a, true in zip(answers, truths, strict=False) if a.box]
+        if found := [(a.box, true.box, true.size) for a, true in located if true.box]:
+            scores |= box_scores(*zip(*found, strict=True))
+        if points := [(a.points, true.digits, true.size) for a, true in located if true.digits]:
+            scores |= point_scores(*zip(*points, strict=True))
+        return scores
+
+    def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
+        counts = right_counts([answer.text for answer in answers], [label for (label,) in labels])
+        return accuracies(resampled_sums(counts).T)
+
+    def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
+        return [
+            {"file": name, "text": answer.text, "confidence": answer.confidence, "label": label}
+            | ({"box": answer.box, "points": answer.points} if answer.box else {})
+            | ({"accepted": False} if answer.unconstrained else {})
+            for name, answer, (label,) in zip(examples.names, answers, examples.texts, strict=True)
+        ]
+
+    def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
+        return [index for index, answer in enumerate(answers) if answer.text not in labels[index]]
+
+    def differences(
+        self, text: str, tokens: Sequence[str], labels: Sequence[str]
+    ) -> list[MarkedText]:
+        """Marks in the text and in the label what the other lacks. A letter keeps its accents."""
+        letters, label = (regex.findall(r"\X", x) for x in (text, labels[0]))
+        edits = Levenshtein.opcodes(letters, label)
+        return [
+            [("".join(letters[x.src_start : x.src_end]), x.tag != "equal") for x in edits],
+            [("".join(label[x.dest_start : x.dest_end]), x.tag != "equal") for x in edits],
+        ]
+
+    def use_synthetic_data(self, config: ConfigDict) -> str:
+        """Only a reader that was partly trained on rendered house numbers is scored on them."""
+        if config.data.path or not config.data.extra_rendered:
+            return ""
+        config.data.rendered = 2400
+        return (
+            "Numbers that the package renders, which are easier than photos; --data takes others."
+        )

@@ -1,0 +1,56 @@
+"""Names the workdir of each run of a table by a hash of its settings and data.
+
+A run that an earlier release kept is found by its name alone, so these hashes must not change.
+"""
+
+import json
+
+from cond_attention.data.records import digest
+from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.loading import base_config
+from cond_attention.settings.models import TASK_KEYS
+from cond_attention.storage.migration import removed_keys
+from cond_attention.tables.outcomes import UNIMPORTANT, Data, run_key
+
+# When format 1 was written, all the models of a task shared one of these sets of keys.
+_FORMAT_1_SHARED_KEYS = (
+    "widths depths pools first_stride attend hidden scaled positions sweep shared_classifier "
+    "cnn_dropout decoder_dropout norm_momentum",
+    "hidden dropout lstm_dropout",
+)
+_FORMAT_1_OWN_KEYS = """name temperature local kernel dense batch_norm multi glimpses patch zoom
+    sigma reinforce project scaled positions doubly_stochastic bidirectional conditional ngram
+    transfer standardise rectify squash word_width attention_width sample_rate entropy attributes
+    top spread dimensions"""
+
+
+def run_name(config: Config, data: Data) -> str:
+    settings, revision, training_data = run_key(config, data)
+    key = json.dumps((settings | removed_keys(config), revision, training_data), sort_keys=True)
+    return f"{config.model.name}_seed{config.seed}_{digest([key])}"
+
+
+def format_1_run_name(config: Config) -> str:
+    """Returns the name under format 1, which hashed the values that differ from the base config."""
+    base, model = base_config(config.task), config.model
+    key_sets = (set(keys.split()) for keys in _FORMAT_1_SHARED_KEYS)
+    [shared] = (keys for keys in key_sets if keys <= set(base.model))
+    own = {key for key in _FORMAT_1_OWN_KEYS.split() if key in model}
+    if model.name == "nic" and "squash" in model.keys_at_default():
+        own.remove("squash")
+
+    values = {key: value for key, value in flatten(config).items() if not key.startswith("model.")}
+    for key in own | shared:
+        values[f"model.{key}"] = model.get(key, model.assigned.get(key, base.model.get(key)))
+    in_base = {f"model.{key}" for key in (shared | TASK_KEYS) - {"lstm_dropout"}}
+    defaults = {
+        key: value
+        for key, value in flatten(base).items()
+        if key in in_base or not key.startswith("model.")
+    }
+    differing = (
+        (key, value)
+        for key, value in values.items()
+        if defaults.get(key) != value and key not in UNIMPORTANT
+    )
+    return f"{model.name}_{digest(differing)}"
