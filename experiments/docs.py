@@ -45,7 +45,9 @@ def model_keys(task: str) -> str:
             source, rows = "".join(map(inspect.getsource, model.built_in_bases)), []
             for key, field in model.fields.items():
                 [meaning, *_] = re.findall(rf"(?m)^    {key}: .*  # (.*)\.$", source)
-                rows.append([f"`{key}`", f"`{field.default}`", meaning])
+                rows.append(
+                    [f"`{key}`", f"`{field.default}`" if field.default != "" else "empty", meaning]
+                )
             file = Path(inspect.getfile(model.module)).relative_to(ROOT)
             text += (
                 f"### [`{name}`](../{file})\n\n{markdown(['key', 'default', 'meaning'], *rows)}\n"

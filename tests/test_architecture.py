@@ -7,10 +7,13 @@ import pytest
 from helpers import ROOT
 
 from cond_attention.runtime import hosts
+from cond_attention.settings.config import Config
+from cond_attention.settings.loading import base_config
 from cond_attention.storage import checkpoints
 from experiments import docs
 
 PACKAGE = ROOT / "cond_attention"
+TASKS = ("reading", "captioning")
 
 
 def files_with(pattern):
@@ -18,13 +21,55 @@ def files_with(pattern):
     return {str(path.relative_to(PACKAGE)) for path in files}
 
 
+def sections_of_one_task():
+    """Returns the config sections and the data keys that only one of the tasks has."""
+    configs = [base_config(task) for task in TASKS]
+    sections = [{key for key in config if isinstance(config[key], Config)} for config in configs]
+    data_keys = [set(config.data) for config in configs]
+    return set.symmetric_difference(*sections), set.symmetric_difference(*data_keys)
+
+
+def task_questions(source):
+    """Returns the lines in which code finds out which task it has, by any of the usual ways."""
+    sections, data_keys = ("|".join(names) for names in sections_of_one_task())
+    patterns = [
+        rf"""["']({"|".join(TASKS)})["']""",
+        r"isinstance\(.*(Reader|Captioner|Reading|Captioning|Pipeline|Locator|Finder)",
+        rf"""["']({sections})["'] (not )?in \S*config""",
+        rf"""config\S*\.get\(["']({sections})["']""",
+        rf"""attr\(\S*config, ["']({sections})["']""",
+        rf"config\.({sections})\b",
+        rf"""data\.get\(["']({data_keys})["']""",
+        r"""(==|!=) ["'](character|word)["']""",
+    ]
+    # Prose, such as a docstring about `config.encoder.name`, asks nothing.
+    code = re.sub(r"`[^`\n]*`", "", source)
+    return [line for line in code.splitlines() if re.search("|".join(patterns), line)]
+
+
 def test_nothing_outside_a_task_s_folder_asks_which_task_it_has():
-    asking = files_with(r"""["'](reading|captioning)["']|isinstance\(.*(Reader|Captioner)""")
-    assert asking == {
-        "reading/models/family.py",
-        "captioning/models/family.py",
-        "settings/loading.py",  # A config that names no task is a reader's.
-    }
+    outside = (x for x in PACKAGE.rglob("*.py") if x.relative_to(PACKAGE).parts[0] not in TASKS)
+    asking = {str(x.relative_to(PACKAGE)) for x in outside if task_questions(x.read_text())}
+    assert asking == {"settings/loading.py"}  # A config that names no task is a reader's.
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'start, words = config.init_from, "decode" in config',
+        'if "decode" not in model.config or beam_size < 1:',
+        'paths += [weights_source(x)] if "encoder" in config else []',
+        'scored_on = digest([spec.config.to_dict().get("decode")])',
+        "model.config.decode.beam_size = beam_size",
+        'if data.get("corpus"):',
+        'if unit == "character":',
+        'hasattr(model.config, "locator")',
+        "isinstance(model, Captioner)",
+        'config.task == "reading"',
+    ],
+)
+def test_that_check_sees_each_way_of_asking(line):
+    assert task_questions(line)
 
 
 def test_jax_s_key_value_store_is_where_one_file_expects_it():

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.alternatives import next_best, rules_for_alternatives
-from cond_attention.captioning.metrics.scripts import unspaced
+from cond_attention.captioning.metrics.scripts import remove_segmentation_spaces
 from cond_attention.captioning.models.decoder import Features, with_max_length
 from cond_attention.captioning.models.image_captioner import (
     ImageCaptioner,
@@ -214,4 +214,4 @@ class Captioner(Predictor):
 
     def join(self, tokens: Iterable[str]) -> str:
         text = sentence(tokens)
-        return unspaced(text) if self.config.data.tokens == "characters" else text
+        return remove_segmentation_spaces(text) if self.config.data.tokens == "characters" else text

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from cond_attention.encoders.registry import build_encoder, find_encoder, weights_source
-from cond_attention.encoders.weights import DownloadError, load_weights, pinned
+from cond_attention.encoders.weights import DownloadError, load_weights, pin_revision
 from cond_attention.engine.exporter import CardFacts
 from cond_attention.engine.predictor import input_shape
 from cond_attention.errors import InputError
@@ -26,7 +26,7 @@ class CaptionerExporter:
 
     def without_encoder_weights(self, spec: Spec, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
         encoder = {name: x for name, x in weights.items() if name.split("/")[1] == "encoder"}
-        source = pinned(weights_source(spec.config.encoder))
+        source = pin_revision(weights_source(spec.config.encoder))
         if not (source and checksum(_published_weights(spec, source)) == checksum(encoder)):
             note("The encoder is kept, since the model hub does not have these very weights.")
             return spec, weights

@@ -12,8 +12,8 @@ from cond_attention.captioning.metrics.ngrams import bleu
 from cond_attention.captioning.metrics.scores import (
     announce_unit,
     caption_scores,
-    corpus_of,
     meteor_jar,
+    tokenize_and_count,
 )
 from cond_attention.data.records import GroundTruth, Labels
 from cond_attention.engine.bootstrap import resampled_sums
@@ -62,10 +62,13 @@ class CaptionerScorer:
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
         """CIDEr keeps the whole set's n-gram weights. METEOR, which Java computes, is left out."""
-        corpus, *_ = corpus_of(*_referenced(answers, labels)[1:])
+        corpus, *_ = tokenize_and_count(*_referenced(answers, labels)[1:])
         bleus = np.array([bleu(counts) for counts in resampled_sums(corpus.bleu_counts())])
-        scores, ciders = {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)}, corpus.ciders()
-        return scores | {"CIDEr": resampled_sums(ciders) / len(ciders)}
+        scores, cider_scores = (
+            {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)},
+            corpus.cider_scores(),
+        )
+        return scores | {"CIDEr": resampled_sums(cider_scores) / len(cider_scores)}
 
     def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
         pairs = zip(examples.ids, answers, strict=True)
@@ -73,7 +76,9 @@ class CaptionerScorer:
 
     def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
         scored, captions, references = _referenced(answers, labels)
-        order = np.argsort(corpus_of(captions, references)[0].ciders() if scored else [])
+        order = np.argsort(
+            tokenize_and_count(captions, references)[0].cider_scores() if scored else []
+        )
         return [scored[i] for i in order[: math.ceil(len(scored) / 10)]]
 
     def differences(

@@ -48,7 +48,7 @@ def _preprocessing_of_weights(config: Config) -> dict[str, Any]:
 def _same_encoder(config: Config, theirs: Spec) -> bool:
     ours, other = config.encoder, theirs.config.get("encoder")
     same = other is not None and ours.name == other.name
-    return same and (ours.output == other.output or not find_encoder(ours.name).headed)
+    return same and (ours.output == other.output or not find_encoder(ours.name).has_vector_head)
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:

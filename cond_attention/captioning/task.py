@@ -16,7 +16,7 @@ from cond_attention.captioning.correctness import Correctness
 from cond_attention.captioning.exporter import CaptionerExporter
 from cond_attention.captioning.grounding import Grids, Supervision, attention_grids
 from cond_attention.captioning.loss import PADDING, captioning_loss
-from cond_attention.captioning.metrics.scripts import unit_of
+from cond_attention.captioning.metrics.scripts import choose_token_unit
 from cond_attention.captioning.scorer import CaptionerScorer
 from cond_attention.captioning.self_critical import self_critical
 from cond_attention.captioning.starting import (
@@ -135,7 +135,7 @@ class Captioning(Task):
     def read_labels(self) -> list[str]:
         data, texts = self.config.data, self.prepared["train"].texts
         if data.tokens == "auto":
-            data.tokens = unit_of(itertools.chain(*texts))
+            data.tokens = choose_token_unit(itertools.chain(*texts))
         limit, unit = max_tokens(data), "characters" if data.tokens == "characters" else "words"
         if unit == "characters":
             note("The captions have no spaces between their words, and are learnt by characters.")

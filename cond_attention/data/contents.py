@@ -22,7 +22,7 @@ from cond_attention.storage.files import write_atomically
 
 # The timestamp resolution of the coarsest file systems, in seconds. Two edits this close together
 # may get the same timestamp.
-_TICK = 2.0
+_TIMESTAMP_RESOLUTION = 2.0
 
 
 class Content(NamedTuple):
@@ -97,7 +97,9 @@ def _stat_group(paths: Sequence[str]) -> _GroupStat:
         (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         for path, status in statuses.items()
     ]
-    cacheable = all(abs(now - status.st_ctime) > _TICK for status in statuses.values())
+    cacheable = all(
+        abs(now - status.st_ctime) > _TIMESTAMP_RESOLUTION for status in statuses.values()
+    )
     sizes = [statuses[path].st_size if path in statuses else 0 for path in paths]
     return _GroupStat(digest([(paths, stamps)]), sizes, cacheable)
 

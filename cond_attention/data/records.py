@@ -106,7 +106,7 @@ class Split(NamedTuple):
     pieces: list[Piece]
     # The `row_hashes` of the held-out rows that were assigned to this split by a hash rather than
     # by the data itself, except those that are also in the training split.
-    drawn: frozenset[str] = frozenset()
+    hash_assigned_rows: frozenset[str] = frozenset()
 
     @property
     def size(self) -> int:
@@ -135,7 +135,7 @@ def split_name(split: str) -> str:
     return "validation" if split == "val" else split
 
 
-def generated_source(
+def synthetic_source(
     draw: Callable[[str, np.random.Generator], Record], count: int, materials: str = ""
 ) -> Source:
     """Returns a data set of synthetic images, each rendered by `draw(name, rng)`.

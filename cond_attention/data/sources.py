@@ -52,15 +52,23 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
     return folder
 
 
-def table_options(data: ConfigDict, model: Spec | None, gather: bool) -> Options:
+def table_options(
+    data: ConfigDict, model: Spec | None, merge_captions: bool = False, label_pattern: str = ""
+) -> Options:
     """Returns the options for reading label files, from the data config.
 
-    `model` is as in `split_source`. With `gather`, the rows of one image become one record with
+    `model` is as in `split_source`. With `merge_captions`, the rows of one image become one record with
     several captions.
     """
     columns = Columns(data.columns, optional=bool(model))
-    pattern = data.get("label_pattern", "")
-    return Options(columns, data.encoding, pattern, data.skip_bad, data.split_by != "path", gather)
+    return Options(
+        columns,
+        data.encoding,
+        label_pattern,
+        data.skip_bad,
+        data.split_by != "path",
+        merge_captions,
+    )
 
 
 def split_source(files: LabelledFiles, data: ConfigDict, model: Spec | None) -> Source:

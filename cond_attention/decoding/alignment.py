@@ -30,7 +30,7 @@ LIKELY_GUESS = np.log(0.2)
 UNLIKELY_GUESS = np.log(0.005)
 
 
-class Text(NamedTuple):
+class AlignedText(NamedTuple):
     """A text and its best alignment with a reader's output positions."""
 
     text: str
@@ -80,7 +80,7 @@ class Aligner:
         """Returns the score of each prefix as a whole text."""
         return (prefixes + self.ends).max(axis=-1)
 
-    def align(self, text: str, characters: Scores) -> Text:
+    def align(self, text: str, characters: Scores) -> AlignedText:
         """Returns the best alignment of a text, given the scores of each of its characters."""
         prefixes = [self.empty]
         for character in characters:
@@ -96,4 +96,4 @@ class Aligner:
             log_p.append(character[used_before if used_before < used else -1])
             used = used_before
         skips_and_end = self.finish(prefixes[-1]) - sum(log_p)
-        return Text(text, positions[::-1], np.r_[log_p[::-1], skips_and_end])
+        return AlignedText(text, positions[::-1], np.r_[log_p[::-1], skips_and_end])

@@ -14,12 +14,12 @@ from cond_attention.decoding.alignment import (
     LIKELY_GUESS,
     SKIP_COST,
     UNLIKELY_GUESS,
+    AlignedText,
     Aligner,
     Ends,
     LogP,
     Prefixes,
     Scores,
-    Text,
     character_scores,
     separators,
 )
@@ -35,7 +35,7 @@ _WRONG_CASE_LOG_P = -20.0
 class Constraint(Protocol):
     """A set of allowed texts that can be searched for the most probable ones."""
 
-    def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
+    def best(self, log_p: LogP, ends: Ends, count: int) -> list[AlignedText]:
         """Returns the `count` best allowed texts, best first, or fewer if fewer are possible."""
 
 
@@ -70,7 +70,7 @@ class Pattern:
         guess_log_p = np.where([c.isspace() for c in characters], LIKELY_GUESS, UNLIKELY_GUESS)
         self._insertions = np.where(self._separators & ~shares_letter_state, guess_log_p, -np.inf)
 
-    def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
+    def best(self, log_p: LogP, ends: Ends, count: int) -> list[AlignedText]:
         """Returns up to `count` matching texts, best first.
 
         The beam search is exact, because it ranks each hypothesis by the score of its best possible
@@ -189,7 +189,7 @@ class Lexicon:
         self._words = list(spellings.items())
         self._trie = _build_trie(list(spellings), len(letters))
 
-    def best(self, log_p: LogP, ends: Ends, count: int) -> list[Text]:
+    def best(self, log_p: LogP, ends: Ends, count: int) -> list[AlignedText]:
         """Returns up to `count` entries, best first.
 
         The search starts with a narrow margin, because the best words usually score close to the
@@ -242,7 +242,7 @@ class Lexicon:
 
     def _spellings(
         self, word: int, aligner: Aligner, letter_scores: Scores, log_p: LogP
-    ) -> list[Text]:
+    ) -> list[AlignedText]:
         """Returns the aligned spellings of a word, best first.
 
         The word's probability is divided among them by how well their case fits the reader's
@@ -261,7 +261,7 @@ class Lexicon:
         case_scores = np.array([spelling_log_p(spelling) for spelling in spellings])
         log_shares = case_scores - np.logaddexp.reduce(case_scores)
         return [
-            Text(
+            AlignedText(
                 spellings[i],
                 positions,
                 np.r_[aligned_log_p[:-1], aligned_log_p[-1] + log_shares[i]],

@@ -63,7 +63,7 @@ def automaton(pattern: str, characters: tuple[str, ...], length: int) -> Automat
     return Automaton(np.array(builder.matches, bool), builder.follows[:count, :count].copy(), final)
 
 
-def fitting(pattern: str, texts: Sequence[str]) -> list[str]:
+def matching_texts(pattern: str, texts: Sequence[str]) -> list[str]:
     """Returns the texts that match the pattern in full.
 
     Unlike `re`, this never backtracks, and so takes only one step per character.

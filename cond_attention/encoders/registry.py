@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from cond_attention.encoders.resnet import ResNet
 from cond_attention.encoders.vgg import VGG16
 from cond_attention.encoders.vit import DINOV2_NAMES, SIGLIP_NAMES, ViT
-from cond_attention.encoders.weights import Names
+from cond_attention.encoders.weights import NameSubstitutions
 from cond_attention.errors import IMPORT, InputError, suggest
 from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.settings.models import construct
@@ -37,10 +37,12 @@ class Encoder(NamedTuple):
     module: type[nn.Module]
     weights: str = ""  # A hub name, with or without "@REVISION", or a path.
     fields: Mapping[str, Any] = {}  # Arguments for the module's constructor.
-    names: Names = ()  # Substitutions from the names in the weights file to the module's.
+    names: NameSubstitutions = ()  # Substitutions from the names in the weights file to the module's.
     # Config values for the input's mean and standard deviation, where they are not ImageNet's.
     statistics: Mapping[str, Any] = {}
-    headed: bool = False  # Whether the encoder has extra layers when its output is a vector.
+    has_vector_head: bool = (
+        False  # Whether the encoder has extra layers when its output is a vector.
+    )
 
 
 def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
@@ -48,7 +50,7 @@ def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
 
 
 _BUILT_IN = {
-    "vgg16": Encoder(VGG16, "timm/vgg16.tv_in1k", headed=True),
+    "vgg16": Encoder(VGG16, "timm/vgg16.tv_in1k", has_vector_head=True),
     "resnet18": _resnet("resnet18.a1_in1k", (2, 2, 2, 2)),
     "resnet34": _resnet("resnet34.a1_in1k", (3, 4, 6, 3)),
     "resnet50": _resnet("resnet50.a1_in1k", (3, 4, 6, 3), bottleneck=True),
@@ -60,7 +62,7 @@ _BUILT_IN = {
         {"width": 768, "heads": 12, "patch": 16, "grid": 14},
         SIGLIP_NAMES,
         {"encoder.mean": (0.5, 0.5, 0.5), "encoder.std": (0.5, 0.5, 0.5)},
-        headed=True,
+        has_vector_head=True,
     ),
     "dinov2": Encoder(
         ViT,

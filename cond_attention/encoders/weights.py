@@ -16,7 +16,7 @@ from cond_attention.storage.hub import failure
 from cond_attention.storage.trees import from_named, named_leaves
 
 # (regex, replacement) pairs that turn the names in a weights file into an encoder's own names.
-Names = Sequence[tuple[str, str]]
+NameSubstitutions = Sequence[tuple[str, str]]
 _WEIGHTS_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
 # Text that is added to the download message for unusually large files.
@@ -48,7 +48,7 @@ def find_weights(source: str) -> Path:
     return path
 
 
-def pinned(source: str) -> str | None:
+def pin_revision(source: str) -> str | None:
     """Returns "NAME@COMMIT" for a hub name, with the locally cached commit, or None for a path."""
     match = _match_hub_name(source)
     return f"{match[1]}@{find_weights(source).parent.name}" if match else None
@@ -129,7 +129,7 @@ def preprocessing(source: str) -> dict[str, Any]:
     return {key: value for key, value in zip(keys, [*mean_and_std, *sides], strict=True) if value}
 
 
-def load_weights(source: str, like: PyTree, names: Names = ()) -> PyTree:
+def load_weights(source: str, like: PyTree, names: NameSubstitutions = ()) -> PyTree:
     """Loads an encoder's variables into a pytree with the structure and shapes of `like`.
 
     Raises `InputError` if the file lacks a variable, has one with the wrong shape, or has layers

@@ -32,7 +32,7 @@ def with_leak(spec: Spec, leak: Leak) -> Spec:
 
 
 def warn_of_leak(model: Spec, split: str, raw: Split, examples: "Prepared") -> Leak:
-    rows, held_out = raw.drawn.intersection(model.sample), set(examples.contents)
+    rows, held_out = raw.hash_assigned_rows.intersection(model.sample), set(examples.contents)
     images = {x.partition(":")[0]: x for x in model.images if x.partition(":")[0] in held_out}
     if rows or images:
         count = sum(

@@ -51,7 +51,7 @@ def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str])
 def _is_same_recipe(config: Config, stored: Spec) -> bool:
     """To name another built-in config than the run began with is to set all of its keys."""
     if config.recipe and stored.recipe:
-        return config.recipe == stored.recipe
+        return stored.recipe in (config.recipe, config.get("fallback"))
     return config.model.name == stored.config.model.name
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from cond_attention.data.pixels.crops import Box, Size
-from cond_attention.decoding.alignment import Text, separators
+from cond_attention.decoding.alignment import AlignedText, separators
 from cond_attention.decoding.constraints import Constraint
 from cond_attention.decoding.positions import end_scores, most_probable
 from cond_attention.engine.predictor import (
@@ -168,7 +168,7 @@ class Reader(Predictor):
         log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         ends = end_scores(log_p[:, -1], decoded.details.stops, self.config.data.no_text)
 
-        def chosen(found: Text) -> Decoded:
+        def chosen(found: AlignedText) -> Decoded:
             """Each character keeps the map of the position at which it was read."""
             order = np.r_[found.positions, max(found.positions, default=-1) + 1 : len(log_p)]
             maps = {name: maps[order.astype(int)] for name, maps in decoded.attention.items()}

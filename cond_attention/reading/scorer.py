@@ -16,8 +16,8 @@ from cond_attention.reading.metrics.locations import box_scores, point_scores
 from cond_attention.reading.metrics.texts import (
     accuracies,
     accuracy,
+    correct_counts,
     deployment_scores,
-    right_counts,
 )
 from cond_attention.runtime.console import Scores
 
@@ -70,7 +70,7 @@ class ReaderScorer:
         return scores
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
-        counts = right_counts([answer.text for answer in answers], [label for (label,) in labels])
+        counts = correct_counts([answer.text for answer in answers], [label for (label,) in labels])
         return accuracies(resampled_sums(counts).T)
 
     def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:

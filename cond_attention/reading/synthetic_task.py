@@ -7,7 +7,7 @@ import numpy as np
 
 from cond_attention.data.contents import folder_hash
 from cond_attention.data.pixels.crops import to_pixels
-from cond_attention.data.records import Source, Split, generated_source
+from cond_attention.data.records import Source, Split, synthetic_source
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.task import Batch, StageFunctions
 from cond_attention.reading.datasets.corpus import open_corpus
@@ -27,7 +27,7 @@ class SyntheticReading(Reading):
         if model:
             return super().source(model)
         draw = functools.partial(sign_record, corpus := self.config.data.corpus)
-        drawn = generated_source(draw, _SAMPLE, folder_hash(absolute(corpus)))
+        drawn = synthetic_source(draw, _SAMPLE, folder_hash(absolute(corpus)))
         if not self.config.data.path:
             return drawn
         real = super().source()
@@ -40,7 +40,7 @@ class SyntheticReading(Reading):
         return real._replace(open=open_split)
 
     def words(self, inherited: WordList) -> WordList:
-        return word_list(open_corpus(self.config.data.corpus).commonest)
+        return word_list(open_corpus(self.config.data.corpus).words_by_frequency)
 
     def functions(self, model: Reader, stage: Stage) -> StageFunctions:
         data, corpus = self.config.data, open_corpus(self.config.data.corpus)

@@ -40,7 +40,7 @@ def waiting(what: str) -> Iterator[None]:
         _current_wait = previous
 
 
-class Judge:
+class HeartbeatMonitor:
     """Detects silent hosts and deadlocks from heartbeats, on behalf of host `index` of `count`."""
 
     def __init__(self, index: int, count: int) -> None:
@@ -110,7 +110,7 @@ def watched(store: Any) -> Iterator[None]:
             store.key_value_delete(f"{_HEARTBEAT_DIR}/{index}")
 
     def check_heartbeats() -> None:
-        judge = Judge(index, jax.process_count())
+        judge = HeartbeatMonitor(index, jax.process_count())
         while not stop_checking.wait(BEAT):
             if reason := judge.verdict(beats):
                 print(f"\nError: {reason} Start all again to resume.", file=sys.stderr, flush=True)

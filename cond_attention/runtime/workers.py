@@ -24,7 +24,7 @@ from cond_attention.errors import InputError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 # The seconds of remaining work that justify worker processes, which take about a second to start.
-_WORTH_STARTING = 3.0
+_MIN_PARALLEL_SECONDS = 3.0
 
 
 def cores() -> int:
@@ -48,7 +48,7 @@ def parallel_map(
     elapsed = 0.0
     workers = cores()
     for done, job in enumerate(jobs):
-        if workers > 1 and done and elapsed / done * (len(jobs) - done) >= _WORTH_STARTING:
+        if workers > 1 and done and elapsed / done * (len(jobs) - done) >= _MIN_PARALLEL_SECONDS:
             yield from _map_in_processes(function, jobs[done:], workers)
             return
         start = time.perf_counter()

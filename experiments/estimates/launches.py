@@ -122,9 +122,11 @@ def main() -> None:
             (args.dump / f"{name}.hlo").write_text(text)
         names, traffic = zip(*launches(parse(text)), strict=True)
         kinds = collections.Counter(re.sub(r"_fusion|\.\d+", "", key) for key in names)
-        commonest = ", ".join(f"{kind} {n // step.steps}" for kind, n in kinds.most_common(4))
+        words_by_frequency = ", ".join(
+            f"{kind} {n // step.steps}" for kind, n in kinds.most_common(4)
+        )
         count, total = len(names) / step.steps, sum(traffic) / step.steps
-        print(f"| {name} | {count:,.0f} | {total / 1e9:.1f} | {commonest} |")
+        print(f"| {name} | {count:,.0f} | {total / 1e9:.1f} | {words_by_frequency} |")
 
 
 if __name__ == "__main__":

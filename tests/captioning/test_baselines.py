@@ -147,7 +147,7 @@ def test_att_fcn_takes_no_attribute_from_the_captions_even_in_training():
     @jax.jit
     def run(words):
         unrolled = model.apply(variables := weights(model), FEATURES, words, MASK, True)
-        return unrolled.outputs, model.apply(variables, unrolled, None, method="losses")
+        return unrolled.logits, model.apply(variables, unrolled, None, method="losses")
 
     (first, one), (second, other) = run(WORDS), run(WORDS % 8 + 1)
     np.testing.assert_array_equal(first[:, :, 0], second[:, :, 0])
@@ -164,7 +164,7 @@ def test_hard_attentions_gradient_is_that_of_the_expected_loss():
         words = np.full((1, count, 1), 3)
         given = variables | {"params": params}
         unrolled = model.apply(given, image, words, words > 0, True, rngs={"dropout": KEY})
-        errors = -jax.nn.log_softmax(unrolled.outputs)[..., 3]
+        errors = -jax.nn.log_softmax(unrolled.logits)[..., 3]
         terms, _ = model.apply(given, unrolled, errors, method="losses", mutable=True)
         return errors.mean() + terms["policy"]
 

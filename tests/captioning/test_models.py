@@ -57,7 +57,7 @@ def test_conditional_captioner_follows_equations_3_6_to_3_9(ours):
     variables = weights(model, 1000)
     p = variables["params"]
     aux, _ = model.apply(variables, FEATURES, WORDS, MASK, True, mutable="batch_stats")
-    logits, places = aux.outputs, FEATURES.reshape(2, 4, 6)
+    logits, places = aux.logits, FEATURES.reshape(2, 4, 6)
 
     if ours:
         summary = steady(p["steady_1"], scipy.stats.zscore(places.mean(1), axis=-1))
@@ -134,7 +134,7 @@ def test_later_words_cannot_change_earlier_logits(name, changes):
     ).decoder
     variables = weights(model)
     train = functools.partial(model.apply, variables, rngs=KEY, mutable="batch_stats")
-    logits = jax.jit(lambda words: train(FEATURES, words, MASK, True)[0].outputs)
+    logits = jax.jit(lambda words: train(FEATURES, words, MASK, True)[0].logits)
     before = logits(WORDS)
     for t in range(4):
         after = logits(np.where(np.arange(5) >= t, WORDS % 6 + 1, WORDS))

@@ -9,7 +9,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 
 import cond_attention
-from cond_attention.captioning.metrics.scripts import tokens_of, unit_of
+from cond_attention.captioning.metrics.scripts import choose_token_unit, tokens_of
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
 
@@ -31,15 +31,15 @@ pytestmark = pytest.mark.usefixtures("without_meteor")
     ],
 )
 def test_a_caption_is_split_by_its_script(caption, unit, tokens):
-    assert unit_of([caption]) == unit
+    assert choose_token_unit([caption]) == unit
     assert tokens_of(caption, unit) == tokens.split()
 
 
 def test_earlier_runs_and_english_with_a_stray_word_keep_their_tokens():
     assert tokens_of("سگ\u200cها है।", "english") == ["سگ", "\u200c", "ها", "है", "।"]
-    assert unit_of(["A sign that says 日本語 in red"]) == "words"
-    assert unit_of(["一只 狗 在 跑"], ["一只"]) == "words"
-    assert unit_of(["一只 狗 在 跑"], ["一只狗在草地上跑"]) == "characters"
+    assert choose_token_unit(["A sign that says 日本語 in red"]) == "words"
+    assert choose_token_unit(["一只 狗 在 跑"], ["一只"]) == "words"
+    assert choose_token_unit(["一只 狗 在 跑"], ["一只狗在草地上跑"]) == "characters"
 
 
 @pytest.mark.parametrize(("gap", "said"), [("", "by characters"), (" ", "by those words")])

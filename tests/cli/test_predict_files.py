@@ -16,7 +16,7 @@ import cond_attention
 from cond_attention import InputError
 from cond_attention.cli.image_files import ImageFile, PictureNames
 from cond_attention.data.pixels.images import open_image, open_pages
-from cond_attention.reading.locating import pipeline
+from cond_attention.reading.locating import photos as photo_batches
 
 TEXTS = ["rg", "b", "gr"]
 
@@ -115,14 +115,14 @@ def test_a_very_long_image_is_refused_in_one_line(tmp_path, size):
 
 @pytest.mark.slow
 def test_a_locator_cuts_no_huge_window_from_a_thin_image(monkeypatch):
-    cut, areas = two_pass.cut, []
+    cut, areas = photo_batches.cut, []
 
     def measured(image, window):
         areas.append(window.width * window.height)
         assert areas[-1] < 50 * 2 * 60_000
         return cut(image, window)
 
-    monkeypatch.setattr(pipeline, "cut", measured)
+    monkeypatch.setattr(photo_batches, "cut", measured)
     cond_attention.load("house-numbers").predict(Image.linear_gradient("L").resize((2, 60_000)))
     assert len(areas) == 3
 

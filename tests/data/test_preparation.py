@@ -72,7 +72,7 @@ def own_images(path, **changes):
 
 @pytest.mark.parametrize("layout", ["svhn", "labels"])
 def test_data_is_known_by_its_content(layout, tmp_path, written, monkeypatch):
-    monkeypatch.setattr(hashing, "_TICK", 0)
+    monkeypatch.setattr(hashing, "_TIMESTAMP_RESOLUTION", 0)
     if layout == "svhn":
         old, config = write_svhn(tmp_path / "old", train=12, test=3), "svhn_att2"
     else:
@@ -177,7 +177,7 @@ def test_workers_prepare_and_decode_what_one_process_does(folder, tmp_path, monk
     monkeypatch.setattr(records, "PIECE_SIZE", 10)
     alone = prepare(settings("captioner", folder))["train"]
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "together"))
-    monkeypatch.setattr(workers, "_WORTH_STARTING", 0)
+    monkeypatch.setattr(workers, "_MIN_PARALLEL_SECONDS", 0)
     monkeypatch.setattr(workers, "cores", lambda: 2)
     assert len(set(workers.parallel_map(lambda _: os.getpid(), range(9)))) > 1
     together, order = prepare(settings("captioner", folder))["train"], list(range(len(alone)))[::-1]
@@ -191,7 +191,7 @@ def test_workers_need_no_main_guard_and_end_with_a_killed_parent(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import os, time\n"
         "from cond_attention.runtime import workers\n"
-        "workers._WORTH_STARTING, workers.cores = 0, lambda: 2\n"
+        "workers._MIN_PARALLEL_SECONDS, workers.cores = 0, lambda: 2\n"
         "for pid in workers.on_all_cores(lambda _: time.sleep(0.05) or os.getpid(), range(9999)):\n"
         "    print(pid, flush=True)\n"
     )

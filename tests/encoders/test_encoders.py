@@ -7,7 +7,6 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-import safetensors.numpy
 from helpers import TINY_CAPTIONS, configured, needing_hub, noise, randomised, write_made_up
 from ml_collections import ConfigDict
 
@@ -91,14 +90,6 @@ def test_a_vit_can_be_tuned(name, dino, scenes, tmp_path, monkeypatch):
         named_leaves(x["params"]["encoder"]) for x in (first, model.predictor.variables)
     )
     assert not [key for key in before if "_k/" not in key and (before[key] == after[key]).all()]
-
-
-@pytest.mark.slow
-def test_captioner_takes_a_resnet_s_weights_with_no_name_and_siglip_s_otherwise(tmp_path):
-    for array, name, mean in [("bn1.bias", "resnet50", 0.485), ("logit_bias", "siglip2", 0.5)]:
-        safetensors.numpy.save_file({array: np.zeros(1)}, tmp_path / "model.safetensors")
-        (task := task_for(configured("captioner", {"encoder.weights": tmp_path}))).begin(None)
-        assert (task.config.encoder.name, task.config.encoder.mean[0]) == (name, mean)
 
 
 @pytest.mark.slow

@@ -19,19 +19,15 @@ from cond_attention.settings.loading import FOLDER, names_in
         ("svhn_att2", {"train.batch_size": 512}, 1e-4),
     ],
 )
-def test_the_rate_suits_the_run_but_a_resumed_run_keeps_its_own(name, settings, wanted):
-    choose_learning_rate(config := configured(name, settings), None)
+def test_the_rate_suits_the_run(name, settings, wanted):
+    choose_learning_rate(config := configured(name, settings))
     assert config.optimizer.learning_rate == pytest.approx(wanted)
-    choose_learning_rate(resumed := configured(name, settings), config)
-    assert resumed == config
-    choose_learning_rate(resumed := configured(name, settings), configured(name, settings))
-    assert resumed == configured(name, settings)
 
 
 def test_our_configs_keep_their_rates_and_get_no_warning(capsys):
     fast = ["svhn_att2:fast", "coco_cond:fast", "coco_text_sentence:fast"]
     for name in [*names_in(FOLDER), *(f"{name}:small" for name in names_in(FOLDER)), *fast]:
-        choose_learning_rate(config := configured(name, {}), None)
+        choose_learning_rate(config := configured(name, {}))
         announce_learning_rate(config.optimizer)
         assert (config, capsys.readouterr().err) == (configured(name, {}), "")
 

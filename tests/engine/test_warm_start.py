@@ -8,6 +8,7 @@ from helpers import TINY, configured, narrow, noise, randomised
 import cond_attention
 from cond_attention.engine.warm_start import warm_start
 from cond_attention.reading.models.base import as_output
+from cond_attention.reading.reader import Reader
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
 from cond_attention.tasks import task_for
@@ -31,7 +32,7 @@ def test_shared_characters_and_the_blank_keep_their_logits(model, alphabet):
         for reader, scale in ((old, 0.4), (new, 0.01))
     )
     trained["batch_stats"] = jax.tree.map(np.abs, trained.get("batch_stats", {}))
-    started = warm_start(new, fresh, old.spec, to_named(trained))
+    started = warm_start(Reader, new.spec, fresh, old.spec, to_named(trained))
     before, after = (
         as_output(jax.jit(x.module.apply, static_argnums=2)(v, noise(16, 32)[None] / 255, False))[0]
         for x, v in ((old, trained), (new, started))

@@ -99,7 +99,7 @@ def test_an_accelerator_s_scan_has_the_plain_one_s_dropout_and_gradients(monkeyp
         rngs = {"dropout": jax.random.key(0, impl=HASHED)}
         found = model.decoder.apply(decoder, features, words, words >= 0, True, rngs=rngs)
         terms = model.decoder.apply(decoder, found, None, rngs=rngs, method="losses")
-        return found.outputs + terms["backward"]
+        return found.logits + terms["backward"]
 
     ways = (functools.partial(run, accelerated) for accelerated in (True, False))
     assert_same_with_gradients(*ways, get_part(variables, "decoder"))

@@ -6,7 +6,8 @@ import pytest
 from helpers import noise
 from ml_collections import ConfigDict
 
-from cond_attention.reading.training.augment import augmented_input, evaluation_input
+from cond_attention.reading.preprocessing import evaluation_inputs
+from cond_attention.reading.training.augment import augmented_input
 
 
 def views(pixels, trim, count=200, **settings):
@@ -23,7 +24,7 @@ def test_the_paper_s_augmentation_is_every_plain_crop():
     distances = np.abs(views(pixels, 1)[:, None] - crops).max((2, 3, 4))
     assert distances.min(1).max() < 1e-4
     assert set(distances.argmin(1)) == set(range(9))
-    np.testing.assert_allclose(evaluation_input(pixels, 1), crops[4], atol=1e-4)
+    np.testing.assert_allclose(evaluation_inputs(pixels[None], 1)[0], crops[4], atol=1e-4)
 
 
 @pytest.mark.slow
@@ -39,7 +40,7 @@ def test_keep_whole_never_loses_a_corner(corner, keep_whole):
 @pytest.mark.slow
 def test_wear_changes_a_view_by_degrees_and_leaves_its_pattern():
     pixels = np.kron(noise(4, 12), np.ones((10, 10, 1), np.uint8))
-    clean = np.asarray(evaluation_input(pixels, 0))
+    clean = np.asarray(evaluation_inputs(pixels[None], 0)[0])
     worn = [views(pixels, 0, wear=wear) for wear in (1e-4, 0.3, 1.0)]
     np.testing.assert_allclose(np.std(worn, axis=(2, 3, 4)), 1, atol=1e-3)
     none, some, full = (worn * clean).mean(axis=(2, 3, 4))  # Correlations.

@@ -171,15 +171,15 @@ def test_empty_labels_teach_no_text(with_empties, image, tmp_path, cli, capsys):
     assert cli("report", tmp_path / "run")[0] == 0
 
 
-def test_reader_takes_empty_labels_as_no_text_unless_told_to_skip_what_is_bad(with_empties, cli):
+def test_reader_takes_empty_labels_as_no_text_unless_told_otherwise(with_empties, cli):
     def images(*flags):
         found = json.loads(cli("data", with_empties, "--json", *flags)[1])
         return sum(found["splits"].values()), " ".join(found["oddities"])
 
     count, oddities = images()
     assert (count, "They mean no text" in oddities) == (150, True)
-    assert images("--config.data.skip_bad=True")[0] == 120
-    assert images("--config.data.skip_bad=True", "--config.data.no_text=True")[0] == 150
+    assert images("--config.data.skip_bad=True")[0] == 150
+    assert images("--config.data.skip_bad=True", "--config.data.no_text=False")[0] == 120
     assert "data.no_text=True" in images("--config=reader_from_scratch")[1]
 
 

@@ -188,7 +188,7 @@ def test_large_photos_are_held_one_at_a_time_and_read_alike(monkeypatch):
             yield copy
 
     monkeypatch.setattr(
-        "cond_attention.reading.locating.pipeline._PIXELS_AT_ONCE", photo.width * photo.height
+        "cond_attention.reading.locating.photos._MAX_BATCH_PIXELS", photo.width * photo.height
     )
     assert [model.answer(x).text for x in model.run(photos(), pad_to=6)] == ["2741"] * 6
     assert max(most) <= 2

@@ -43,7 +43,7 @@ def test_a_host_outwaits_slow_work_and_gives_up_on_a_frozen_host(frozen):
 
 @pytest.mark.parametrize("second", ["works", "moves on", "has not begun", "waits"])
 def test_only_hosts_that_all_wait_are_deadlocked(second):
-    judge, verdict = watch.Judge(0, 2), ""
+    judge, verdict = watch.HeartbeatMonitor(0, 2), ""
     for beat in range(watch.DEADLOCK + 1):
         assert not verdict
         wait = {"moves on": [beat, "step 8"], "waits": [3, "step 8"]}.get(second)

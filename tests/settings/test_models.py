@@ -30,9 +30,9 @@ from cond_attention.tasks import task_for
 
 # One config for each built-in model.
 CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
-OTHER = {"attend": ("conv1_1",), "transfer": "relu"}
+OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine", "heads": 3}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
-SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2}
+SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2, "heads": 1}
 KEY = jax.random.key(0)
 
 
@@ -45,7 +45,7 @@ def training_program(module, variables, inputs):
     def run(bound):
         found = bound(*inputs, True)
         if isinstance(bound, Decoder):
-            return found.outputs, bound.losses(found, jnp.ones((2, 1, 1)))
+            return found.logits, bound.losses(found, jnp.ones((2, 1, 1)))
         own = found.losses(jnp.zeros((2, 2), int), jnp.ones((2, 2))) if found.losses else {}
         return found.logits, own, jnp.asarray(found.stops)
 
@@ -104,31 +104,15 @@ def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
 
 
 @pytest.mark.parametrize(
-    ("name", "key", "value"),
+    ("name", "key"),
     [
-        ("svhn_cnn11", "sweep", 2.0),
-        ("svhn_dram", "scaled", False),
-        ("coco_m_rnn", "lstm_dropout", 0.4),
+        ("svhn_att2", "dense"),
+        ("svhn_cnn11", "sweep"),
+        ("coco_nic", "scaled"),
+        ("coco_m_rnn", "lstm_dropout"),
     ],
 )
-def test_a_former_key_that_the_model_lacks_gets_a_warning(cli, tmp_path, name, key, value):
-    config = get_config(f"{name}:small")
-    assert config.model[key] != value
-    config.model[key] = value
-    assert (config.model[key], key in config.model) == (value, False)
-    with (
-        pytest.warns(match=f"model.{key} has no effect"),
-        pytest.raises(InputError, match="No data"),
-    ):
-        cond_attention.train(config, tmp_path)
-    _, _, err = cli(
-        "train", f"--config={name}", f"--config.model.{key}={value}", f"--workdir={tmp_path}"
-    )
-    assert err.startswith(f"Warning: model.{key} has no effect")
-
-
-@pytest.mark.parametrize(("name", "key"), [("svhn_att2", "dense"), ("coco_nic", "scaled")])
-def test_other_keys_are_refused(cli, name, key):
+def test_a_key_that_the_model_lacks_is_refused(cli, name, key):
     config = get_config(name)
     with pytest.raises(AttributeError):
         setattr(config.model, key, 1)
@@ -201,8 +185,7 @@ def test_a_run_keeps_the_defaults_that_it_began_with_but_refuses_another_choice(
     with pytest.raises(InputError, match="was 3 and is now 4"):
         train(4, "left", hidden=4)
     assert train(4, "chosen", hidden=3) == 3
-    with pytest.raises(InputError, match="was 3 and is now 4"):
-        train(4, "chosen")
+    assert train(4, "chosen") == 3
 
 
 def test_a_config_is_still_an_ordinary_config_dict():
@@ -216,7 +199,7 @@ def test_a_config_is_still_an_ordinary_config_dict():
     with config.unlocked():
         config.model.update(kernel=7, sweep=1.0)
         del config.model.kernel, config.model.sweep
-    assert (config.model.kernel, config.model.unused()) == (5, [])
+    assert (config.model.kernel, config.model.unknown_keys()) == (5, [])
     for model in (plain.model, {"name": "dram"}):
         config.model = model
         task_for(config).check()
@@ -249,7 +232,7 @@ def test_a_subclass_s_run_that_began_with_its_fields_defaults_resumes(
     settings = {f"model.{key}": value for key, value in tiny.items()} | {"model.name": "mine"}
     settings |= {"data.rendered": 12, "train.batch_size": 2}
     with monkeypatch.context() as patch:
-        patch.setattr(Registered, "is_our_field", lambda self, _: self.built_in)
+        patch.setattr(Registered, "is_built_in_field", lambda self, _: self.built_in)
         cond_attention.train(configured("demo", settings | {"train.steps": 1}), tmp_path)
     model = cond_attention.train(configured("demo", settings | {"train.steps": 2}), tmp_path)
     assert (model.config.model.scaled, get_config("demo").model.scaled) == (False, True)

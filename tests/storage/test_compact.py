@@ -12,6 +12,7 @@ from helpers import ROOT, TINY_CAPTIONS, configured, noise
 import cond_attention
 from cond_attention import InputError
 from cond_attention.storage.models import read_model
+from cond_attention.storage.spec import FORMAT_VERSION
 from cond_attention.storage.trees import to_named
 
 pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
@@ -50,7 +51,8 @@ def test_a_plain_export_or_pickle_of_it_needs_no_hub(served, tmp_path, cli):
     shutil.rmtree(tmp_path / "hub")
     np.testing.assert_equal(weights(tmp_path / "whole"), wanted)
     assert pickle.loads(pickled).predict(noise(30, 40))[0].text
-    assert json.loads((tmp_path / "whole" / "config.json").read_text())["format_version"] == 1
+    stored = json.loads((tmp_path / "whole" / "config.json").read_text())
+    assert stored["format_version"] == FORMAT_VERSION
 
 
 def test_a_run_can_start_from_it(served, scenes, tmp_path):

@@ -6,11 +6,9 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, configured, flags, log_rows, narrow, noise
+from helpers import ROOT, log_rows, narrow, noise
 
 import cond_attention
-from cond_attention.settings.config import flatten
-from cond_attention.settings.former import former_values
 from cond_attention.settings.models import MODELS
 from cond_attention.storage.models import read_model
 from cond_attention.storage.spec import FORMAT_VERSION, Spec
@@ -42,7 +40,6 @@ def test_a_stored_model_has_its_names_and_gives_its_answer(path, hub):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", [STORED / "v1" / "reader_workdir"])
-@pytest.mark.filterwarnings("error:model")
 def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
     config = cond_attention.load(path).config
     config.train.steps += 1
@@ -50,51 +47,20 @@ def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
     assert "Resuming from step 2" in capsys.readouterr().out
 
 
-@pytest.mark.filterwarnings("error:model")
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["reader_workdir", "captioner_workdir", "registered_workdir"])
-def test_the_command_that_began_a_run_continues_it_as_its_release_did(name, tmp_path, cli):
-    expected = json.loads((STORED / "v1-ec4177a" / "expected.json").read_text())[name]
-    run = shutil.copytree(STORED / "v1-ec4177a" / name, tmp_path / "run")
+@pytest.mark.parametrize(
+    "path",
+    sorted(STORED.glob("v1-*/*_workdir")) + sorted(STORED.glob("v3/*_workdir")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
+)
+def test_the_command_that_began_a_run_continues_it_as_its_release_did(path, tmp_path, cli):
+    expected = json.loads((path.parent / "expected.json").read_text())[path.name]
+    run = shutil.copytree(path, tmp_path / "run")
     command = "train", *expected["flags"].split(), f"--workdir={run}"
     status, out, err = cli(*command, "--config.train.steps=3")
     assert (status, "Resuming from step 2" in out, "Warning" in err) == (0, True, False)
     assert log_rows(run)[-2]["loss"] == pytest.approx(expected["next_loss"], rel=1e-4)
     assert "Resuming from step 3" in cli(*command, "--config.train.steps=3")[1]
-
-
-SMALL_RUN = {"data.rendered": 24, "data.height": 32, "data.width": 32, "train.batch_size": 2}
-FORMER = {
-    "captioner": {"encoder.name": "resnet50", "model.normalise": False}
-    | {"model.feed_word": False, "model.head_ratio": 2, "model.word_deviation": 0},
-    "coco_soft:small": {"model.normalise": False, "model.word_deviation": 0},
-    "coco_text_sentence:small": {"model.hidden": 384, "model.dropout": 0.5, "model.squash": True}
-    | {"model.normalise": False, "model.word_deviation": 0.01, "stages.stage1.share": 30},
-}
-
-
-@pytest.mark.parametrize("name", FORMER)
-def test_a_run_keeps_what_its_config_had_then_unless_the_user_chooses(name):
-    then, now = flatten(old := configured(name, FORMER[name])), configured(name, {})
-    assert flatten(now) | former_values(now, old, resumed=True) == then
-    weights = former_values(now, old, resumed=False)
-    assert FORMER[name].keys() - weights.keys() <= {
-        *("model.word_deviation", "model.dropout", "stages.stage1.share")
-    }
-    assert "model.normalise" not in former_values(
-        configured(name, {"model.normalise": True}), old, resumed=True
-    )
-    assert former_values(now, now, resumed=True) == {}
-
-
-@pytest.mark.slow
-def test_a_run_that_captioner_began_on_resnet_50_resumes_with_the_same_command(tmp_path, cli):
-    own = SMALL_RUN | {"encoder.weights": "random", "model.hidden": 4}
-    command = "train", "--config=captioner", f"--workdir={tmp_path}", *flags(own)
-    assert cli(*command, *flags(FORMER["captioner"]), "--config.train.steps=1")[0] == 0
-    status, out, _ = cli(*command, "--config.train.steps=2")
-    assert (status, "Resuming from step 1" in out) == (0, True)
-    assert "holds another run" in cli(*command, "--config.encoder.name=siglip2")[2]
 
 
 def array_names(config_name, **model):

@@ -11,12 +11,12 @@ from helpers import TINY, TINY_CAPTIONS, configured, flags, prepared_task
 from scipy import stats
 
 import cond_attention
-from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.metrics.scores import caption_scores
+from cond_attention.captioning.scorer import CaptionerScorer
 from cond_attention.engine.predictor import Answer
 from cond_attention.engine.shared_stages import shared_stage
 from cond_attention.engine.stages import Stage
-from cond_attention.reading.reader import Reader
+from cond_attention.reading.scorer import ReaderScorer
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.config import flatten
 from cond_attention.settings.loading import FOLDER, names_in
@@ -93,13 +93,16 @@ def test_the_estimate_counts_the_papers_multiply_adds_and_every_turn_of_a_loop()
     assert flops(lambda x: jax.lax.scan(lambda y, _: (y @ x, 0), x, length=7), np.eye(3)) == 7 * 54
 
 
-def resampled(predictor, texts, labels):
-    return predictor.resampled(None, [Answer(text, 1) for text in texts], labels)
+def resampled(scorer, texts, labels):
+    return scorer.resampled([Answer(text, 1) for text in texts], labels)
 
 
 def test_the_bootstrap_interval_is_the_binomial_one():
     texts, labels = ["1"] * 800 + ["7"] * 200, [["1"]] * 1000
-    outcome = {"scores": {"sequence_accuracy": 0.8}, "resampled": resampled(Reader, texts, labels)}
+    outcome = {
+        "scores": {"sequence_accuracy": 0.8},
+        "resampled": resampled(ReaderScorer(), texts, labels),
+    }
     wanted = np.divide(stats.binom(1000, 0.8).interval(0.95), 10)
     np.testing.assert_allclose(estimate([outcome], "sequence_accuracy").interval, wanted, atol=0.3)
 
@@ -114,7 +117,7 @@ def test_resampled_bleu_is_the_bleu_of_the_resampled_images():
         np.random.RandomState(0).randint(20, size=20),
     )
     wanted = caption_scores([texts[i] for i in draw], [references[i] for i in draw])
-    ours = resampled(Captioner, texts, references)
+    ours = resampled(CaptionerScorer(), texts, references)
     assert ours["Bleu_4"][0] == pytest.approx(wanted["Bleu_4"], abs=1e-4)
     assert np.mean(ours["CIDEr"]) == pytest.approx(
         caption_scores(texts, references)["CIDEr"], rel=0.02

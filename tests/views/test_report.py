@@ -9,7 +9,9 @@ import pytest
 from helpers import TINY_CAPTIONS, configured
 
 import cond_attention
-from cond_attention.report.differences import marked_characters, marked_words
+from cond_attention.captioning.scorer import CaptionerScorer
+from cond_attention.reading.scorer import ReaderScorer
+from cond_attention.report.page import marked_html
 
 pytestmark = [pytest.mark.usefixtures("without_meteor"), pytest.mark.slow]
 CHROMIUM = shutil.which("chromium")
@@ -89,12 +91,14 @@ def test_the_pointer_and_the_keyboard_light_up_a_map(reports, name, monkeypatch)
     ],
 )
 def test_a_mistake_shows_where_it_differs(text, label, wanted):
-    assert marked_characters(text, label) == wanted
+    assert tuple(map(marked_html, ReaderScorer().differences(text, [], [label]))) == wanted
 
 
 def test_a_caption_s_words_that_no_reference_has_are_marked():
-    found = marked_words("a man's cat", ["a", "man", "'s", "cat"], ["A woman's cat."])
-    assert found == "a <mark>man</mark>&#x27;s cat"
+    found, _ = CaptionerScorer().differences(
+        "a man's cat", ["a", "man", "'s", "cat"], ["A woman's cat."]
+    )
+    assert marked_html(found) == "a <mark>man</mark>&#x27;s cat"
 
 
 def test_the_report_shows_both_texts_and_explains_its_scores(reports):

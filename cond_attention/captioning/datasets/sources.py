@@ -8,9 +8,13 @@ from cond_attention.captioning.datasets import coco, flickr, tfds_coco
 from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.captioning.datasets.scenes import scene
 from cond_attention.data.labels.columns import UnknownColumnsError
-from cond_attention.data.labels.labelled_folder import Options, find_other, find_own
+from cond_attention.data.labels.labelled_folder import (
+    Options,
+    read_native_layout,
+    read_other_layout,
+)
 from cond_attention.data.pixels.images import find_images
-from cond_attention.data.records import Record, Source, generated_source
+from cond_attention.data.records import Record, Source, synthetic_source
 from cond_attention.data.sources import NoDataError, data_folder, split_source, table_options
 from cond_attention.data.splits import LabelledFiles
 from cond_attention.errors import InputError
@@ -24,12 +28,12 @@ def open_data(data: ConfigDict, model: Spec | None) -> Source:
     `model` is a trained model that is to be run on the data. With one, captions are optional.
     """
     if not data.path and data.rendered:
-        return generated_source(scene, data.rendered)
+        return synthetic_source(scene, data.rendered)
     urls = [f"{data.split_url.rstrip('/')}/{coco.KARPATHY_ARCHIVE}"]
     urls += [f"{data.url.rstrip('/')}/{part}2014.zip" for part in ("val", "train")]
     path = data_folder(data, "COCO", urls, "demo_captions")
-    options = table_options(data, model, gather=True)
-    labelled = find_own(path, options)
+    options = table_options(data, model, merge_captions=True)
+    labelled = read_native_layout(path, options)
     if not labelled:
         source = tfds_coco.find_source(path)
         if source:
@@ -54,10 +58,10 @@ def _coco_or_other(path: Path, options: Options) -> LabelledFiles | None:
     try:
         listing = coco.find_listing(path)
     except InputError:  # The JSON file may be in another tool's format.
-        if labelled := find_other(path, options):
+        if labelled := read_other_layout(path, options):
             return labelled
         raise
-    return LabelledFiles("COCO's JSON", listing) if listing else find_other(path, options)
+    return LabelledFiles("COCO's JSON", listing) if listing else read_other_layout(path, options)
 
 
 def _uncaptioned(folder: Path) -> LabelledFiles:

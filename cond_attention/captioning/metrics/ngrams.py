@@ -81,7 +81,7 @@ class Corpus:
             total.append(np.bincount(sentence[in_caption], count[in_caption], self._image_count))
         return np.column_stack([*matches, *total, closest_length])
 
-    def ciders(self) -> Float[np.ndarray, " images"]:
+    def cider_scores(self) -> Float[np.ndarray, " images"]:
         """Returns each caption's CIDEr-D (Vedantam et al. 2015).
 
         An n-gram has more weight if it occurs in the references of fewer images.

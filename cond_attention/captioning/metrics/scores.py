@@ -9,7 +9,7 @@ from typing import Any
 from cond_attention.captioning.metrics.meteor import MeteorError, find_jar, meteor
 from cond_attention.captioning.metrics.ngrams import Corpus, References, bleu
 from cond_attention.captioning.metrics.rouge import rouge_l
-from cond_attention.captioning.metrics.scripts import is_spaceless, tokens_of, unit_of
+from cond_attention.captioning.metrics.scripts import choose_token_unit, is_spaceless, tokens_of
 from cond_attention.data.records import Labels
 from cond_attention.runtime.console import Scores, note
 
@@ -28,7 +28,7 @@ def meteor_jar() -> Path | None:
 
 
 def _token_unit(captions: Sequence[str], references: Labels) -> str:
-    return unit_of(itertools.chain(*references), captions)
+    return choose_token_unit(itertools.chain(*references), captions)
 
 
 def announce_unit(captions: Sequence[str], references: Labels) -> None:
@@ -42,7 +42,9 @@ def announce_unit(captions: Sequence[str], references: Labels) -> None:
         note("These captions are segmented with spaces, and are scored by those words.")
 
 
-def corpus_of(captions: Sequence[str], references: Labels) -> tuple[Corpus, list[Any], References]:
+def tokenize_and_count(
+    captions: Sequence[str], references: Labels
+) -> tuple[Corpus, list[Any], References]:
     """Returns the n-gram counts, the tokenised captions and the tokenised references."""
     unit = _token_unit(captions, references)
     caption_tokens = [tokens_of(caption, unit) for caption in captions]
@@ -62,7 +64,7 @@ def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None
     """
     if len(captions) <= 2:
         note("CIDEr weighs words by their rarity in a corpus: it means nothing on 1 or 2 images.")
-    corpus, caption_tokens, reference_tokens = corpus_of(captions, references)
+    corpus, caption_tokens, reference_tokens = tokenize_and_count(captions, references)
     scores: dict[str, float] = {"examples": len(captions)}
     scores |= {f"Bleu_{n}": value for n, value in enumerate(bleu(corpus.bleu_counts().sum(0)), 1)}
     if jar:
@@ -72,5 +74,5 @@ def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None
             note(f"METEOR is left out: {error}.")
     return scores | {
         "ROUGE_L": rouge_l(caption_tokens, reference_tokens),
-        "CIDEr": float(corpus.ciders().mean()),
+        "CIDEr": float(corpus.cider_scores().mean()),
     }

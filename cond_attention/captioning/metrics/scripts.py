@@ -35,12 +35,12 @@ def tokens_of(caption: str, unit: str) -> list[str]:
     return tokenize(_SPACELESS.sub(r" \g<0> ", caption) if unit == "characters" else caption)
 
 
-def unspaced(caption: str) -> str:
+def remove_segmentation_spaces(caption: str) -> str:
     """Removes the spaces next to the letters of scripts that are written without spaces."""
     return _SPACE_BESIDE.sub("", caption)
 
 
-def unit_of(references: Iterable[str], captions: Iterable[str] = ()) -> str:
+def choose_token_unit(references: Iterable[str], captions: Iterable[str] = ()) -> str:
     """Returns "characters" for unsegmented text in a script without spaces, and otherwise "words".
 
     The references decide first. A model's short captions may be single words, so the captions only

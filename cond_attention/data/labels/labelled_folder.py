@@ -32,10 +32,12 @@ class Options(NamedTuple):
     label_pattern: str
     skip_bad: bool
     split_by_folder: bool
-    gather: bool  # Whether the rows of one image are merged into one record with several captions.
+    merge_captions: (
+        bool  # Whether the rows of one image are merged into one record with several captions.
+    )
 
 
-def find_own(path: Path, options: Options) -> LabelledFiles | None:
+def read_native_layout(path: Path, options: Options) -> LabelledFiles | None:
     """Reads the table at `path`, or the labels.csv in that folder. Returns None without either."""
     tables = layouts.own_table(path)
     if tables and path.is_dir():
@@ -43,7 +45,7 @@ def find_own(path: Path, options: Options) -> LabelledFiles | None:
     return _from_tables(tables[0].path.parent, tables, options) if tables else None
 
 
-def find_other(path: Path, options: Options) -> LabelledFiles | None:
+def read_other_layout(path: Path, options: Options) -> LabelledFiles | None:
     """Reads a folder in another tool's layout, or returns None if no layout fits.
 
     The layouts are tried in the order that docs/labels.md lists them.
@@ -60,14 +62,14 @@ def find_other(path: Path, options: Options) -> LabelledFiles | None:
         return _from_tables(path, tables, options)
     if files := _from_sidecars(path, options, mirrored=True):
         return files
-    rows = [] if options.gather else named_rows(path, options.label_pattern)
+    rows = [] if options.merge_captions else named_rows(path, options.label_pattern)
     return _from_rows(_FILE_NAMES_LAYOUT, path, rows, options) if rows else None
 
 
 def _from_sidecars(root: Path, options: Options, mirrored: bool) -> LabelledFiles | None:
     """Reads labels from one text file for each image, or returns None if there are none."""
     rows = layouts.sidecar_rows(root, options.encoding, mirrored)
-    if options.gather:  # Each line is a caption.
+    if options.merge_captions:  # Each line is a caption.
         rows = [
             row._replace(text=line.strip()) for row in rows for line in re.split("\n+", row.text)
         ]
@@ -152,7 +154,7 @@ def _labelled_files(layout: str, entries: Entries, options: Options) -> Labelled
     rows = [row for row, _ in entries]
     check_labels(rows)
     encodings = ", ".join(sorted({row.encoding for row in rows}))
-    if options.gather:
+    if options.merge_captions:
         uncaptioned = [row.location for row in rows if not row.text]
         remark("Rows with no caption", uncaptioned, "They add none.")
         return LabelledFiles(

@@ -66,7 +66,7 @@ class Corpus:
             self._typefaces = [Typeface(folder / row["file"], row["characters"]) for row in fonts]
             self._words = [row["word"] for row in words]
             by_frequency = sorted(words, key=lambda row: -float(row["share"]))
-            self.commonest = [row["word"] for row in by_frequency]
+            self.words_by_frequency = [row["word"] for row in by_frequency]
             self._typeface_weights = _cumulative_weights(fonts)
             self._word_weights = _cumulative_weights(words)
         except (OSError, KeyError, ValueError) as error:

@@ -2,8 +2,8 @@
 
 from ml_collections import ConfigDict
 
-from cond_attention.data.labels.labelled_folder import find_other, find_own
-from cond_attention.data.records import Source, Split, generated_source
+from cond_attention.data.labels.labelled_folder import read_native_layout, read_other_layout
+from cond_attention.data.records import Source, Split, synthetic_source
 from cond_attention.data.sources import NoDataError, data_folder, split_source, table_options
 from cond_attention.reading.datasets import svhn
 from cond_attention.reading.datasets.rendered import house_number
@@ -13,7 +13,7 @@ from cond_attention.storage.spec import Spec
 def open_data(data: ConfigDict, model: Spec | None) -> Source:
     """Opens a reader's data, with `data.extra_rendered` synthetic images added for training."""
     source = _main_source(data, model)
-    synthetic = generated_source(house_number, data.extra_rendered)
+    synthetic = synthetic_source(house_number, data.extra_rendered)
 
     def open_split(name: str) -> Split:
         split = source.open(name)
@@ -26,16 +26,16 @@ def open_data(data: ConfigDict, model: Spec | None) -> Source:
 def _main_source(data: ConfigDict, model: Spec | None) -> Source:
     """Opens synthetic data, or else tries a label table, SVHN and other tools' layouts in turn."""
     if not data.path and data.rendered:
-        return generated_source(house_number, data.rendered)
+        return synthetic_source(house_number, data.rendered)
     urls = [f"{data.url.rstrip('/')}/{part}.tar.gz" for part in svhn.PARTS]
     path = data_folder(data, "SVHN", urls, "demo")
-    options = table_options(data, model, False)
-    labelled = find_own(path, options)
+    options = table_options(data, model, label_pattern=data.label_pattern)
+    labelled = read_native_layout(path, options)
     if not labelled:
         parts = svhn.find_parts(path)
         if parts:
             return svhn.svhn_source(parts, data.validation_share)
-        labelled = find_other(path, options)
+        labelled = read_other_layout(path, options)
     if not labelled:
         raise NoDataError(
             path,

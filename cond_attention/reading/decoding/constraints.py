@@ -12,7 +12,7 @@ import numpy as np
 
 from cond_attention.data.labels.text_files import decoded, note_encoding
 from cond_attention.decoding.constraints import Constraint, Lexicon, Pattern
-from cond_attention.decoding.patterns import fitting
+from cond_attention.decoding.patterns import matching_texts
 from cond_attention.engine.predictor import Entries
 from cond_attention.errors import InputError
 from cond_attention.reading.decoding.direction import to_visual_order
@@ -62,7 +62,7 @@ def _lexicon(
     cleaned = (unicodedata.normalize("NFC", line.strip()) for line in lines)
     entries = list(dict.fromkeys(filter(None, cleaned)))
     if pattern is not None:
-        entries = fitting(pattern, [entry for entry in entries if len(entry) <= length])
+        entries = matching_texts(pattern, [entry for entry in entries if len(entry) <= length])
     if not entries:
         raise InputError(
             f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from rapidfuzz.distance import Levenshtein
 
 
-def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray, "images 4"]:
+def correct_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray, "images 4"]:
     """Returns four counts per image: correct texts, texts (always 1), correct digits, true digits.
 
     Digits are compared by position, as in He et al.'s code, so an extra digit after the end of the
@@ -20,7 +20,7 @@ def right_counts(texts: Sequence[str], labels: Sequence[str]) -> Int[np.ndarray,
 
 
 def accuracies(sums: Int[np.ndarray, "4 *any"]) -> dict[str, Any]:
-    """Returns the sequence and digit accuracies from `right_counts` summed over images."""
+    """Returns the sequence and digit accuracies from `correct_counts` summed over images."""
     return {
         "sequence_accuracy": sums[0] / sums[1],
         "digit_accuracy": sums[2] / np.maximum(sums[3], 1),
@@ -29,7 +29,7 @@ def accuracies(sums: Int[np.ndarray, "4 *any"]) -> dict[str, Any]:
 
 def accuracy(texts: Sequence[str], labels: Sequence[str]) -> dict[str, float]:
     """Returns the number of examples, and their sequence and digit accuracies."""
-    scores = accuracies(right_counts(texts, labels).sum(axis=0))
+    scores = accuracies(correct_counts(texts, labels).sum(axis=0))
     return {"examples": len(texts)} | {name: float(value) for name, value in scores.items()}
 
 
