@@ -96,7 +96,10 @@ def summarise(
     _warn_of_shared_images(splits)
     if record_format.labelled:
         _warn_of_odd_characters(splits)
-        advice = "They mean no text. If they are only unlabelled, set data.skip_bad=True."
+        advice = (
+            "They mean no text. If they are only unlabelled, set data.no_text=False and "
+            "data.skip_bad=True."
+        )
         empty = [example.name for example in all_examples if not example.texts[0]]
         remark("Images with empty labels", empty, advice)
     return {

@@ -64,7 +64,7 @@ class Locating(Reading):
     @property
     def record_format(self) -> RecordFormat:
         """Photos are stored as their original files, so that crops keep their full resolution."""
-        return RecordFormat(labelled=True)
+        return RecordFormat(labelled=True, no_text=self.config.data.no_text)
 
     def functions(self, model: Pipeline, stage: Stage) -> StageFunctions:
         if stage.name != "locate":
