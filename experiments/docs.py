@@ -20,16 +20,17 @@ from cond_attention.tables.runs import Runs
 from cond_attention.tables.statistics import Seeds, estimate
 
 ROOT = Path(__file__).resolve().parents[1]
-# The SVHN subset and Flickr8k, as outcomes name them.
+# The hashes by which outcomes identify the SVHN subset and Flickr8k.
 _DATA = {
     "reading": Data("bed01ee6aa379b11", "99a1f7cc811d0b68"),
     "captioning": Data("83354596089fdc3e", "307b3841f76e9b22"),
 }
-# By model: what its small config had at ec4177a, for the rows that have not been run since.
-_WIDER = {"model.hidden": 384, "stages.stage1.share": 30.0}
-_EARLIER: dict[str, dict[str, float]] = {
-    "nic": _WIDER,
-    "guided_captioner": _WIDER
+# Some stored runs differ from their row's small config in these settings, which are listed by
+# model name. docs/results.md states the same settings, and marks those rows with a dagger.
+_WIDER_WITH_STAGE1 = {"model.hidden": 384, "stages.stage1.share": 30.0}
+_DAGGER_SETTINGS: dict[str, dict[str, float]] = {
+    "nic": _WIDER_WITH_STAGE1,
+    "guided_captioner": _WIDER_WITH_STAGE1
     | {"model.normalise": False}
     | {"model.squash": True, "model.dropout": 0.5},
     "hard_attention": {"model.normalise": False},
@@ -38,7 +39,7 @@ _BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 
 
 def model_keys(task: str) -> str:
-    """A field's documentation is the comment beside it."""
+    """Returns a table of keys for each model. A key's meaning is the comment beside its field."""
     text = ""
     for name, model in MODELS.items():
         if model.built_in and model.family.task == task:
@@ -56,27 +57,31 @@ def model_keys(task: str) -> str:
 
 
 @functools.cache
-def _results(name: str, earlier: bool = False) -> dict[str, Seeds]:
+def _results(name: str, dagger: bool = False) -> dict[str, Seeds]:
     results: dict[str, Seeds] = {}
     for row in get_table(name).rows:
         config = row_config(row, "small", {})
-        config = changed(config, _EARLIER.get(config.model.name, {})) if earlier else config
+        config = changed(config, _DAGGER_SETTINGS.get(config.model.name, {})) if dagger else config
         runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])
         results[row.config] = runs.outcomes()
     return results
 
 
-def scores(name: str, revision: str = "") -> str:
-    """A row with no current outcome has its earlier one, and a dagger. So have all, if asked."""
+def scores(name: str, option: str = "") -> str:
+    """Returns a table's scores.
+
+    A row that has no outcome for its own config shows its run with `_DAGGER_SETTINGS`, and is
+    marked with a dagger. With the option "dagger" every row does, so that the rows are comparable.
+    """
     table, rows = get_table(name), []
     metrics = [
         table.headline,
         *(m for m in table.metrics if m not in (table.headline, "Bleu_1", "Bleu_2", "Bleu_3")),
     ]
     for row in table.rows:
-        current = [] if revision == "earlier" else _results(name)[row.config]
-        if outcomes := current or _results(name, earlier=True)[row.config]:
-            label = row.name if current else f"{row.name} †"
+        own = [] if option == "dagger" else _results(name)[row.config]
+        if outcomes := own or _results(name, dagger=True)[row.config]:
+            label = row.name if own else f"{row.name} †"
             first, *others = (estimate(outcomes, metric) for metric in metrics)
             means = [f"{found.mean:.1f}" if found else "" for found in others]
             rows.append([label, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
@@ -84,7 +89,7 @@ def scores(name: str, revision: str = "") -> str:
 
 
 def answers(*names: str) -> str:
-    """The comparisons that have several seeds."""
+    """Returns a table of the comparisons in which both rows have several seeds."""
     rows = [
         [f"`{name}`", *row[:3], *row[4:]]
         for name in names
