@@ -157,7 +157,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     tables = command(
         "tables",
         "Train the missing rows of a paper's table, and write it as Markdown, CSV and a chart.",
-        "--config.KEY=VALUE sets a config key in every row.",
+        "--config.KEY=VALUE sets a config key in every row that has it.",
     )
     tables.add_argument("name", metavar="NAME_OR_FILE", nargs="?", help="such as he_table2")
     tables.add_argument("--scale", choices=["small", "full"], default="small", help="default small")

@@ -9,7 +9,7 @@ from cond_attention.runtime.console import say
 from cond_attention.runtime.process import check_data_libraries
 from cond_attention.settings.loading import names_in
 from cond_attention.storage.files import absolute
-from cond_attention.tables.definitions import TABLES, get_table
+from cond_attention.tables.definitions import TABLES, check_overrides, get_table
 
 
 def run(args: Namespace) -> int:
@@ -30,6 +30,7 @@ def run(args: Namespace) -> int:
 
     overrides = args.overrides | ({"data.path": args.data} if args.data else {})
     table, rows = get_table(args.name).select(args.rows)
+    check_overrides(table, args.scale, overrides)
     workdir, command = absolute(args.workdir), shlex.join(["cond-attention", *args.argv])
     request = Request(table, rows, args.scale, args.seeds, overrides, workdir, command)
     if args.dry_run:

@@ -95,7 +95,7 @@ def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:
         runs[name] = Runs(
             workdir, table.name, Path(name).stem, config, search, data_of(task, config)
         )
-        runs[name].import_format_1(task)
+        runs[name].import_format_1(task, overrides)
     return runs, next(iter(prepared.values()))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cond_attention.engine.learning_rate import choose_learning_rate
 from cond_attention.errors import InputError, suggest
-from cond_attention.settings.config import Config
+from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.loading import (
     FOLDER,
     completed,
@@ -16,6 +16,7 @@ from cond_attention.settings.loading import (
     read_config,
     split_preset,
 )
+from cond_attention.settings.models import TASK_KEYS, find_registered
 from cond_attention.settings.overrides import override
 from cond_attention.settings.user_code import blaming
 from cond_attention.storage.files import absolute
@@ -82,14 +83,33 @@ def _resolved(config: str, folder: Path) -> str:
     return str(absolute(folder / Path(config).expanduser())) if ".py" in config else config
 
 
+def check_overrides(table: Table, scale: str, overrides: Mapping[str, str]) -> None:
+    """A key under `model` applies to the rows whose model has it, so at least one row must."""
+    configs = [_preset_config(row, scale) for row in table.rows]
+    if unknown := set.intersection(*(_model_keys_lacking(x, overrides) for x in configs)):
+        key, known = min(unknown), {key for config in configs for key in flatten(config)}
+        raise InputError(f"No row has the config key {key!r}; {suggest(key, known)}")
+
+
+def _model_keys_lacking(config: Config, overrides: Mapping[str, str]) -> set[str]:
+    model = find_registered(overrides.get("model.name", config.model.name))
+    known = {f"model.{key}" for key in [*model.fields, *TASK_KEYS & set(config.model)]}
+    return {key for key in overrides if key.startswith("model.")} - known
+
+
+def _preset_config(row: Row, scale: str) -> Config:
+    return completed(read_config(row.config, if_any="small" if scale == "small" else ""))
+
+
 def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:
     """At small scale every row sees the same number of examples, with the same schedule."""
-    config = completed(read_config(row.config, if_any="small" * (scale == "small")))
+    config = _preset_config(row, scale)
     if scale == "small":
         config.update_from_flattened_dict(task_for(config).tables.small)
     if config.data.split_by == "auto":  # Stored outcomes are found by their split.
         config.data.split_by = "path"
-    override(config, overrides)
+    lacking = _model_keys_lacking(config, overrides)
+    override(config, {key: text for key, text in overrides.items() if key not in lacking})
     task_for(config).check()
     choose_learning_rate(config)
     return config

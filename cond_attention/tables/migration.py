@@ -19,7 +19,7 @@ def import_format_1(
     if revision(config) != 1 or not old.is_dir():
         return
     with file_lock(old / ".lock"):
-        if (run := old / "runs" / format_1_run_name(config)).is_dir():
+        if (run := old / "runs" / format_1_run_name(config, overrides)).is_dir():
             (workdir / "runs").mkdir(exist_ok=True)
             run.rename(workdir / "runs" / run_name(config, data))
         if (path := old / "outcomes" / f"{run.name}.json").exists():

@@ -4,11 +4,13 @@ A run that an earlier release kept is found by its name alone, so these hashes m
 """
 
 import json
+from collections.abc import Mapping
 
 from cond_attention.data.records import digest
-from cond_attention.settings.config import Config, flatten
+from cond_attention.settings.config import Config, changed, flatten
 from cond_attention.settings.loading import base_config
 from cond_attention.settings.models import TASK_KEYS
+from cond_attention.settings.overrides import override
 from cond_attention.storage.migration import removed_keys
 from cond_attention.tables.outcomes import UNIMPORTANT, Data, run_key
 
@@ -30,18 +32,21 @@ def run_name(config: Config, data: Data) -> str:
     return f"{config.model.name}_seed{config.seed}_{digest([key])}"
 
 
-def format_1_run_name(config: Config) -> str:
+def format_1_run_name(config: Config, overrides: Mapping[str, str]) -> str:
     """Returns the name under format 1, which hashed the values that differ from the base config."""
     base, model = base_config(config.task), config.model
     key_sets = (set(keys.split()) for keys in _FORMAT_1_SHARED_KEYS)
     [shared] = (keys for keys in key_sets if keys <= set(base.model))
+    # Where the model lacks a shared key, the value is the command's, the preset's or the base's.
+    overridden = changed(base, {f"model.{k}": x for k, x in model.assigned.items() if k in shared})
+    override(overridden, {k: x for k, x in overrides.items() if k.removeprefix("model.") in shared})
     own = {key for key in _FORMAT_1_OWN_KEYS.split() if key in model}
     if model.name == "nic" and "squash" in model.keys_at_default():
         own.remove("squash")
 
     values = {key: value for key, value in flatten(config).items() if not key.startswith("model.")}
     for key in own | shared:
-        values[f"model.{key}"] = model.get(key, model.assigned.get(key, base.model.get(key)))
+        values[f"model.{key}"] = model.get(key, overridden.model.get(key))
     in_base = {f"model.{key}" for key in (shared | TASK_KEYS) - {"lstm_dropout"}}
     defaults = {
         key: value

@@ -4,7 +4,7 @@ import functools
 import itertools
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cond_attention.engine.evaluation import score
@@ -42,9 +42,14 @@ class Runs:
         self._outcomes, self._trials = Outcomes(workdir, table), trials(config) if search else []
         self._metric = task_for(config).tables.trial_metric
 
-    def import_format_1(self, task: Task) -> None:
+    def import_format_1(self, task: Task, overrides: Mapping[str, str]) -> None:
         take_over = functools.partial(
-            import_format_1, self._workdir, self._outcomes, self._row, task=task
+            import_format_1,
+            self._workdir,
+            self._outcomes,
+            self._row,
+            task=task,
+            overrides=overrides,
         )
         for config in self._trials:
             take_over(config)

@@ -129,8 +129,9 @@ def test_guided_captioner_follows_equations_1_2_5_and_6(ngram, transfer, phi):
     [*((name, {}) for name in CAPTIONERS), ("coco_cond", {"model.bidirectional": True})],
 )
 def test_later_words_cannot_change_earlier_logits(name, changes):
+    hidden = 8 if name == "coco_transformer" else 6  # Its eight heads must divide the width.
     model = Captioner(
-        Spec(configured(name, {"model.hidden": 6} | changes), list("1234567"))
+        Spec(configured(name, {"model.hidden": hidden} | changes), list("1234567"))
     ).decoder
     variables = weights(model)
     train = functools.partial(model.apply, variables, rngs=KEY, mutable="batch_stats")

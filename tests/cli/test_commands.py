@@ -16,7 +16,7 @@ import cond_attention
 def test_the_public_api():
     names = {"InputError", "Prediction", "get_config", "load", "register_model", "train"}
     names |= {"Decoder", "register_encoder"}
-    assert set(cond_attention.__all__) == names
+    assert set(cond_attention.__all__) == names | {"models"}
     assert all(callable(getattr(cond_attention, name)) for name in names)
 
 

@@ -192,7 +192,7 @@ def test_workers_need_no_main_guard_and_end_with_a_killed_parent(tmp_path):
         "import os, time\n"
         "from cond_attention.runtime import workers\n"
         "workers._MIN_PARALLEL_SECONDS, workers.cores = 0, lambda: 2\n"
-        "for pid in workers.on_all_cores(lambda _: time.sleep(0.05) or os.getpid(), range(9999)):\n"
+        "for pid in workers.parallel_map(lambda _: time.sleep(0.05) or os.getpid(), range(9999)):\n"
         "    print(pid, flush=True)\n"
     )
     with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE, cwd=ROOT) as job:

@@ -72,7 +72,7 @@ def best_reading(text, log_p, stops, empty, inserts=True, chance=0.005):
 def test_a_pattern_s_best_texts_are_those_of_exhaustive_search(pattern, seed, stops, empty, count):
     log_p = reading(seed)
     fitting = [text for text in TEXTS if re.fullmatch(pattern, text) and (text or empty)]
-    assert patterns_module.fitting(pattern, TEXTS[not empty :]) == fitting
+    assert patterns_module.matching_texts(pattern, TEXTS[not empty :]) == fitting
     found = search(Pattern(pattern, CHARACTERS, LENGTH), log_p, count, stops, empty)
     scores = [x.log_p.sum() for x in found]
     assert len({x.text for x in found}) == len(found) >= min(count, len(fitting))
@@ -152,7 +152,7 @@ def test_a_separator_that_has_a_place_is_kept_and_gives_no_equal_alternative():
 
 
 def test_a_pattern_that_would_make_re_backtrack_for_hours_filters_a_lexicon():
-    assert patterns_module.fitting("((a*)*)*b", ["a" * 60, "aab"]) == ["aab"]
+    assert patterns_module.matching_texts("((a*)*)*b", ["a" * 60, "aab"]) == ["aab"]
 
 
 @seeded

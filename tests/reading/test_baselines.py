@@ -131,7 +131,9 @@ def test_only_reinforce_moves_drams_glimpses():
     labels = np.zeros((3, 2), int)
 
     def terms(params):
-        logits, *_, losses, _ = model.apply({"params": params}, IMAGES, True, rngs={"dropout": KEY})
+        logits, _, _, losses, *_ = model.apply(
+            {"params": params}, IMAGES, True, rngs={"dropout": KEY}
+        )
         errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
         return losses(labels, errors) | {"cross_entropy": errors.mean()}
 

@@ -13,14 +13,14 @@ import jax, os, signal, sys, time
 from cond_attention.runtime import hosts, watch
 watch.BEAT, index, frozen = 0.04, int(sys.argv[2]), int(sys.argv[3])
 hosts.join(sys.argv[1], 2, index, False)
-with hosts.together():
+with hosts.fail_together():
     hosts.on_leader(lambda: time.sleep(1.5 * watch.SILENCE * watch.BEAT), "prepare the data")
     assert not jax.config.jax_enable_compilation_cache
     print("prepared", flush=True)
     if index == frozen:
         time.sleep(0.5)
         os.kill(os.getpid(), signal.SIGSTOP)
-    hosts.exchange(None, "the others' predictions")
+    hosts.all_gather(None, "the others' predictions")
 """
 
 

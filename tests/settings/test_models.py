@@ -30,9 +30,9 @@ from cond_attention.tasks import task_for
 
 # One config for each built-in model.
 CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
-OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine", "heads": 3}
+OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine"}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
-SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2, "heads": 1}
+SMALLER |= {"hidden": 4, "attributes": 12, "dimensions": 2, "heads": 1}
 KEY = jax.random.key(0)
 
 

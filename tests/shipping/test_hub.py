@@ -12,6 +12,7 @@ from huggingface_hub.utils import DEFAULT_IGNORE_PATTERNS, filter_repo_objects
 
 import cond_attention
 from cond_attention import InputError
+from cond_attention.reading.exporter import ReaderExporter
 from cond_attention.shipping.card import card
 from cond_attention.storage.models import find_model
 from cond_attention.storage.spec import Spec
@@ -48,7 +49,7 @@ def test_an_upload_has_a_card_and_no_path_but_the_export_still_finds_its_data(
 def test_a_card_keeps_the_users_text_as_text_and_the_terms_of_bundled_weights(tmp_path, cli):
     spec = Spec(tiny_config(""), list("``<b>"), data_name="a: b\n---")
     spec = spec._replace(scores={"split": "test", "examples": 3, "sequence_accuracy": 1.0})
-    found = huggingface_hub.ModelCard(card("x", spec))
+    found = huggingface_hub.ModelCard(card("x", spec, ReaderExporter().card_facts(spec)))
     assert found.data.eval_results[0].dataset_name == "a: b\n---"
     assert "``` ``<b> ```" in found.text
     cli("export", "house-numbers", tmp_path / "a")

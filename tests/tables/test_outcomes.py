@@ -14,6 +14,7 @@ from PIL import Image
 import cond_attention
 from cond_attention.settings.models import MODELS
 from cond_attention.tables import runs
+from cond_attention.tables.definitions import Row, row_config
 from cond_attention.tables.named_files import named_files
 
 pytestmark = pytest.mark.slow
@@ -140,6 +141,16 @@ def test_a_mistake_in_a_table_s_file_is_named(cli, tmp_path, text, message):
     (tmp_path / "table.py").write_text(text)
     status, _, err = cli("tables", tmp_path / "table.py", f"--workdir={tmp_path}")
     assert (status, message in err) == (2, True), err
+
+
+def test_a_model_key_goes_to_the_rows_that_have_it_and_some_row_must(cli):
+    overrides = {"model.hidden": "7", "model.kernel": "3"}
+    att2, cnn = (
+        row_config(Row("", name), "small", overrides) for name in ("svhn_att2", "svhn_cnn11")
+    )
+    assert (att2.model.hidden, cnn.model.kernel) == (7, 3)
+    status, _, err = cli("tables", "he_table2", "--dry-run", "--config.model.hiden=7")
+    assert (status, "did you mean 'model.hidden'" in err) == (2, True)
 
 
 def test_a_file_that_a_setting_names_counts_by_its_content(table, tmp_path):

@@ -40,14 +40,14 @@ StepResult = tuple[PyTree, Outputs, Aux]  # The first is the next state.
 class Unrolled(NamedTuple):
     """All the steps over a batch's captions. Arrays of steps start with (batch, captions, time)."""
 
-    outputs: Outputs
+    logits: Float[Array, "batch captions time classes"] | None  # Only `__call__` computes these.
     attention: Mapping[str, Array]
+    conditional_global_feature: Float[Array, "batch captions time hidden"] | None
+    outputs: Outputs  # What the steps give to the readout.
     extras: PyTree
     memory: PyTree
     words: Words
     mask: Mask
-    conditional_global_feature: Float[Array, "batch captions time hidden"] | None = None
-    logits: Float[Array, "batch captions time classes"] | None = None  # Only `__call__` sets this.
 
 
 def from_float16(features: Features) -> Features:
@@ -133,7 +133,7 @@ class Decoder(nn.Module):
         for name, maps in attention.items():  # Drawing would find this only after training.
             if maps.ndim != (4 if name == "channels" else 5):
                 raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
-        return Unrolled(outputs, attention, extras, memory, words, mask, query)
+        return Unrolled(None, attention, query, outputs, extras, memory, words, mask)
 
 
 def with_max_length(decoder: Decoder, max_words: int) -> Decoder:
