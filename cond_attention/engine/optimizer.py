@@ -56,7 +56,11 @@ def _direction(settings: ConfigDict) -> optax.GradientTransformation:
 
 
 def _with_muon(adam: optax.GradientTransformation, momentum: float) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for inner kernels, in steps of Adam's size (Liu et al. 2025)."""
+    """Muon (Jordan et al. 2024) for inner kernels, in steps of Adam's size (Liu et al. 2025).
+
+    `optax.contrib.muon` cannot replace this. It has one `nesterov` flag for both halves, where we
+    use Nesterov momentum for Muon alone, and its state would not fit the stored checkpoints.
+    """
 
     def matrices(tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), tree)

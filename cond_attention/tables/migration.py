@@ -12,7 +12,12 @@ from cond_attention.tables.run_names import format_1_run_name, run_name
 
 
 def import_format_1(
-    workdir: Path, outcomes: Outcomes, row: str, config: Config, task: Task
+    workdir: Path,
+    outcomes: Outcomes,
+    row: str,
+    config: Config,
+    task: Task,
+    overrides: Mapping[str, str],
 ) -> None:
     """A score is kept, as `unchecked`, if the test data has as many images as it was taken on."""
     old, data = workdir / f"data_{task.spec.labels}", data_of(task, config)
