@@ -1,5 +1,6 @@
 """Takes over outcomes of format 1: a file a run, named by a hash, with no word of its test data."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from cond_attention.engine.task import Task
