@@ -1,1 +1,1 @@
-"""The building blocks of models. Pure Flax: nothing here reads or writes a file."""
+"""The building blocks of models. They are pure Flax, and none reads or writes a file."""

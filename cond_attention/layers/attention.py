@@ -9,7 +9,8 @@ from cond_attention.errors import InputError, suggest
 from cond_attention.layers.compatibility import BY_NAME, CompatibilityFunction
 from cond_attention.layers.shapes import FeatureMap
 
-_KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])  # In columns; the bonus is linear between.
+# The distances, in columns, at which `LocationPrior` learns a bonus. It interpolates between them.
+_KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])
 
 
 class ConditionalAttention(nn.Module):
@@ -39,10 +40,11 @@ class ConditionalAttention(nn.Module):
         batch, positions, channels = features.shape
         dtype = features.dtype
         if query.shape[-1] != channels:
-            # This is the mapping A. A bias would add a saliency term that ignores the query.
+            # This is the paper's mapping A. A bias would add a saliency term that ignores the
+            # query.
             query = nn.Dense(channels, use_bias=False, dtype=dtype, name="mapping")(query)
         queries = query.astype(dtype).reshape(batch, -1, 1, channels)
-        scores = self._function()(queries, features[:, None])  # Eq. 3.2
+        scores = self._compatibility_function()(queries, features[:, None])  # Eq. 3.2
         if scores.shape != (batch, queries.shape[1], positions):
             raise InputError(
                 "A compatibility function must return scores of shape (batch, n, positions), "
@@ -54,41 +56,47 @@ class ConditionalAttention(nn.Module):
         return glimpse, weights
 
     @nn.nowrap
-    def _function(self) -> CompatibilityFunction:
+    def _compatibility_function(self) -> CompatibilityFunction:
         if callable(self.compatibility):
             return self.compatibility
         if self.compatibility not in BY_NAME:
-            nearest = suggest(self.compatibility, BY_NAME)
-            raise InputError(f"There is no compatibility {self.compatibility!r}; {nearest}")
+            suggestion = suggest(self.compatibility, BY_NAME)
+            raise InputError(f"There is no compatibility {self.compatibility!r}; {suggestion}")
         return BY_NAME[self.compatibility]()
 
 
 class LocationPrior(nn.Module):
-    """A bonus for each column by how far it is past the last look, which the query shapes.
+    """Computes a bonus for each column, from its distance to the previous step's attention.
 
-    It is location-aware attention (Chorowski et al. 2015). Content alone finds the next character
-    only after long training, and doubles or skips letters until then.
+    This is location-aware attention (Chorowski et al. 2015). The bonus is a piecewise linear
+    function of the distance, and the query adjusts its values. Attention by content alone finds the
+    next character only after long training, and repeats or skips letters until then.
     """
 
     @nn.compact
     def __call__(
-        self, last: Float[Array, "batch height width"], query: Float[Array, "batch hidden"]
-    ) -> Float[Array, "batch places"]:
-        _, height, width = last.shape
+        self, previous_map: Float[Array, "batch height width"], query: Float[Array, "batch hidden"]
+    ) -> Float[Array, "batch positions"]:
+        _, height, width = previous_map.shape
         distance = np.arange(width) - np.arange(-1, width)[:, None]
-        tents = np.hstack([np.interp(distance, _KNOTS, one) for one in np.eye(len(_KNOTS))])
-        shaped = nn.Dense(len(_KNOTS), kernel_init=nn.initializers.zeros, name="shape")(query)
-        bonuses = shaped + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
-        # Before the first look, the map is zeros, and counts as just left of the image.
-        columns = jnp.hstack([1 - last.sum(axis=(1, 2))[:, None], last.sum(axis=1)])
-        near = (columns @ tents).reshape(-1, len(_KNOTS), width)  # Of each knot's distance.
-        return jnp.tile((bonuses[..., None] * near).sum(axis=1), height)
+        # Each knot has a triangular basis function, which is 1 at that knot and 0 at the others.
+        basis = np.hstack([np.interp(distance, _KNOTS, one_hot) for one_hot in np.eye(len(_KNOTS))])
+        adjustments = nn.Dense(len(_KNOTS), kernel_init=nn.initializers.zeros, name="shape")(query)
+        bonuses = adjustments + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
+        # At the first step the previous map is all zeros, which counts as attention on an extra
+        # column just left of the image.
+        column_weights = jnp.hstack(
+            [1 - previous_map.sum(axis=(1, 2))[:, None], previous_map.sum(axis=1)]
+        )
+        # For each knot and column, this is the previous attention at about that knot's distance.
+        knot_weights = (column_weights @ basis).reshape(-1, len(_KNOTS), width)
+        return jnp.tile((bonuses[..., None] * knot_weights).sum(axis=1), height)
 
 
-def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length places"]:
-    """For each step, a bump of height 1 on the columns where evenly spaced text would have it.
+def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length positions"]:
+    """Returns a bump of height 1 for each step, centred on its character in evenly spaced text.
 
-    With a long text, even attention gives every step the same glimpse, and training can stay at
+    With a long text, uniform attention gives every step the same glimpse, and training can stay at
     chance for thousands of steps. A small bonus breaks the tie, and learnt scores soon outweigh it.
     """
     distance = (np.arange(width) + 0.5) / width * length - (np.arange(length)[:, None] + 0.5)
@@ -96,19 +104,21 @@ def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "leng
 
 
 def with_positions(layer: FeatureMap) -> FeatureMap:
+    """Adds a sinusoidal position encoding to a feature map."""
     return layer + position_code(*layer.shape[1:]).astype(layer.dtype)
 
 
 def position_code(height: int, width: int, channels: int) -> Float[np.ndarray, "h w channels"]:
-    """Sines and cosines of each place's column and row, zero in any channels left over.
+    """Returns a sinusoidal encoding of the column and row of each spatial position.
 
-    Attention finds places by their content, so without this two equal characters in a long
-    string look the same to it. Periods run from four times the map's side down to four places.
+    Attention selects positions by their content, so without this encoding it cannot tell apart two
+    equal characters in a long string. The periods run from four times the map's side down to four
+    positions. If the number of channels is not a multiple of 4, the remaining ones are zero.
     """
-    waves = channels // 4
+    num_periods = channels // 4
     rows, columns = np.mgrid[:height, :width] + 0.5
     code = []
-    for place, side in ((columns, width), (rows, height)):
-        angle = 2 * np.pi * place[..., None] / np.geomspace(4 * side, 4, waves)
+    for coordinate, side in ((columns, width), (rows, height)):
+        angle = 2 * np.pi * coordinate[..., None] / np.geomspace(4 * side, 4, num_periods)
         code += [np.sin(angle), np.cos(angle)]
     return np.concatenate([*code, np.zeros((height, width, channels % 4))], axis=-1)

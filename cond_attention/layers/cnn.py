@@ -18,10 +18,13 @@ xavier = nn.initializers.xavier_uniform()
 
 
 class Layers(NamedTuple):
-    local: dict[str, FeatureMap]  # By layer name: "conv4_3".
+    """The outputs of the CNN: every convolution's feature map, and one vector for each image."""
+
+    local: dict[str, FeatureMap]  # The feature maps by layer name, such as "conv4_3".
     summary: Vectors  # The global feature G.
 
     def layer(self, name: str) -> FeatureMap:
+        """Returns the named feature map, or raises an error that suggests another name."""
         if name not in self.local:
             raise InputError(
                 f"model.attend: there is no layer {name!r}; {suggest(name, self.local)}"
@@ -30,30 +33,35 @@ class Layers(NamedTuple):
 
 
 def _with_still_bias(*arrays: Any, **options: Any) -> list[Any]:
-    """Batch norm takes a bias out again or, if fixed, has its own: this one needs no gradient."""
+    """Promotes a convolution's arrays to a common dtype, and stops the gradient of its bias.
+
+    The bias needs no gradient. The batch norm that follows subtracts it again or, if its statistics
+    are fixed, has a bias of its own to learn.
+    """
     x, kernel, bias = arrays
     return nn.dtypes.promote_dtype(x, kernel, jax.lax.stop_gradient(bias), **options)
 
 
-def check_blocks(*columns: Sequence[int]) -> None:
-    if len(set(map(len, columns))) > 1:
+def check_blocks(*settings: Sequence[int]) -> None:
+    """Raises an error unless the per-block settings all have the same length."""
+    if len(set(map(len, settings))) > 1:
         raise InputError("model.widths, model.depths and model.pools need one entry a block.")
 
 
 class CNN(nn.Module):
-    """Blocks of 3x3 convolution, batch norm and ReLU, then one dense layer."""
+    """Applies blocks of 3x3 convolution, batch norm and ReLU, and then one dense layer."""
 
     widths: Sequence[int]  # Channels of each block.
     depths: Sequence[int]  # Convolutions in each block.
-    pools: Sequence[int]  # Max pooling after each block; 1 is none.
-    hidden: int  # 0 leaves the dense layer out.
-    first_stride: int
-    dropout: float  # Scales the paper's rates.
+    pools: Sequence[int]  # Size of the max pooling after each block; 1 is none.
+    hidden: int  # Width of the dense layer; 0 leaves it out.
+    first_stride: int  # Stride of the first convolution.
+    dropout: float  # Multiplier of the paper's dropout rates.
     norm_momentum: float
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None  # Batch statistics are shared along this axis.
-    column_pools: int = 0  # Only so many of the first blocks pool across; 0 is all.
-    fixed_norm: bool = False
+    column_pools: int = 0  # How many of the first blocks also pool horizontally; 0 means all.
+    fixed_norm: bool = False  # Batch norm uses its running statistics even in training.
 
     @nn.compact
     def __call__(self, x: Images, train: bool) -> Layers:
@@ -61,12 +69,14 @@ class CNN(nn.Module):
             return nn.Dropout(rate * self.dropout, deterministic=not train)(x)
 
         check_blocks(self.widths, self.depths, self.pools)
-        local, promote = {}, _with_still_bias if train else nn.dtypes.promote_dtype
+        local = {}
+        promote = _with_still_bias if train else nn.dtypes.promote_dtype
         blocks = zip(self.widths, self.depths, self.pools, strict=True)
         for block, (width, depth, pool) in enumerate(blocks, start=1):
             for layer in range(1, depth + 1):
-                name, first = f"conv{block}_{layer}", block == layer == 1
-                stride = self.first_stride if first else 1
+                name = f"conv{block}_{layer}"
+                is_first = block == layer == 1
+                stride = self.first_stride if is_first else 1
                 options = {"kernel_init": xavier, "dtype": self.dtype, "name": name}
                 x = convolve(x, width, 3, stride, train, promote_dtype=promote, **options)
                 x = nn.BatchNorm(
@@ -77,9 +87,10 @@ class CNN(nn.Module):
                     axis_name=self.axis_name,
                     name=f"norm{block}_{layer}",
                 )(x)
-                x = local[name] = nn.relu(x)
+                x = nn.relu(x)
+                local[name] = x
                 if layer < depth:
-                    x = drop(x, 0.3 if first else 0.4)
+                    x = drop(x, 0.3 if is_first else 0.4)
             x = max_pool(x, pool, rows_only=0 < self.column_pools < block)
         x = x.reshape(len(x), -1)
         if not self.hidden:

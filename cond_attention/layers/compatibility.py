@@ -24,7 +24,7 @@ def dot(query: Query, keys: Keys) -> Scores:
 
 
 def scaled(query: Query, keys: Keys) -> Scores:
-    """Returns the dot product over the square root of the channels (Vaswani et al. 2017)."""
+    """Returns the dot product divided by the square root of the channels (Vaswani et al. 2017)."""
     return dot(query, keys) * keys.shape[-1] ** -0.5
 
 
@@ -63,9 +63,10 @@ BY_NAME: dict[str, Callable[[], CompatibilityFunction]] = {
     "additive": lambda: Additive(name="additive"),
     "cosine": lambda: Cosine(name="cosine"),
 }
-# A model's field. If it is empty, the model's field `scaled` chooses between "dot" and "scaled".
+# This is the type of a model's `compatibility` field.
 Compatibility = Annotated[str | CompatibilityFunction, one_of("", *BY_NAME)]
 
 
 def chosen_compatibility(compatibility: Compatibility, is_scaled: bool) -> Compatibility:
+    """Returns `compatibility`, or if it is empty, "scaled" or "dot" according to `is_scaled`."""
     return compatibility or ("scaled" if is_scaled else "dot")

@@ -1,4 +1,4 @@
-"""The one place that chooses how a convolution is computed. Every way gives the same result."""
+"""Chooses the algorithm that computes a convolution. All of them give the same result."""
 
 import functools
 from collections.abc import Sequence
@@ -12,24 +12,34 @@ import numpy as np
 from cond_attention.layers.shapes import FeatureMap
 from cond_attention.layers.winograd import Kernel, winograd_convolution
 
-_MIN_CHANNELS = 32  # With fewer, moving Winograd's points costs more than its products save.
-_MAX_PLACES = 10_000  # On larger maps it is no faster.
+# With fewer channels, Winograd's transforms cost more than the multiplications that they save.
+_MIN_CHANNELS = 32
+_MAX_POSITIONS = 10_000  # On larger feature maps, Winograd's algorithm is no faster.
 
 
 def convolve(
     x: FeatureMap, width: int, size: int, stride: int, repeated: bool, **options: Any
 ) -> FeatureMap:
-    """An `nn.Conv`. A CPU's faster ways compile slowly, so they are for work that is `repeated`."""
-    fast = repeated and size == 3 and x.shape[1] * x.shape[2] <= _MAX_PLACES
-    way = fast_convolution if fast else None
-    return nn.Conv(width, (size, size), stride, conv_general_dilated=way, **options)(x)
+    """Applies an `nn.Conv` with `width` output channels and a square kernel.
+
+    The faster algorithms for a CPU compile slowly, so they are used only if `repeated` says that
+    the computation will run many times, as a training step does.
+    """
+    use_fast_path = repeated and size == 3 and x.shape[1] * x.shape[2] <= _MAX_POSITIONS
+    implementation = fast_convolution if use_fast_path else None
+    return nn.Conv(width, (size, size), stride, conv_general_dilated=implementation, **options)(x)
 
 
 def fast_convolution(
-    x: FeatureMap, kernel: Kernel, strides: Sequence[int], *args: Any, **kw: Any
+    x: FeatureMap, kernel: Kernel, strides: Sequence[int], *args: Any, **kwargs: Any
 ) -> FeatureMap:
+    """Computes a 3x3 convolution with SAME padding, by the fastest algorithm for its input.
+
+    It stands in for `jax.lax.conv_general_dilated`, which accelerators still use.
+    """
+
     def native(x: FeatureMap, kernel: Kernel) -> FeatureMap:
-        return jax.lax.conv_general_dilated(x, kernel, strides, *args, **kw)
+        return jax.lax.conv_general_dilated(x, kernel, strides, *args, **kwargs)
 
     if x.dtype == jnp.float32 and x.shape[-1] <= 3:
         patches = functools.partial(_from_patches, stride=strides[0])
@@ -40,7 +50,10 @@ def fast_convolution(
 
 
 def _from_patches(x: FeatureMap, kernel: Kernel, stride: int) -> FeatureMap:
-    """An image has so few channels that one product over whole patches is fastest."""
+    """Computes a 3x3 convolution as one matrix multiplication over whole patches.
+
+    This is the fastest algorithm for an input with as few channels as an image has.
+    """
     batch, height, width, _ = x.shape
     padding = jax.lax.padtype_to_pads((height, width), (3, 3), (stride, stride), "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)])

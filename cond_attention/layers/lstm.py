@@ -15,12 +15,13 @@ _xavier = nn.initializers.xavier_uniform()
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
+    """Initialises weights uniformly between -0.08 and 0.08."""
     return jax.random.uniform(key, shape, dtype, -0.08, 0.08)
 
 
 class LSTMState(NamedTuple):
-    c: Units  # In float32, like h.
-    h: Units
+    c: Units  # The cell state, in float32.
+    h: Units  # The hidden state, in float32.
 
 
 def zero_state(*shape: int) -> LSTMState:
@@ -28,11 +29,11 @@ def zero_state(*shape: int) -> LSTMState:
 
 
 class LSTM(nn.Module):
-    """One step, with independent dropout on the input, the output and the carried h."""
+    """Runs one LSTM step, with independent dropout on the input, the output and the carried h."""
 
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
-    squash: bool = True  # False gives h = o * c, as Zhou et al. print it.
+    squash: bool = True  # True gives h = o * tanh(c). False gives o * c, as Zhou et al. print it.
     forget_bias: float = 1.0
 
     @nn.compact

@@ -1,4 +1,4 @@
-"""Self-attention over a layer's places, so that each knows the rest of its line."""
+"""Self-attention over a feature map, which gives each spatial position the context of its line."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ _HEAD_WIDTH = 48
 
 
 class Mixer(nn.Module):
-    """Transformer blocks (Vaswani et al. 2017), each of which starts as the identity."""
+    """Applies Transformer blocks (Vaswani et al. 2017), each initialised to the identity."""
 
     blocks: int
     dtype: DTypeLike = jnp.float32
@@ -18,11 +18,13 @@ class Mixer(nn.Module):
     @nn.compact
     def __call__(self, layer: FeatureMap) -> FeatureMap:
         def dense(x: FeatureMap, width: int, name: str, last: bool = False) -> FeatureMap:
-            start = nn.initializers.zeros if last else nn.initializers.lecun_normal()
-            return nn.Dense(width, last, self.dtype, kernel_init=start, name=name)(x)
+            """Applies a dense layer. A residual branch's last one has a bias and starts at 0."""
+            init = nn.initializers.zeros if last else nn.initializers.lecun_normal()
+            return nn.Dense(width, use_bias=last, dtype=self.dtype, kernel_init=init, name=name)(x)
 
         batch, *_, channels = layer.shape
-        x, heads = layer.reshape(batch, -1, channels), max(channels // _HEAD_WIDTH, 1)
+        x = layer.reshape(batch, -1, channels)
+        heads = max(channels // _HEAD_WIDTH, 1)
         for block in range(1, self.blocks + 1):
             y = nn.RMSNorm(dtype=self.dtype, name=f"norm{block}_1")(x)
             query, key, value = (

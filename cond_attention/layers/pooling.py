@@ -8,14 +8,17 @@ from jaxtyping import Array, Float, Int
 from cond_attention.layers.shapes import FeatureMap
 
 Windows = Float[Array, "batch rows window_height columns window_width channels"]
-Indices = Int[Array, "batch rows columns channels"]  # Into each window, row by row.
+Indices = Int[Array, "batch rows columns channels"]  # Row-major indices into each window.
 
 
 def max_pool(x: FeatureMap, size: int, rows_only: bool = False) -> FeatureMap:
-    """Pools with SAME padding, which gives the paper's sizes of 27, 14, 7, 4 and 2."""
+    """Max-pools over non-overlapping windows, which are one column wide if `rows_only` is true.
+
+    It uses SAME padding, which gives the paper's sizes of 27, 14, 7, 4 and 2.
+    """
     if size == 1:
         return x
-    window = size, 1 if rows_only else size
+    window = (size, 1 if rows_only else size)
     padding = jax.lax.padtype_to_pads(x.shape[1:3], window, window, "SAME")
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
     batch, height, width, _ = x.shape

@@ -1,19 +1,20 @@
-"""A projection of an encoder's features that stands a high learning rate."""
+"""A projection of an encoder's features that stays stable at a high learning rate."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-_PACE = 0.1
+_LEARNING_RATE_SCALE = 0.1
 
 
 class SlowProjection(nn.Module):
-    """Adam moves every weight at about its rate, and thousands of correlated inputs add that up.
+    """Applies a linear layer that learns at a tenth of the learning rate, and then batch norm.
 
-    A plain layer therefore grows, in a few directions only, until it saturates the gates that it
-    feeds. Here the inputs are a tenth and the weights ten times as large, so it learns at a tenth
-    of the rate, and batch norm removes what all images share.
+    Adam moves every weight by about the learning rate, and thousands of correlated inputs add those
+    changes up. A plain layer therefore grows, in a few directions only, until it saturates the
+    gates that it feeds. Here the inputs are scaled by a tenth and the weights start ten times as
+    large, which slows the learning tenfold. Batch norm removes what all images have in common.
     """
 
     width: int
@@ -22,7 +23,12 @@ class SlowProjection(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "*any c"], train: bool) -> Float[Array, "*any width"]:
-        large = nn.initializers.variance_scaling(_PACE**-2, "fan_in", "truncated_normal")
-        x = nn.Dense(self.width, False, self.dtype, kernel_init=large, name="linear")(_PACE * x)
-        plain = {"use_bias": False, "use_scale": False, "axis_name": self.axis_name}
-        return nn.BatchNorm(not train, momentum=0.9, dtype=self.dtype, name="norm", **plain)(x)  # type: ignore[arg-type]
+        large_init = nn.initializers.variance_scaling(
+            _LEARNING_RATE_SCALE**-2, "fan_in", "truncated_normal"
+        )
+        linear = nn.Dense(
+            self.width, use_bias=False, dtype=self.dtype, kernel_init=large_init, name="linear"
+        )
+        x = linear(_LEARNING_RATE_SCALE * x)
+        options = {"use_bias": False, "use_scale": False, "axis_name": self.axis_name}
+        return nn.BatchNorm(not train, momentum=0.9, dtype=self.dtype, name="norm", **options)(x)  # type: ignore[arg-type]

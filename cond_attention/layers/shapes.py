@@ -5,9 +5,9 @@ from jaxtyping import Array, Float, UInt8
 from cond_attention.errors import InputError
 
 Scalar = Float[Array, ""]
-Scalars = dict[str, Scalar]  # Parts of a loss, or metrics, by name.
+Scalars = dict[str, Scalar]  # Loss terms or metrics, by name.
 Pixels = UInt8[Array, "batch height width 3"]
-Images = Float[Array, "batch height width 3"]  # Standardised.
+Images = Float[Array, "batch height width 3"]  # Standardised to mean 0 and variance 1.
 FeatureMap = Float[Array, "batch height width channels"]
 Vectors = Float[Array, "batch channels"]
 

@@ -1,4 +1,4 @@
-"""The part of its stored pixels that a model sees: `data.trim` less on each side."""
+"""Crops stored images to the size that a model sees, which is `data.trim` less on each side."""
 
 import jax
 from jaxtyping import Array, UInt8
@@ -10,5 +10,6 @@ def centre_crop(pixels: UInt8[Array, "... 3"], trim: int) -> UInt8[Array, "... 3
 
 
 def random_crop(pixels: UInt8[Array, "H W 3"], key: Array, trim: int) -> UInt8[Array, "h w 3"]:
+    """Returns a crop at a random offset, of the same size as `centre_crop` gives."""
     top, left = jax.random.randint(key, (2,), 0, 2 * trim + 1)
     return jax.lax.dynamic_slice(pixels, (top, left, 0), centre_crop(pixels, trim).shape)
