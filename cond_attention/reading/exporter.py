@@ -1,4 +1,4 @@
-"""Exports a reader. Its encoder is small and its own, so an export always holds it."""
+"""The reading task's part of exporting a model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,11 @@ from cond_attention.storage.trees import NamedArrays
 
 
 class ReaderExporter:
+    """The `Exporter` of readers.
+
+    A reader's encoder is small and is trained with it, so an export always includes its weights.
+    """
+
     onnx_settings: Mapping[str, Any] = {}
 
     def card_facts(self, spec: Spec) -> CardFacts:

@@ -1,4 +1,4 @@
-"""A trained reader of house numbers, meters, plates and the like."""
+"""The predictor that runs a trained reader of house numbers, meters, plates and the like."""
 
 import copy
 import functools
@@ -32,7 +32,11 @@ from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.reading import boxes
 from cond_attention.reading.decoding.constraints import constraint, describe_limits, example_pattern
 from cond_attention.reading.decoding.direction import to_visual_order, visual_order
-from cond_attention.reading.decoding.longer_texts import UNENDED, with_clear_end, with_spare_steps
+from cond_attention.reading.decoding.longer_texts import (
+    TRUNCATION_PENALTY,
+    with_clear_end,
+    with_spare_steps,
+)
 from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
 from cond_attention.reading.models.base import Logits, as_output, initialise, labels_argument
 from cond_attention.reading.preprocessing import evaluation_inputs
@@ -40,24 +44,30 @@ from cond_attention.runtime import devices
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
-# A text that is this much less probable than the unconstrained one is not in the image.
-_LEAST_ODDS = math.log(0.01)
+# A constrained text whose odds against the unconstrained one are lower than this is taken not to be
+# in the image.
+_MIN_LOG_ODDS = math.log(0.01)
 
 
 class Details(NamedTuple):
+    """The reader's own part of a result, which is kept in `Decoded.details`."""
+
     logits: Logits
     stops: Bool[Array, " batch"]
     region: Any = None  # The region of a photo that was read, if a locator chose one.
-    text: str | None = None  # What a search on the host chose, in place of the ids.
+    text: str | None = None  # The text from a search on the host, which overrides the ids.
     unconstrained: tuple[str, float] | None = None  # As in `Answer`.
 
 
 class Reader(Predictor):
-    _fitting: Constraint | None = None
+    """Reads the text in a cropped image, optionally constrained by a pattern or a lexicon."""
+
+    _constraint: Constraint | None = None
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
-        self.module, self._compiled = self.build(), jax.jit(self._read)
+        self.module = self.build()
+        self._compiled = jax.jit(self._read)
         if spec.config.data.crop != "none":
             shape = "a square crop" if spec.config.data.crop == "square" else "a crop"
             self.advice = (
@@ -66,6 +76,7 @@ class Reader(Predictor):
             )
 
     def build(self, axis_name: str | None = None) -> Any:
+        """Builds the Flax module, whose batch norm averages over the device axis `axis_name`."""
         sizes = {
             "num_classes": len(self.spec.vocabulary) + 1,
             "length": self.config.data.max_length,
@@ -77,12 +88,13 @@ class Reader(Predictor):
 
     @functools.cached_property
     def _decoder(self) -> Any:
+        """The module that is used for decoding, which may run more steps than `module`."""
         is_built_in = find_registered(self.config.model.name).built_in
         return with_spare_steps(self.module, self.blank_input(), is_built_in)
 
     @property
-    def _steps(self) -> int:
-        """The most characters that it can give."""
+    def _max_steps(self) -> int:
+        """The maximum number of characters that this reader can give."""
         return getattr(self._decoder, "length", self.config.data.max_length)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
@@ -93,13 +105,16 @@ class Reader(Predictor):
         return evaluation_inputs(jnp.stack(inputs), self.config.data.trim)
 
     def decode(self, inputs: Pixels) -> Decoded:
+        """Runs the compiled, unconstrained decoding on a batch of pixels."""
         return self._compiled(self.variables, inputs)
 
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
+        """Returns the most probable text for each image, using only JAX."""
         images = evaluation_inputs(pixels, self.config.data.trim)
         result = self._decoder.apply(variables, images, False, **labels_argument(self.module, None))
         logits, attention, stops, *_ = as_output(result)
-        if has_spare_steps := self._steps > self.config.data.max_length:
+        has_spare_steps = self._max_steps > self.config.data.max_length
+        if has_spare_steps:
             logits = with_clear_end(logits, self.config.data.max_length)
         if bonus := self.config.model.spelling:
             logits = apply_word_prior(
@@ -109,15 +124,19 @@ class Reader(Predictor):
         ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
         if has_spare_steps:
-            is_last = np.arange(self._steps) == self._steps - 1
-            log_p += jnp.where(is_last & (length == self._steps)[:, None], UNENDED, 0.0)
+            is_last = np.arange(self._max_steps) == self._max_steps - 1
+            log_p += jnp.where(
+                is_last & (length == self._max_steps)[:, None], TRUNCATION_PENALTY, 0.0
+            )
         details = Details(logits.astype(float), jnp.full(len(ids), stops))
         return Decoded(ids, log_p, length, dict(attention), details)
 
     def usage(self) -> Usage:
-        data, alphabet = self.config.data, tuple(self.spec.vocabulary)
-        wants = "a photo" if self.config.locator.boxes else "a tight crop of one text"
-        hint = f"{self.advice or f'Give it {wants}.'} It reads {describe_limits(alphabet, data.max_length)}"
+        data = self.config.data
+        alphabet = tuple(self.spec.vocabulary)
+        expected_input = "a photo" if self.config.locator.boxes else "a tight crop of one text"
+        advice = self.advice or f"Give it {expected_input}."
+        hint = f"{advice} It reads {describe_limits(alphabet, data.max_length)}"
         option = "pattern" if data.direction != "rtl" else ""
         return Usage("character", option, example_pattern(alphabet, data.max_length), hint)
 
@@ -125,23 +144,28 @@ class Reader(Predictor):
         if pattern is None and lexicon is None:
             return self
         reader = copy.copy(self)
-        reader._fitting = constraint(self.spec, self._steps, pattern, lexicon)
+        reader._constraint = constraint(self.spec, self._max_steps, pattern, lexicon)
         return reader
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         size = pad_to or padded_size(len(inputs), self.batch_size)
-        found = devices.run_batch(self.decode, np.asarray(inputs), size)
-        if self._fitting:
-            found = [self._constrained(decoded, self._fitting) for decoded in found]
-        return list(map(self._as_typed, found))
+        results = devices.run_batch(self.decode, np.asarray(inputs), size)
+        if self._constraint:
+            results = [self._constrained(decoded, self._constraint) for decoded in results]
+        return list(map(self._in_logical_order, results))
 
-    def _constrained(self, free: Decoded, fitting: Constraint) -> Decoded:
-        [best] = self._best(free, fitting, 1)
+    def _constrained(self, decoded: Decoded, allowed: Constraint) -> Decoded:
+        """Returns the best text that the constraint allows, given the unconstrained result.
+
+        If that text is far less probable than the unconstrained one, its details also hold the
+        unconstrained text and confidence, which marks it as rejected.
+        """
+        [best] = self._best_texts(decoded, allowed, 1)
         # Any number of separators may be guessed, as long as each is likely enough on its own.
-        guessed = separators(best.details.text) & (best.log_p[:-1] >= _LEAST_ODDS)
-        if best.log_p.sum() - best.log_p[:-1][guessed].sum() - free.log_p.sum() >= _LEAST_ODDS:
+        guessed = separators(best.details.text) & (best.log_p[:-1] >= _MIN_LOG_ODDS)
+        if best.log_p.sum() - best.log_p[:-1][guessed].sum() - decoded.log_p.sum() >= _MIN_LOG_ODDS:
             return best
-        unconstrained = super().answer(self._as_typed(free))[:2]
+        unconstrained = super().answer(self._in_logical_order(decoded))[:2]
         return best._replace(details=best.details._replace(unconstrained=unconstrained))
 
     def search(self, request: Request) -> Search:
@@ -154,42 +178,49 @@ class Reader(Predictor):
             raise InputError("prefix and diverse are for captioners; a reader takes a pattern.")
         if request.top == 1:
             return lambda best: [best]
-        fitting = self._fitting or constraint(self.spec, self._steps, None, None)
+        allowed = self._constraint or constraint(self.spec, self._max_steps, None, None)
 
-        def texts(best: Decoded) -> list[Decoded]:
-            without_maps = best._replace(attention={})  # An alternative has none.
-            found = map(self._as_typed, self._best(without_maps, fitting, request.top))
-            return [best, *(x for x in found if self.tokens(x) != self.tokens(best))][: request.top]
+        def with_alternatives(best: Decoded) -> list[Decoded]:
+            without_maps = best._replace(attention={})  # Alternatives have no attention maps.
+            candidates = map(
+                self._in_logical_order, self._best_texts(without_maps, allowed, request.top)
+            )
+            others = [other for other in candidates if self.tokens(other) != self.tokens(best)]
+            return [best, *others][: request.top]
 
-        return texts
+        return with_alternatives
 
-    def _best(self, decoded: Decoded, fitting: Constraint, count: int) -> list[Decoded]:
+    def _best_texts(self, decoded: Decoded, allowed: Constraint, count: int) -> list[Decoded]:
+        """Returns up to `count` texts that the constraint allows, the most probable first."""
         logits = decoded.details.logits.astype(float) / self.config.model.temperature
         log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         ends = end_scores(log_p[:, -1], decoded.details.stops, self.config.data.no_text)
 
-        def chosen(found: AlignedText) -> Decoded:
-            """Each character keeps the map of the position at which it was read."""
-            order = np.r_[found.positions, max(found.positions, default=-1) + 1 : len(log_p)]
+        def to_decoded(aligned: AlignedText) -> Decoded:
+            """Builds a result in which each character has the map of the step that read it."""
+            order = np.r_[aligned.positions, max(aligned.positions, default=-1) + 1 : len(log_p)]
             maps = {name: maps[order.astype(int)] for name, maps in decoded.attention.items()}
-            details = decoded.details._replace(text=found.text)
-            if self.config.data.max_length < len(log_p) <= max(found.positions, default=0) + 1:
-                found.log_p[-1] += UNENDED
-            return Decoded(decoded.ids, found.log_p, len(found.text), maps, details)  # type: ignore[arg-type]
+            details = decoded.details._replace(text=aligned.text)
+            if self.config.data.max_length < len(log_p) <= max(aligned.positions, default=0) + 1:
+                aligned.log_p[-1] += TRUNCATION_PENALTY
+            return Decoded(decoded.ids, aligned.log_p, len(aligned.text), maps, details)  # type: ignore[arg-type]
 
-        return list(map(chosen, fitting.best(log_p[:, :-1], ends, count)))
+        return list(map(to_decoded, allowed.best(log_p[:, :-1], ends, count)))
 
     def tokens(self, decoded: Decoded) -> list[str]:
         text = decoded.details.text
         return super().tokens(decoded) if text is None else list(text)
 
-    def _as_typed(self, decoded: Decoded) -> Decoded:
+    def _in_logical_order(self, decoded: Decoded) -> Decoded:
+        """Reorders a right-to-left result from visual order into the order in which it is typed."""
+
         def reordered(steps: np.ndarray) -> np.ndarray:
             return np.concatenate([steps[order], steps[len(order) :]])
 
         if self.config.data.direction != "rtl":
             return decoded
-        order = visual_order(text := self.join(self.tokens(decoded)))
+        text = self.join(self.tokens(decoded))
+        order = visual_order(text)
         log_p, maps = jax.tree.map(reordered, (decoded.log_p, decoded.attention))
         details = decoded.details._replace(text=to_visual_order(text))
         return decoded._replace(log_p=log_p, attention=maps, details=details)
@@ -198,6 +229,7 @@ class Reader(Predictor):
         return self.traced_in(None, crop)
 
     def traced_in(self, window: Box | None, crop: CropAndResize) -> Decoded:
+        """Decodes one window of an image, using only JAX so that it can be exported."""
         if self.config.data.direction == "rtl":
             raise InputError("data.direction=rtl puts the text in order outside the model")
         pixels = crop(window, self.config.data.height, self.config.data.width)

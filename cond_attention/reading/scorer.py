@@ -46,30 +46,40 @@ _MEANINGS = {
 
 
 class ReaderScorer:
+    """The `Scorer` of readers, which compares each answer with the image's one label."""
+
     meanings: Mapping[str, str] = _MEANINGS
     mistakes_caption = "The characters that differ are marked, and ␣ is a space."
 
     def check_metrics(self) -> None:
-        """A reader's metrics need nothing but this package."""
+        """Does nothing, because a reader's metrics need nothing but this package."""
 
     def scores(
         self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
     ) -> Scores:
         texts, confidences, *_ = zip(*answers, strict=True)
-        wanted = [label for (label,) in labels]
-        scores = accuracy(texts, wanted)
+        true_texts = [label for (label,) in labels]
+        scores = accuracy(texts, true_texts)
         if not quick:
-            scores |= deployment_scores(texts, wanted, confidences)
-        if first_texts := [x.first_text for x in answers if x.first_text is not None]:
-            scores["first_pass_accuracy"] = accuracy(first_texts, wanted)["sequence_accuracy"]
-        located = [(a, true) for a, true in zip(answers, truths, strict=False) if a.box]
-        if found := [(a.box, true.box, true.size) for a, true in located if true.box]:
-            scores |= box_scores(*zip(*found, strict=True))
-        if points := [(a.points, true.digits, true.size) for a, true in located if true.digits]:
+            scores |= deployment_scores(texts, true_texts, confidences)
+        first_texts = [answer.first_text for answer in answers if answer.first_text is not None]
+        if first_texts:
+            scores["first_pass_accuracy"] = accuracy(first_texts, true_texts)["sequence_accuracy"]
+        located = [
+            (answer, truth) for answer, truth in zip(answers, truths, strict=False) if answer.box
+        ]
+        boxes = [(answer.box, truth.box, truth.size) for answer, truth in located if truth.box]
+        if boxes:
+            scores |= box_scores(*zip(*boxes, strict=True))
+        points = [
+            (answer.points, truth.digits, truth.size) for answer, truth in located if truth.digits
+        ]
+        if points:
             scores |= point_scores(*zip(*points, strict=True))
         return scores
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
+        """Returns the accuracies on each bootstrap resample of the images."""
         counts = correct_counts([answer.text for answer in answers], [label for (label,) in labels])
         return accuracies(resampled_sums(counts).T)
 
@@ -87,16 +97,29 @@ class ReaderScorer:
     def differences(
         self, text: str, tokens: Sequence[str], labels: Sequence[str]
     ) -> list[MarkedText]:
-        """Marks in the text and in the label what the other lacks. A letter keeps its accents."""
+        """Returns the text and the label, each with the parts marked that differ from the other.
+
+        They are compared by grapheme cluster, so that a letter stays together with its accents.
+        """
         letters, label = (regex.findall(r"\X", x) for x in (text, labels[0]))
         edits = Levenshtein.opcodes(letters, label)
         return [
-            [("".join(letters[x.src_start : x.src_end]), x.tag != "equal") for x in edits],
-            [("".join(label[x.dest_start : x.dest_end]), x.tag != "equal") for x in edits],
+            [
+                ("".join(letters[edit.src_start : edit.src_end]), edit.tag != "equal")
+                for edit in edits
+            ],
+            [
+                ("".join(label[edit.dest_start : edit.dest_end]), edit.tag != "equal")
+                for edit in edits
+            ],
         ]
 
     def use_synthetic_data(self, config: ConfigDict) -> str:
-        """Only a reader that was partly trained on rendered house numbers is scored on them."""
+        """Switches the config to synthetic house numbers, and returns a description of them.
+
+        This applies only to a reader that was partly trained on such numbers and has no
+        `data.path`. For any other, it changes nothing and returns "".
+        """
         if config.data.path or not config.data.extra_rendered:
             return ""
         config.data.rendered = 2400

@@ -1,4 +1,4 @@
-"""A reader's task in which every training image is drawn anew, from `data.corpus`."""
+"""The reading task for synthetic text, which is rendered from `data.corpus`."""
 
 import functools
 from random import Random
@@ -18,42 +18,55 @@ from cond_attention.reading.task import Reading
 from cond_attention.storage.files import absolute
 from cond_attention.storage.spec import Spec
 
-_SAMPLE = 12_000  # Stands for the training images wherever they are described.
+# A fixed sample of this many images stands in for the training set wherever that is described.
+_SAMPLE = 12_000
 
 
 class SyntheticReading(Reading):
+    """Trains a reader on images that are rendered anew for every batch."""
+
     def source(self, model: Spec | None = None) -> Source:
-        """All of `data.path` but its test split is for validation."""
+        """Returns the synthetic data, with real images for evaluation if `data.path` is set.
+
+        The real training and validation splits are then both used for validation, and the real test
+        split for testing.
+        """
         if model:
             return super().source(model)
-        draw = functools.partial(sign_record, corpus := self.config.data.corpus)
-        drawn = synthetic_source(draw, _SAMPLE, folder_hash(absolute(corpus)))
+        corpus = self.config.data.corpus
+        render = functools.partial(sign_record, corpus)
+        synthetic = synthetic_source(render, _SAMPLE, folder_hash(absolute(corpus)))
         if not self.config.data.path:
-            return drawn
+            return synthetic
         real = super().source()
 
         def open_split(name: str) -> Split:
             if name == "validation":
                 return Split(real.open("train").pieces + real.open("validation").pieces)
-            return (drawn if name == "train" else real).open(name)
+            return (synthetic if name == "train" else real).open(name)
 
         return real._replace(open=open_split)
 
     def words(self, inherited: WordList) -> WordList:
+        """Returns the corpus's most frequent words, in place of the inherited list."""
         return word_list(open_corpus(self.config.data.corpus).words_by_frequency)
 
     def functions(self, model: Reader, stage: Stage) -> StageFunctions:
-        data, corpus = self.config.data, open_corpus(self.config.data.corpus)
+        """Returns the stage's functions, with a loader that renders each batch."""
+        data = self.config.data
+        corpus = open_corpus(self.config.data.corpus)
 
         def load(step: int, indices: list[int]) -> Batch:
             signs = [sign(corpus, Random(f"{self.config.seed} {step} {i}")) for i in indices]
             boxes = np.zeros((len(signs), data.max_length, 4), np.float32)
-            for row, drawn in zip(boxes, signs, strict=True):
-                row[: len(drawn.boxes)] = drawn.boxes
-            pixels = np.stack([to_pixels(x.image, data.height, data.width) for x in signs])
+            for row, rendered in zip(boxes, signs, strict=True):
+                row[: len(rendered.boxes)] = rendered.boxes
+            pixels = np.stack(
+                [to_pixels(example.image, data.height, data.width) for example in signs]
+            )
             return {
                 "inputs": pixels,
-                "labels": self.encoded([x.text for x in signs]),
+                "labels": self.encoded([example.text for example in signs]),
                 "boxes": boxes,
             }
 

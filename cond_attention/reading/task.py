@@ -32,16 +32,20 @@ from cond_attention.runtime.flops import flops
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
 from cond_attention.storage.spec import Spec
 
-_WORDY = 0.3  # Of the labels.
+# The word prior is kept only if at least this fraction of the labels are in its word list.
+_MIN_LISTED_FRACTION = 0.3
 
 
 def _has_one_group(pattern: str) -> bool:
+    """Returns whether a pattern is empty, or is a valid regular expression with one group."""
     with contextlib.suppress(re.error):
         return not pattern or re.compile(pattern).groups == 1
     return False
 
 
 class Reading(Task):
+    """The task of training a reader on images that each show one short text."""
+
     scorer = ReaderScorer()
     exporter = ReaderExporter()
     best_by = "sequence_accuracy"
@@ -90,7 +94,7 @@ class Reading(Task):
 
     @property
     def record_format(self) -> RecordFormat:
-        """A reader's images are small: they are stored cropped and raw, and need no decoding."""
+        """Stores a reader's small images as cropped, raw pixels, which need no decoding."""
         data = self.config.data
         return RecordFormat(
             data.crop, (data.height, data.width), labelled=True, no_text=data.no_text
@@ -99,11 +103,12 @@ class Reading(Task):
     def begin(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.corpus:
             raise InputError(
-                "train.attention_loss needs the characters' places, which only drawn text has; "
+                "train.attention_loss needs the characters' boxes, which only drawn text has; "
                 "give data.corpus, or tune on your own images with --config=reader."
             )
 
     def measure(self, train: Split) -> None:
+        """Chooses `data.crop` and the input size from the training images, if they are not set."""
         data = self.config.data
         if data.crop == "auto":
             data.crop = "box" if any(record.box for record in train.records()) else "none"
@@ -111,7 +116,12 @@ class Reading(Task):
             choose_size(self.config, train)
 
     def read_labels(self) -> list[str]:
-        data, self._texts = self.config.data, [text for (text,) in self.prepared["train"].texts]
+        """Fills in the text direction and the maximum length, and returns the alphabet.
+
+        It also sets `usable` to the examples whose labels fit that length and alphabet.
+        """
+        data = self.config.data
+        self._texts = [text for (text,) in self.prepared["train"].texts]
         if data.direction == "auto":
             data.direction = direction_of(self._texts)
         if data.direction == "rtl":
@@ -124,29 +134,32 @@ class Reading(Task):
             raise InputError("Every training label is empty; fill in the texts.")
         data.max_length = data.max_length or max(map(len, self._texts))
         alphabet = sorted(set(data.alphabet or "".join(self._texts)))
-        self.usable = _usable(self._texts, set(alphabet), data.max_length)
-        labels = f"up to {data.max_length} characters, of {len(alphabet)} kinds"
-        say(f"Input: {data.height}x{data.width} pixels; {labels}")
-        if outlook := _outlook(self.config):
-            say(outlook)
+        self.usable = _usable_indices(self._texts, set(alphabet), data.max_length)
+        label_summary = f"up to {data.max_length} characters, of {len(alphabet)} kinds"
+        say(f"Input: {data.height}x{data.width} pixels; {label_summary}")
+        if warning := _plateau_warning(self.config):
+            say(warning)
         return alphabet
 
     def first_variables(self, random: PyTree) -> PyTree:
+        """Returns the variables that training starts from, with the word list of any word prior."""
         variables = super().first_variables(random)
         if "spelling" in variables:
             variables["spelling"]["words"] = self.words(variables["spelling"]["words"])
         return variables
 
     def words(self, inherited: WordList) -> WordList:
-        if listed_share(self._texts, inherited) >= _WORDY:
+        """Returns the inherited word list if enough labels are in it, or else an empty one."""
+        if listed_share(self._texts, inherited) >= _MIN_LISTED_FRACTION:
             return inherited
-        say("Few labels are listed words, so the reader will not lean towards any.")
+        say("Few labels are listed words, so the reader will not favour any.")
         return word_list()
 
     def targets(self, step: int, indices: list[int]) -> Batch:
         return {"labels": self.encoded([self._texts[index] for index in indices])}
 
     def encoded(self, texts: list[str]) -> Int[np.ndarray, "texts length"]:
+        """Returns the class ids of each text, padded with the blank to `data.max_length`."""
         ids = {character: index for index, character in enumerate(self.spec.vocabulary)}
         labels = np.full((len(texts), self.config.data.max_length), len(ids), np.int32)
         for row, text in zip(labels, texts, strict=True):
@@ -154,39 +167,50 @@ class Reading(Task):
         return labels
 
     def validate(self, model: Reader, held_out: Inputs, variables: PyTree) -> Validation:
+        """Scores the validation split, and fits the temperature if `train.calibrate` is set."""
         validation = super().validate(model, held_out, variables)
         if not self.config.train.calibrate:
             return validation
         labels = self.prepared["validation"].texts
         decoded = dict(decode_all(model, held_out, len(labels)))
-        right = np.array([model.answer(x).text in labels[i] for i, x in decoded.items()])
-        logits = np.stack([x.details.logits for x in decoded.values()])
-        rules = bool(decoded[0].details.stops), self.config.data.no_text
-        return validation._replace(model={"temperature": best_temperature(logits, right, *rules)})
+        correct = np.array(
+            [model.answer(result).text in labels[i] for i, result in decoded.items()]
+        )
+        logits = np.stack([result.details.logits for result in decoded.values()])
+        stops = bool(decoded[0].details.stops)
+        temperature = best_temperature(logits, correct, stops, self.config.data.no_text)
+        return validation._replace(model={"temperature": temperature})
 
     def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
-        module, images = model.module, model.blank_input()
+        module = model.module
+        images = model.blank_input()
         apply = functools.partial(module.apply, **labels_argument(module, None))
         forward = flops(lambda variables: apply(variables, images, False)[0], variables)
         return forward, 2 * 3 * self.config.data.height * self.config.data.width
 
 
-def _outlook(config: ConfigDict) -> str:
-    """A run that looks broken for hours should say so. docs/papers.md has these measurements."""
+def _plateau_warning(config: ConfigDict) -> str:
+    """Returns a warning if the config follows the paper's slow recipe, and otherwise "".
+
+    Such a run looks broken for hours. docs/papers.md has the measurements that the warning quotes.
+    """
     slow = config.optimizer.learning_rate <= 1e-4 and not config.init_from
     if not (slow and config.model.name == "conditional_reader" and config.model.cnn_dropout >= 1):
         return ""
-    seen = "under 2% for 6,000 steps, and reached 70% at 16,000"
+    observed = "under 2% for 6,000 steps, and reached 70% at 16,000"
     if config.data.crop == "none":
-        seen = "at 4% or less for all the 12,000 steps that were run on whole photos"
+        observed = "at 4% or less for all the 12,000 steps that were run on whole photos"
     return (
         "The paper's recipe starts with a long plateau. On a subset of SVHN its accuracy stayed "
-        f"{seen}. The preset :fast, as in svhn_att2:fast, learns far sooner."
+        f"{observed}. The preset :fast, as in svhn_att2:fast, learns far sooner."
     )
 
 
-def _usable(texts: list[str], alphabet: set[str], max_length: int) -> list[int]:
-    usable = [i for i, x in enumerate(texts) if len(x) <= max_length and set(x) <= alphabet]
+def _usable_indices(texts: list[str], alphabet: set[str], max_length: int) -> list[int]:
+    """Returns the indices of the texts that fit the alphabet and length, and reports the rest."""
+    usable = [
+        i for i, text in enumerate(texts) if len(text) <= max_length and set(text) <= alphabet
+    ]
     too_long = sum(len(text) > max_length for text in texts)
     unknown = len(texts) - len(usable) - too_long
     if too_long:

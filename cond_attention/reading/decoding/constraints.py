@@ -1,4 +1,4 @@
-"""From a user's pattern and lexicon to the texts that a reader may answer."""
+"""Builds the constraint on a reader's answers from a user's pattern and lexicon."""
 
 import functools
 import os
@@ -21,29 +21,40 @@ from cond_attention.storage.spec import Spec
 
 
 def constraint(spec: Spec, length: int, pattern: str | None, lexicon: Entries | None) -> Constraint:
+    """Returns the constraint for a reader that can give up to `length` characters.
+
+    With a lexicon, the pattern filters its entries. With neither, every text is allowed. It raises
+    an error if the reader can give no text that fits.
+    """
     data = spec.config.data
-    reader = tuple(spec.vocabulary), length
+    limits = tuple(spec.vocabulary), length
     if not isinstance(pattern, str | None):
         raise InputError(f"pattern is {pattern!r}; give a regular expression as a string.")
     pattern = pattern and unicodedata.normalize("NFC", pattern)
     if lexicon is not None:
-        return _lexicon(_given(lexicon), pattern, data.direction == "rtl", *reader)
+        return _build_lexicon(_lexicon_key(lexicon), pattern, data.direction == "rtl", *limits)
     if pattern is not None and data.direction == "rtl":
         raise InputError("A right-to-left reader takes a pattern only with a lexicon.")
-    found = Pattern("(?s).*" if pattern is None else pattern, *reader)
+    compiled = Pattern("(?s).*" if pattern is None else pattern, *limits)
     ends = np.r_[0 if data.no_text else -np.inf, np.zeros(length)]
-    texts = found.best(np.zeros((length, len(spec.vocabulary))), ends, 1)
+    texts = compiled.best(np.zeros((length, len(spec.vocabulary))), ends, 1)
     if not any(len(text) <= length for text, *_ in texts):
         raise InputError(
-            f"The pattern fits no text that this model can give: it reads {describe_limits(*reader)}."
+            "The pattern fits no text that this model can give: "
+            f"it reads {describe_limits(*limits)}."
         )
-    return found
+    return compiled
 
 
-def _given(lexicon: Entries) -> tuple[Path, bytes] | tuple[str, ...]:
-    """Something to remember it by, since it takes far longer to build than to search."""
+def _lexicon_key(lexicon: Entries) -> tuple[Path, bytes] | tuple[str, ...]:
+    """Returns a lexicon in a hashable form: a file's path and bytes, or a tuple of entries.
+
+    This is the key under which the built lexicon is cached, since building it takes far longer than
+    searching it.
+    """
     if isinstance(lexicon, str | os.PathLike):
-        if not (path := Path(lexicon).expanduser()).exists() or path.is_dir():
+        path = Path(lexicon).expanduser()
+        if not path.exists() or path.is_dir():
             raise InputError(f"There is no file {path}; a lexicon is a file with a text a line.")
         return path, path.read_bytes()
     if not isinstance(lexicon, Iterable):
@@ -55,31 +66,33 @@ def _given(lexicon: Entries) -> tuple[Path, bytes] | tuple[str, ...]:
 
 
 @functools.lru_cache(4)
-def _lexicon(
-    given: tuple, pattern: str | None, rtl: bool, characters: tuple[str, ...], length: int
+def _build_lexicon(
+    key: tuple, pattern: str | None, rtl: bool, characters: tuple[str, ...], length: int
 ) -> Lexicon:
-    lines = _lines(*given) if given and isinstance(given[0], Path) else given
+    """Builds a lexicon from the result of `_lexicon_key`, and reports entries that it drops."""
+    lines = _decode_lines(*key) if key and isinstance(key[0], Path) else key
     cleaned = (unicodedata.normalize("NFC", line.strip()) for line in lines)
     entries = list(dict.fromkeys(filter(None, cleaned)))
     if pattern is not None:
         entries = matching_texts(pattern, [entry for entry in entries if len(entry) <= length])
     if not entries:
-        raise InputError(
-            f"The lexicon has no entry{' that fits the pattern' * (pattern is not None)}."
-        )
+        qualifier = "" if pattern is None else " that fits the pattern"
+        raise InputError(f"The lexicon has no entry{qualifier}.")
     entries = list(map(to_visual_order, entries)) if rtl else entries
-    found, reason = (
-        Lexicon(entries, characters, length),
-        f"it reads {describe_limits(characters, length)}",
-    )
-    if not found.entries:
+    lexicon = Lexicon(entries, characters, length)
+    reason = f"it reads {describe_limits(characters, length)}"
+    if not lexicon.entries:
         raise InputError(f"This model can give no entry of the lexicon: {reason}.")
-    if lost := sorted(set(entries) - set(found.entries)):
-        note(f"Leaving out {len(lost)} of the lexicon's entries, such as {lost[0]!r}: {reason}.")
-    return found
+    if dropped := sorted(set(entries) - set(lexicon.entries)):
+        note(
+            f"Leaving out {len(dropped)} of the lexicon's entries, such as {dropped[0]!r}: "
+            f"{reason}."
+        )
+    return lexicon
 
 
-def _lines(path: Path, content: bytes) -> Iterable[str]:
+def _decode_lines(path: Path, content: bytes) -> Iterable[str]:
+    """Decodes a file into lines, and passes the first non-ASCII line to `note_encoding`."""
     text = decoded(content, "", str(path))
     lines = text.content.splitlines()
     for number, line in enumerate(lines, start=1):
@@ -90,15 +103,18 @@ def _lines(path: Path, content: bytes) -> Iterable[str]:
 
 
 def describe_limits(characters: tuple[str, ...], length: int) -> str:
+    """Describes a reader's maximum length and alphabet, for use in a message."""
     listed = one_line("".join(characters))
     for run in (string.digits, string.ascii_uppercase, string.ascii_lowercase):
         listed = listed.replace(run, f" {run[0]}-{run[-1]} ")
-    return (
-        f"up to {length} characters, of these: {listed[:100].strip()}{'...' * (len(listed) > 100)}"
-    )
+    ellipsis = "..." if len(listed) > 100 else ""
+    return f"up to {length} characters, of these: {listed[:100].strip()}{ellipsis}"
 
 
 def example_pattern(characters: tuple[str, ...], length: int) -> str:
     """Returns a pattern that a reader with this alphabet can match."""
-    kinds = "".join(x for x in ("A-Z", "0-9") if re.search(f"[{x}]", "".join(characters)))
-    return f"{f'[{kinds}]' if kinds else '.'}{{{min(length // 2 + 1, 4)},{min(length, 8)}}}"
+    ranges = "".join(x for x in ("A-Z", "0-9") if re.search(f"[{x}]", "".join(characters)))
+    character_class = f"[{ranges}]" if ranges else "."
+    shortest = min(length // 2 + 1, 4)
+    longest = min(length, 8)
+    return f"{character_class}{{{shortest},{longest}}}"

@@ -1,7 +1,7 @@
-"""Lets a reader go on past its longest training label, where its weights allow that.
+"""Lets a reader decode past the length of its longest training label, if its weights allow it.
 
-A reader that is tuned from `text` has learnt to stop where the text stops, and not after a number
-of characters. So it runs a few more steps in decoding than in training.
+A reader that is fine-tuned from the `text` model has learnt to stop where the text ends, and not
+after a fixed number of characters. It therefore runs a few more steps in decoding than in training.
 """
 
 import math
@@ -15,18 +15,19 @@ from cond_attention.layers.shapes import Images
 from cond_attention.reading.models.base import Logits, initialise
 
 _SPARE_STEPS = 4
-UNENDED = math.log(0.01)  # A text that takes every step may go on, and its score gets this added.
+# This is added to the log-probability of a text that uses every step, since it may be cut short.
+TRUNCATION_PENALTY = math.log(0.01)
 
 
-def with_spare_steps(module: Any, view: Images, is_built_in: bool) -> Any:
-    """Returns the module with spare steps, or as it is if it reads a fixed number of positions."""
+def with_spare_steps(module: Any, images: Images, is_built_in: bool) -> Any:
+    """Returns the module with a few extra steps, or unchanged if its length must stay fixed."""
     if not getattr(module, "reads_any_length", False):
         return module
     longer = module.clone(length=module.length + _SPARE_STEPS)
 
     def shapes(candidate: Any) -> Any:
         return jax.eval_shape(
-            lambda: initialise(candidate, jax.random.key(0), view, candidate.length)
+            lambda: initialise(candidate, jax.random.key(0), images, candidate.length)
         )
 
     # A user's subclass may have added weights for each position.
@@ -34,11 +35,12 @@ def with_spare_steps(module: Any, view: Images, is_built_in: bool) -> Any:
 
 
 def with_clear_end(logits: Logits, trained_length: int) -> Logits:
-    """Takes a probable end after the longest label as certain.
+    """Makes the blank certain at the step after the longest label, if it is already probable.
 
-    Training never shows that step, so the doubt that is left there says nothing about the image.
+    Training never reaches that step, so any remaining uncertainty there says nothing about the
+    image.
     """
     _, length, classes = logits.shape
-    end = np.outer(np.arange(length) == trained_length, np.arange(classes) == classes - 1)
-    clear = jax.nn.softmax(logits[:, trained_length].astype(jnp.float32))[:, -1] > 0.9
-    return logits + jnp.where(clear[:, None, None] & end, 60.0, 0.0)
+    is_end_blank = np.outer(np.arange(length) == trained_length, np.arange(classes) == classes - 1)
+    probably_ends = jax.nn.softmax(logits[:, trained_length].astype(jnp.float32))[:, -1] > 0.9
+    return logits + jnp.where(probably_ends[:, None, None] & is_end_blank, 60.0, 0.0)

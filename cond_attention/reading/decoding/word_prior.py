@@ -1,4 +1,4 @@
-"""A lean towards listed words, for a reader that is too small to have learnt how all are spelt."""
+"""A prior that favours listed words, for a reader too small to have learnt every spelling."""
 
 import re
 import string
@@ -11,21 +11,27 @@ from jaxtyping import Array, Float, UInt8
 
 from cond_attention.reading.models.base import Logits
 
-WordList = UInt8[np.ndarray | Array, "words places"]  # Indices of _SYMBOLS.
+WordList = UInt8[np.ndarray | Array, "words positions"]  # Indices into _SYMBOLS.
 
-_SYMBOLS = "?$" + string.ascii_lowercase  # Anything, the text's end, and a letter in either case.
-_COUNT, _PLACES = 65_000, 15
-_WORD = re.compile(f"[a-z]{{3,{_PLACES - 1}}}")
+# "?" matches any class, "$" matches the blank that ends a text, and a letter matches either case.
+_SYMBOLS = "?$" + string.ascii_lowercase
+_NUM_WORDS = 65_000
+_NUM_POSITIONS = 15  # The longest word and its end symbol.
+_WORD = re.compile(f"[a-z]{{3,{_NUM_POSITIONS - 1}}}")
 
 
 def word_list(words: Iterable[str] = ()) -> WordList:
-    """The first words of 3 to 14 plain letters, repeated to fill it. Without any it is zeros."""
-    plain = dict.fromkeys(filter(_WORD.fullmatch, map(str.lower, words)))
-    rows = [list(map(_SYMBOLS.index, f"{word}$".ljust(_PLACES, "?"))) for word in plain]
-    return np.resize(np.array(rows, np.uint8), (_COUNT, _PLACES))
+    """Encodes the first distinct words of 3 to 14 ASCII letters as an array of fixed size.
+
+    If there are too few words, they are repeated to fill it. If there are none, it is all zeros.
+    """
+    distinct = dict.fromkeys(filter(_WORD.fullmatch, map(str.lower, words)))
+    rows = [list(map(_SYMBOLS.index, f"{word}$".ljust(_NUM_POSITIONS, "?"))) for word in distinct]
+    return np.resize(np.array(rows, np.uint8), (_NUM_WORDS, _NUM_POSITIONS))
 
 
 def listed_share(texts: Sequence[str], words: WordList) -> float:
+    """Returns the fraction of the texts that are in the word list, ignoring case."""
     listed = {"".join(_SYMBOLS[i] for i in row if i > 1) for row in words.tolist()} - {""}
     return sum(text.lower() in listed for text in texts) / len(texts)
 
@@ -33,33 +39,45 @@ def listed_share(texts: Sequence[str], words: WordList) -> float:
 def apply_word_prior(
     logits: Logits, words: WordList, alphabet: Sequence[str], bonus: float
 ) -> Logits:
-    """Each position's marginal, with the likeliest word made 1 + exp(bonus) times as likely.
+    """Returns logits in which the most probable listed word is 1 + exp(bonus) times as likely.
 
-    So the positions stay independent, and a text that is plainly no word is left as it is.
+    The logits are each position's marginal under that reweighted distribution. The positions
+    therefore stay independent, and a text that is clearly not a listed word is left as it is.
     """
-    length, names = logits.shape[1], [*map(str.lower, alphabet), None]
-    fitting = ([name == symbol for name in names] for symbol in (None, *_SYMBOLS[2:]))
-    member = np.array([[True] * len(names), *fitting], np.float32)
-    p = jax.nn.softmax(logits[:, :_PLACES].astype(jnp.float32))
-    ended = np.tile(member[1], (len(p), _PLACES - p.shape[1], 1))
-    # As a broadcast product and a sum, XLA 0.10 gets this wrong on a CPU for a batch of one.
-    shares = jnp.matmul(jnp.concatenate([p, ended], axis=1), member.T, precision="highest")
-    log_p = jnp.log(shares + 1e-30)
+    length = logits.shape[1]
+    class_names = [*map(str.lower, alphabet), None]  # None stands for the blank.
+    match_rows = ([name == symbol for name in class_names] for symbol in (None, *_SYMBOLS[2:]))
+    # This has a row for each of _SYMBOLS, which marks the classes that the symbol matches.
+    matches = np.array([[True] * len(class_names), *match_rows], np.float32)
+    p = jax.nn.softmax(logits[:, :_NUM_POSITIONS].astype(jnp.float32))
+    blank_padding = np.tile(matches[1], (len(p), _NUM_POSITIONS - p.shape[1], 1))
+    # This must be a matmul. If it is written as a broadcast multiplication and a sum, XLA 0.10
+    # computes it wrongly on a CPU for a batch of one.
+    symbol_p = jnp.matmul(
+        jnp.concatenate([p, blank_padding], axis=1), matches.T, precision="highest"
+    )
+    log_p = jnp.log(symbol_p + 1e-30)
     scores = _word_scores(log_p, words)
-    word = jax.nn.one_hot(jnp.asarray(words)[scores.argmax(axis=0)], len(_SYMBOLS))
-    others = scores.max(axis=0)[:, None, None] - (word * log_p).sum(axis=2, keepdims=True)
-    added = jax.nn.softplus(bonus + others) * (word[..., 1:] @ member[1:])
-    return logits + jnp.pad(added, [(0, 0), (0, max(length - _PLACES, 0)), (0, 0)])[:, :length]
+    best_word = jax.nn.one_hot(jnp.asarray(words)[scores.argmax(axis=0)], len(_SYMBOLS))
+    # For each position, this is the best word's log-probability at all the other positions.
+    rest_log_p = scores.max(axis=0)[:, None, None] - (best_word * log_p).sum(axis=2, keepdims=True)
+    boost = jax.nn.softplus(bonus + rest_log_p) * (best_word[..., 1:] @ matches[1:])
+    return (
+        logits + jnp.pad(boost, [(0, 0), (0, max(length - _NUM_POSITIONS, 0)), (0, 0)])[:, :length]
+    )
 
 
 def _word_scores(
-    log_p: Float[Array, "batch places symbols"], words: WordList
+    log_p: Float[Array, "batch positions symbols"], words: WordList
 ) -> Float[Array, "words batch"]:
-    """For speed, it looks up three places at once."""
-    total, count = jnp.zeros(()), len(_SYMBOLS)
-    for place in range(0, _PLACES, 3):
-        a, b, c = (log_p[:, place + i].T for i in range(3))
-        sums = (a[:, None, None] + b[None, :, None] + c).reshape(count**3, -1)
-        i, j, k = (words[:, place + i].astype(np.int32) for i in range(3))
-        total += jnp.take(sums, (i * count + j) * count + k, axis=0, mode="clip")
+    """Returns each word's log-probability. For speed, it looks up three positions at once."""
+    total = jnp.zeros(())
+    num_symbols = len(_SYMBOLS)
+    for position in range(0, _NUM_POSITIONS, 3):
+        a, b, c = (log_p[:, position + i].T for i in range(3))
+        trigram_scores = (a[:, None, None] + b[None, :, None] + c).reshape(num_symbols**3, -1)
+        i, j, k = (words[:, position + i].astype(np.int32) for i in range(3))
+        total += jnp.take(
+            trigram_scores, (i * num_symbols + j) * num_symbols + k, axis=0, mode="clip"
+        )
     return total

@@ -42,6 +42,7 @@ class Finder:
         return devices.run_batch(find, inputs, pad_to or len(inputs))
 
     def traced_in(self, window: Box | None, crop: CropAndResize) -> Float[Array, "4"]:
+        """Returns the box in one window of a photo, using only JAX so that it can be exported."""
         pixels = crop(window, self.config.data.height, self.config.data.width)
         return self._boxes(self.variables, pixels)[0]
 
@@ -50,6 +51,7 @@ class Finder:
 
 
 def finder_loss(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
+    """Frames each photo at random, and returns the loss, the batch statistics and the metrics."""
     frame = functools.partial(random_framing, colours=model.config.augment.colours)
     images, boxes = jax.vmap(frame)(batch["inputs"], batch["boxes"], keys.examples)
     proposals, updates = model.build(AXIS).apply(variables, images, True, mutable=["batch_stats"])

@@ -20,12 +20,16 @@ from cond_attention.storage.spec import Spec
 
 
 class Region(NamedTuple):
+    """The part of a photo that a locator proposes, in the photo's pixels."""
+
     box: Box  # Where the locator takes the text to be.
     window: Box  # The crop that the reader is given, which has a margin around that box.
     locator_result: Any = None  # What the locator's model returned.
 
 
 class Locator(Protocol):
+    """The interface through which a pipeline finds the text in photos."""
+
     model: Any  # The network with its `variables`. It is a `CropModel`.
 
     def locate(self, photos: Photos) -> list[Region]:
@@ -40,7 +44,7 @@ class Locator(Protocol):
         """Returns the best box for a text, given the reader's attention point for each step."""
 
     def own_text(self, region: Region) -> str | None:
-        """Returns the text that the locator read on the way, if it reads at all."""
+        """Returns the text that the locator itself read, or None if it does not read."""
 
 
 class SupervisedLocator:
@@ -60,9 +64,7 @@ class SupervisedLocator:
 
         def surroundings(region: Region, size: Size) -> Box:
             height = region.box.height
-            return Box(
-                *map(round, _grow_within_reason(region.box, 1.5 * height, 0.6 * height, size))
-            )
+            return Box(*map(round, _grow_with_limit(region.box, 1.5 * height, 0.6 * height, size)))
 
         def in_photo(fractions: Any, window: Box, size: Size) -> Region:
             window_size: Any = window.width, window.height
@@ -81,7 +83,7 @@ class SupervisedLocator:
 
 
 class AttentionLocator:
-    """Reads the whole photo with a second reader, and takes the box from that one's attention."""
+    """Reads the whole photo with a second reader, and takes the box from its attention maps."""
 
     def __init__(self, spec: Spec) -> None:
         self.model = Reader(spec._replace(config=_locator_config(spec.config)))
@@ -91,7 +93,7 @@ class AttentionLocator:
             box = text_box_or(Box(0, 0, *size), self.model, decoded, size)
             # This box is rough, and may lack a character that the locator missed.
             slack = boxes.array_module(box).maximum(box.height, 0.4 * size[1]) / 2
-            window = with_margin(_grow_within_reason(box, slack, slack / 2, size))
+            window = with_margin(_grow_with_limit(box, slack, slack / 2, size))
             return Region(box, window, decoded)
 
         readings = photos.apply(self.model, [None] * len(photos.sizes))
@@ -110,7 +112,7 @@ class AttentionLocator:
         return list(map(closer, regions, text_boxes))
 
     def text_box(self, region: Region, points: boxes.Points, length: Any) -> Box:
-        """The reader saw the text at a higher resolution, so its points make the better box."""
+        """Returns the box around the points of the reader, which saw the text in more detail."""
         return boxes.box_around(points, length, region.box.height)
 
     def own_text(self, region: Region) -> str | None:
@@ -132,14 +134,16 @@ def _locator_config(config: ConfigDict) -> ConfigDict:
 
 
 def _in_pixels(fractions: Any, size: Any) -> Box:
+    """Converts a box from fractions of an image's size to pixels."""
     return Box(*map(operator.mul, fractions, (*size, *size)))
 
 
 def _region_around(box: Box, size: Size) -> Region:
+    """Clips a box to the image, and returns it with a window that adds a margin."""
     box = boxes.clip_to_image(box, size)
     return Region(box, with_margin(box))
 
 
-def _grow_within_reason(box: Box, x: float, y: float, size: Size) -> Box:
+def _grow_with_limit(box: Box, x: float, y: float, size: Size) -> Box:
     """Grows a box, but not so far sideways that a tall, thin image would take gigabytes."""
     return boxes.grow(box, boxes.array_module(x, size).minimum(x, 4 * size[0]), y)

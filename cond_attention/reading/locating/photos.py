@@ -15,7 +15,7 @@ from cond_attention.data.pixels.crops import Box, Size, cut, to_pixels
 from cond_attention.engine.predictor import CropAndResize
 
 _MAX_BATCH_PIXELS = 12_000_000  # This is one photo from a phone.
-Windows = Sequence[Box | None]  # One for each photo. None is the whole photo.
+Windows = Sequence[Box | None]  # One window for each photo. None stands for the whole photo.
 
 
 class CropModel(Protocol):
@@ -29,6 +29,8 @@ class CropModel(Protocol):
 
 
 class Photos(Protocol):
+    """A batch of photos on whose windows a model can be run."""
+
     sizes: Sequence[Size]
 
     def apply(self, model: CropModel, windows: Windows) -> list[Any]:
@@ -67,7 +69,8 @@ class TracedPhoto:
 def batches_by_pixels(images: Iterable[Image.Image], pad_to: int) -> Iterator[HostPhotos]:
     """Groups photos into batches that are cheap to hold in memory.
 
-    Photos that fit in one batch are padded to `pad_to`. Smaller batches would waste that padding.
+    If all the photos fit in one batch, it is padded to `pad_to`. If they are split, the batches are
+    not padded, because they are smaller and most of the padding would be wasted work.
     """
     batch: list[Image.Image] = []
     for image in images:

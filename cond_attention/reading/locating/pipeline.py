@@ -37,7 +37,10 @@ if TYPE_CHECKING:
 
 
 class Pipeline(Predictor):
-    """Its variables are the reader's, with the locator's added as the part "locator"."""
+    """A predictor that finds the text in a photo with a locator, and reads its crop with a reader.
+
+    Its variables are the reader's, with the locator's added as the part "locator".
+    """
 
     max_pending_images = 1  # Each photo is needed at full size until its crops are cut.
 
@@ -54,7 +57,7 @@ class Pipeline(Predictor):
     @variables.setter
     def variables(self, variables: PyTree) -> None:
         self.reader.variables = variables
-        self.locator.model.variables = variables and get_part(variables, "locator")
+        self.locator.model.variables = get_part(variables, "locator") if variables else variables
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         variables = self.reader.initial_variables(jax.random.fold_in(key, 1))
@@ -100,6 +103,7 @@ class Pipeline(Predictor):
         return list(map(more_confident, first, second))
 
     def _read_regions(self, photos: Photos, regions: Sequence[Region]) -> list[Decoded]:
+        """Reads each region's window, and records the region in the result's details."""
         readings = photos.apply(self.reader, [region.window for region in regions])
         return [
             decoded._replace(details=decoded.details._replace(region=region))
@@ -135,4 +139,5 @@ class Pipeline(Predictor):
 
 
 def more_confident(first: Decoded, second: Decoded) -> Decoded:
+    """Returns the reading with the higher probability, or the first if they are equal."""
     return boxes.select(second.log_p.sum() > first.log_p.sum(), second, first)

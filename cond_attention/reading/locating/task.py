@@ -32,7 +32,10 @@ _VALIDATION_BATCH = 64
 
 
 class Locating(Reading):
-    """A subclass supplies the locator, and that locator's loss, targets and validation."""
+    """The task of training a locator, and then a reader on the crops that it proposes.
+
+    A subclass supplies the locator, and that locator's loss, targets and validation.
+    """
 
     locator: Callable[[Spec], Locator]
     locator_loss: Callable[[Any, PyTree, Batch, Keys], Loss]
@@ -63,23 +66,26 @@ class Locating(Reading):
 
     @property
     def record_format(self) -> RecordFormat:
-        """Photos are stored as their original files, so that crops keep their full resolution."""
+        """Stores photos as their original files, so that crops keep their full resolution."""
         return RecordFormat(labelled=True, no_text=self.config.data.no_text)
 
     def functions(self, model: Pipeline, stage: Stage) -> StageFunctions:
+        """Returns the locator's functions in the stage "locate", and otherwise the reader's."""
         if stage.name != "locate":
             return super().functions(model, stage)
         network = model.locator.model
         shape = self.config.locator.height, self.config.locator.width
-        read, held_out = (cached_pixels(self.prepared[split], shape) for split in SPLITS[:2])
+        train_inputs, held_out = (
+            cached_pixels(self.prepared[split], shape) for split in SPLITS[:2]
+        )
 
         def objective(variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-            own_variables = get_part(variables, "locator")
-            loss, (updates, metrics) = self.locator_loss(network, own_variables, batch, keys)
+            locator_variables = get_part(variables, "locator")
+            loss, (updates, metrics) = self.locator_loss(network, locator_variables, batch, keys)
             return loss, (join_parts(locator=updates), metrics)
 
         def load(step: int, indices: list[int]) -> Batch:
-            return {"inputs": read(indices)} | self.locator_targets(step, indices)
+            return {"inputs": train_inputs(indices)} | self.locator_targets(step, indices)
 
         def validate(variables: PyTree) -> Validation:
             return self.validate_locator(network, held_out, get_part(variables, "locator"))
@@ -87,8 +93,9 @@ class Locating(Reading):
         return StageFunctions(objective, load, validate)
 
     def inputs(self, model: Pipeline, split: str, stage: Stage) -> Inputs:
-        """The reader trains on the locator's cached crops, and is validated on whole photos."""
-        examples, config = self.prepared[split], model.locator.model.config
+        """Returns the locator's cached crops for training, and whole photos for other splits."""
+        examples = self.prepared[split]
+        config = model.locator.model.config
         if split != "train":
             return examples.pictures
 
@@ -105,7 +112,7 @@ class Locating(Reading):
 
 
 class LocatingFromLabels(Locating):
-    """The locator learns to read whole photos, so it needs no boxes."""
+    """Trains a locator that learns to read whole photos, and so needs no boxes."""
 
     locator = AttentionLocator
     locator_loss = staticmethod(reading_loss)
@@ -114,16 +121,18 @@ class LocatingFromLabels(Locating):
         return self.targets(step, indices)
 
     def validate_locator(self, model: Reader, held_out: Inputs, variables: PyTree) -> Validation:
-        return Task.validate(self, model, held_out, variables)  # It needs no calibration.
+        # This skips `Reading.validate`, because the locator's confidence needs no calibration.
+        return Task.validate(self, model, held_out, variables)
 
 
 class LocatingFromBoxes(Locating):
-    """The locator learns to predict each photo's true box."""
+    """Trains a locator that learns to predict each photo's true box."""
 
     locator = SupervisedLocator
     locator_loss = staticmethod(finder_loss)
 
     def read_labels(self) -> list[str]:
+        """Checks that every training and validation image has a box, and then reads the labels."""
         for split in SPLITS[:2]:
             pairs = zip(self.prepared[split].names, self.prepared[split].truths, strict=True)
             if unboxed := [name for name, truth in pairs if not truth.box]:

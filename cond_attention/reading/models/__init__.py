@@ -1,1 +1,1 @@
-"""The readers, one file each. docs/baselines.md says which details are ours."""
+"""The reader models, one in each file. docs/baselines.md says which details are our choices."""

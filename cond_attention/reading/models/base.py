@@ -1,4 +1,4 @@
-"""What every reader takes and returns."""
+"""The base class of the readers, and the types that every reader takes and returns."""
 
 import functools
 import inspect
@@ -23,29 +23,42 @@ LayerNames = Annotated[Sequence[str], Rule("one or more layer names", bool)]
 
 
 class ReaderOutput(NamedTuple):
-    """What a reader returns. It is a pytree, so it passes through `jit` and `vmap`."""
+    """The result of calling a reader. It is a pytree, so it passes through `jit` and `vmap`.
+
+    Attributes:
+      logits: The class scores, of shape (batch, length, classes). The last class is the blank.
+      attention: The attention maps by layer name, each of shape (batch, length, height, width).
+      stops: Whether the positions after the first blank should be ignored.
+      losses: None, or a function of the labels and of each position's cross entropy that returns
+        the model's own loss terms by name.
+      cross_entropy: Whether training minimises the cross entropy too, or else only `losses`.
+      conditional_global_feature: The query with which each step attended, of shape
+        (batch, length, hidden). It is None unless the model has conditional attention.
+    """
 
     logits: Logits
-    attention: Mapping[str, Float[Array, "batch length height width"]] = {}  # By layer.
-    stops: bool = False  # Whether the positions after the first blank mean nothing.
-    # The model's own loss terms, as a function of the labels and each position's cross entropy.
+    attention: Mapping[str, Float[Array, "batch length height width"]] = {}
+    stops: bool = False
     losses: Callable[[Ids, Errors], Scalars] | None = None
-    cross_entropy: bool = True  # If this is False, only those terms are trained.
-    # The query with which each step attended. Only conditional attention has one.
+    cross_entropy: bool = True
     conditional_global_feature: Float[Array, "batch length hidden"] | None = None
 
 
 def as_output(result: Any) -> ReaderOutput:
-    """Also accepts the logits and a dict, which a user's reader returns (docs/your-model.md)."""
+    """Converts a reader's result to a `ReaderOutput`, if it is not one already.
+
+    A user's reader may return a pair of the logits and a dict instead (docs/your-model.md).
+    """
     if isinstance(result, ReaderOutput):
         return result
     logits, aux = result
-    attention, terms = aux.get("attention", {}), aux.get("losses", {})
+    attention = aux.get("attention", {})
+    terms = aux.get("losses", {})
     return ReaderOutput(logits, attention, aux.get("stops", False), lambda *_: terms)
 
 
 def labels_argument(module: nn.Module, labels: Ids | None) -> dict[str, Any]:
-    """Returns the keyword argument `labels` if the reader has such a parameter, or else none."""
+    """Returns `labels` as a keyword argument, or an empty dict if the reader does not take it."""
     return {"labels": labels} if "labels" in inspect.signature(module.__call__).parameters else {}
 
 
@@ -76,12 +89,16 @@ def checks_images(call: Callable[..., ReaderOutput]) -> Callable[..., ReaderOutp
 
 
 class ReaderModel(nn.Module):
-    """The fields of every built-in reader. It reads `length` positions of `num_classes` classes."""
+    """The base class of the built-in readers, which map images to a `ReaderOutput`.
 
-    revision = 1  # A model raises its own when a change makes its old results stale.
+    A reader predicts one of `num_classes` classes at each of `length` positions. The last class is
+    the blank, which pads a shorter text.
+    """
+
+    revision = 1  # A model increments this when a change makes its stored results stale.
 
     num_classes: int
     length: int
     dtype: DTypeLike = jnp.float32
-    axis_name: str | None = None  # The axis of the devices, over which batch norm averages.
+    axis_name: str | None = None  # The device axis over which batch norm averages.
     trained_size: tuple[int, int] | None = None  # The images' height and width, for error messages.

@@ -1,4 +1,4 @@
-"""The readers' names."""
+"""Registers the built-in readers under the names that `model.name` takes."""
 
 from cond_attention.reading.models.conditional import ConditionalReader
 from cond_attention.reading.models.ctc import CTCReader

@@ -19,9 +19,12 @@ from cond_attention.reading.models.plain import PlainReader, head
 
 
 class Transformer(nn.Module):
-    """Resamples its input by an affine map that it predicts, which starts as the identity."""
+    """A spatial transformer, which resamples its input by an affine map that it predicts.
 
-    convolutions: Sequence[int]  # The stride of each of the localiser's.
+    A small localisation network predicts the map, which starts as the identity.
+    """
+
+    convolutions: Sequence[int]  # The stride of each of the localisation network's convolutions.
     kernel: int
     dtype: DTypeLike
 
@@ -42,15 +45,25 @@ class Transformer(nn.Module):
 
 
 class SpatialTransformerCNN(PlainReader):
-    multi: bool = False  # Four transformers instead of one.
+    """Reads a whole text at once with the spatial transformer CNN of Jaderberg et al. 2015.
+
+    A spatial transformer learns an affine warp of the image, and a CNN with three dense layers then
+    classifies every position. With `multi=True`, there is a transformer before each of the first
+    four convolutions instead. The output has no attention maps. docs/models.md describes the
+    fields.
+    """
+
+    multi: bool = False  # Use four spatial transformers instead of one.
 
     @nn.compact
     @checks_images
     def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
+        """Reads a batch of standardised images, of shape (batch, height, width, 3)."""
         x = images
         check_blocks(self.widths, self.pools)
-        # Stored ten times too large, the localisers' weights learn at a tenth of Adam's rate.
-        slow = nn.map_variables(
+        # The localisation networks' weights are stored at ten times the size at which they are
+        # used. Under Adam, they therefore learn at a tenth of the learning rate.
+        slow_transformer = nn.map_variables(
             Transformer,
             "params",
             lambda stored: optax.tree.scale(0.1, stored),
@@ -60,16 +73,23 @@ class SpatialTransformerCNN(PlainReader):
         strides = () if self.multi else (self.first_stride,) * 2
         for index, (width, pool) in enumerate(zip(self.widths, self.pools, strict=True)):
             if index < (4 if self.multi else 1):
-                x = slow(strides, self.kernel, self.dtype, name=f"transformer{index + 1}")(x)
+                x = slow_transformer(
+                    strides, self.kernel, self.dtype, name=f"transformer{index + 1}"
+                )(x)
             x = max_pool(nn.relu(self.convolve(x, width, index, train)), pool)
             x = self.drop(x, 0.5 if index else 0, train)
         classify = head((self.length, self.num_classes), "classifier")
-        return ReaderOutput(classify(self.connect(x, 3, train)))
+        return ReaderOutput(classify(self.dense_layers(x, 3, train)))
 
 
 def bilinear(images: FeatureMap, points: Float[Array, "batch 2 rows columns"]) -> FeatureMap:
-    """Samples at (y, x), from -1 at the first pixel to 1 at the last. Outside it is 0."""
-    last = jnp.array(images.shape[1:3])[:, None, None] - 1
-    one = functools.partial(map_coordinates, order=1)
-    channels = jax.vmap(lambda image, at: one(image, list(at)), (2, None), 2)
-    return jax.vmap(channels)(images, (points + 1) / 2 * last)
+    """Samples the images at (y, x) points by bilinear interpolation, with zeros outside them.
+
+    Coordinates run from -1 at the first pixel to 1 at the last.
+    """
+    last_index = jnp.array(images.shape[1:3])[:, None, None] - 1
+    sample_channel = functools.partial(map_coordinates, order=1)
+    sample_image = jax.vmap(
+        lambda image, coordinates: sample_channel(image, list(coordinates)), (2, None), 2
+    )
+    return jax.vmap(sample_image)(images, (points + 1) / 2 * last_index)

@@ -1,4 +1,4 @@
-"""The size of a reader's input, from the shape of the images and the length of their labels."""
+"""Chooses a reader's input size from the shape of the images and the length of their labels."""
 
 import contextlib
 import itertools
@@ -13,34 +13,43 @@ from cond_attention.data.records import Split
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
-_AREA = 32 * 192
+_TARGET_AREA = 32 * 192  # The number of input pixels to aim for.
 _PHOTO_ASPECT = 1.85  # Photos are at most 16:9, and most crops of text are wider.
-_STRETCH = 1.5  # Characters are narrow, and attention needs a few places across each.
+# Inputs are widened by this factor, because characters are narrow and attention needs a few
+# columns for each.
+_WIDENING = 1.5
 
 
 def choose_size(config: ConfigDict, train: Split) -> None:
-    """Fills in a side that is 0, and says so if the images look like whole photos."""
-    data, sizes, shares, lengths = config.data, [], [], []
+    """Sets `data.height` and `data.width` where they are 0, from a sample of the images.
+
+    It also warns the user if the images look like whole photos rather than crops of text.
+    """
+    data = config.data
+    sizes = []
+    area_fractions = []
+    lengths = []
     for record in itertools.islice(train.records(), 0, None, max(train.size // 100, 1)):
-        with contextlib.suppress(InputError):  # Preparation names the bad files.
+        with contextlib.suppress(InputError):  # Data preparation reports the bad files.
             sizes.append(record.picture("box" if config.locator.name else data.crop).size)
-            shares.append(math.prod(sizes[-1]) / math.prod(upright_size(record.image, "")))
+            area_fractions.append(math.prod(sizes[-1]) / math.prod(upright_size(record.image, "")))
             lengths.append(len(record.texts[0]))
     widths, heights = zip(*sizes or [(1, 1)], strict=True)
     aspect = statistics.median(map(operator.truediv, widths, heights))
     if config.model.get("column_pools"):
         width = statistics.median(widths)
-        _by_characters(data, aspect, width, list(filter(None, lengths)) or [1])
+        _size_by_characters(data, aspect, width, list(filter(None, lengths)) or [1])
     else:
-        _by_area(data, _STRETCH * aspect)
+        _size_by_area(data, _WIDENING * aspect)
     if config.locator.name:
         return
-    if statistics.median(shares or [1]) < 0.2:
+    shrink = statistics.median(heights) / data.height
+    if statistics.median(area_fractions or [1]) < 0.2:
         note(
             "The boxes are small parts of whole photos. This reader learns from their crops, and "
             "will need crops too; --config=photo_reader also learns to find the text."
         )
-    elif aspect < _PHOTO_ASPECT and (shrink := statistics.median(heights) / data.height) >= 3.5:
+    elif aspect < _PHOTO_ASPECT and shrink >= 3.5:
         note(
             f"The images look like whole photos, and are shrunk {shrink:.0f} times to "
             f"{data.height}x{data.width} pixels, where a small text cannot be read. Crop them to "
@@ -48,20 +57,26 @@ def choose_size(config: ConfigDict, train: Split) -> None:
         )
 
 
-def _by_characters(data: ConfigDict, aspect: float, width: float, lengths: list[int]) -> None:
-    """Each about 22 pixels high, and from 6 to 32 wide: as wide as the images have detail for."""
+def _size_by_characters(data: ConfigDict, aspect: float, width: float, lengths: list[int]) -> None:
+    """Sets the size so that a character is about 22 pixels high and 6 to 32 pixels wide.
+
+    Within that range, the input is as wide as the images have detail for.
+    """
     length = statistics.median(lengths)
-    filled = 1.3 * aspect / length  # Of the height, if the text spans the width.
+    # This is the fraction of the height that the characters fill, if the text spans the width.
+    filled = 1.3 * aspect / length
     data.height = data.height or min(max(16 * round(22 / filled / 16), 32), 64)
-    detailed = 32 * round(min(32 * length, width, 256) / 32)
-    legible = 32 * math.ceil(6 * max(lengths) / 32)
-    data.width = data.width or max(detailed, legible, 128)
+    width_for_detail = 32 * round(min(32 * length, width, 256) / 32)
+    width_for_legibility = 32 * math.ceil(6 * max(lengths) / 32)
+    data.width = data.width or max(width_for_detail, width_for_legibility, 128)
 
 
-def _by_area(data: ConfigDict, aspect: float) -> None:
+def _size_by_area(data: ConfigDict, aspect: float) -> None:
+    """Sets a missing side from the aspect ratio, aiming for `_TARGET_AREA` if both are 0."""
+
     def side(pixels: float) -> int:
         return max(8 * round(pixels / 8), 24)
 
     if not data.height:
-        data.height = side(data.width / aspect if data.width else (_AREA / aspect) ** 0.5)
+        data.height = side(data.width / aspect if data.width else (_TARGET_AREA / aspect) ** 0.5)
     data.width = data.width or side(data.height * aspect)
