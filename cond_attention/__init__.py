@@ -20,8 +20,9 @@ __version__ = "0.1.0"
 __all__ = ["Decoder", "InputError", "Prediction", "get_config", "load", "models"]
 __all__ += ["register_encoder", "register_model", "train"]
 
-# Imported on first use, so that `--help` does not wait for JAX.
-_HOMES = {
+# The module that defines each public name. These modules are imported on first use, so that
+# `--help` does not wait for JAX.
+_MODULE_BY_NAME = {
     "Decoder": "captioning.models.decoder",
     "InputError": "errors",
     "Prediction": "inference.prediction",
@@ -36,9 +37,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name == "models":
         return importlib.import_module(f"{__name__}.models")
-    if name not in _HOMES:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_BY_NAME[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The tasks by name, with the registration of a user's models."""
+"""Finds configs and their tasks, and registers users' models."""
 
 import os
 import pkgutil
@@ -19,12 +19,13 @@ from cond_attention.settings.loading import completed, read_config
 if TYPE_CHECKING:
     from cond_attention.storage.workdir import Workdir
 
-# Imported on first use, so that a reader starts without the captions' metrics.
+# Each task is imported on first use, so that a reader starts without importing caption metrics.
 _TASKS = {
     READERS.task: "cond_attention.reading.variants:reading_task",
     CAPTIONERS.task: "cond_attention.captioning.task:Captioning",
 }
-# A user's program may have taken any other of our names before we did, so it may replace them.
+# The names that a user's model may not take. It may replace any other built-in model, because a
+# user's program may have used that name before the package did.
 _RESERVED = ("conditional_reader", "conditional_captioner", "guided_captioner")
 
 
@@ -37,7 +38,7 @@ def get_config(name: str | os.PathLike[str]) -> Config:
 
 
 def task_for(config: ConfigDict) -> Task:
-    """It gets a copy, which leaves the caller's config as it is."""
+    """Returns the config's task. The task gets a completed copy, so `config` is not changed."""
     config = completed(config)
     return pkgutil.resolve_name(_TASKS[config.task])(config)
 
@@ -55,9 +56,10 @@ def task_for_run(config: ConfigDict, run: "Workdir") -> Task:
 
 
 def register_model(name: str) -> Callable[[Any], Any]:
-    """Class decorator that lets `config.model.name = name` choose a Flax module.
+    """Returns a class decorator that lets `config.model.name = name` choose a Flax module.
 
-    A subclass of `Decoder` is a captioner, and any other a reader; see docs/your-model.md.
+    A subclass of `Decoder` is a captioner, and any other module is a reader; see
+    docs/your-model.md.
     """
     if name in _RESERVED:
         raise InputError(f"{name!r} is a built-in model; register yours under another name.")

@@ -1,4 +1,4 @@
-"""`cond_attention.train`: a run, and then the best checkpoint's scores and pictures."""
+"""Implements `cond_attention.train`, which trains a model and then scores its best checkpoint."""
 
 import contextlib
 import itertools
@@ -21,14 +21,15 @@ from cond_attention.storage.files import Location, PathLike, location, write_jso
 from cond_attention.storage.workdir import PICTURES, SCORES_FILE, Workdir
 from cond_attention.tasks import get_config, task_for_run
 
-_PICTURES = 12
+_NUM_PICTURES = 12
 
 
 def train(config: ConfigDict | PathLike, workdir: PathLike) -> Model:
     """Trains, or resumes the run in `workdir`, and returns the best model on validation data.
 
-    `config` may also be what `get_config` takes.
-    After `jax.distributed.initialize`, every process calls this with the same config.
+    `config` may also be a config's name or file, as for `get_config`. To train on several hosts,
+    call `jax.distributed.initialize`, and then call this function with the same config in every
+    process.
     """
     if isinstance(config, str | os.PathLike):
         config = get_config(config)
@@ -38,24 +39,31 @@ def train(config: ConfigDict | PathLike, workdir: PathLike) -> Model:
         task = task_for_run(config, run)
         with run.locked():
             fit(task, run)
-            model, split = load(run.path), task.last_split
+            model = load(run.path)
+            split = task.last_split
             scores = score(model.predictor, task.scorer, task.prepared[split]).scores
             say(f"Best checkpoint, {split}: {format_scores(scores)}")
             if hosts.is_leader():
                 write_json(run.path / SCORES_FILE, {"split": split} | scores)
-                _draw(model, task, run.path / PICTURES)
+                _draw_attention(model, task, run.path / PICTURES)
             return model
 
 
-def _draw(model: Model, task: Task, folder: Location) -> None:
+def _draw_attention(model: Model, task: Task, folder: Location) -> None:
+    """Saves pictures of the model's attention on the first images of the task's last split."""
+
     def pictures() -> Iterator[Image.Image]:
-        for record in itertools.islice(task.raw[task.last_split].records(), _PICTURES):
-            with contextlib.suppress(InputError):  # Skipped by data.skip_bad.
+        for record in itertools.islice(task.raw[task.last_split].records(), _NUM_PICTURES):
+            with contextlib.suppress(InputError):  # A bad image that data.skip_bad skipped.
                 yield record.picture(task.record_format.crop)
 
-    drawn = [x for x in predictions(model.predictor, pictures()) if x.attention]
+    with_attention = [
+        prediction
+        for prediction in predictions(model.predictor, pictures())
+        if prediction.attention
+    ]
     with buckets.scratch(folder) as local:
-        for index, prediction in enumerate(drawn):
+        for index, prediction in enumerate(with_attention):
             prediction.draw(local / f"{index:02}.png")
         buckets.upload(local, folder)
-    say(f"Attention pictures: {folder}" if drawn else "No attention to draw.")
+    say(f"Attention pictures: {folder}" if with_attention else "No attention to draw.")

@@ -1,8 +1,8 @@
-"""The random numbers of dropout, which draws hundreds of millions in a step.
+"""A fast random number generator for dropout, which draws hundreds of millions of numbers a step.
 
-On a GPU XLA's generator writes 32 bits for each unit to memory and reads them back, in three
-launches a mask, and JAX's default takes a hundred operations a number. A hash of the unit's index
-takes twenty, and is compiled into the kernel that applies the mask.
+On a GPU, XLA's generator writes 32 bits for each unit to memory and reads them back, with three
+kernel launches for each mask. JAX's default generator takes a hundred operations for each number. A
+hash of the unit's index takes twenty, and is fused into the kernel that applies the mask.
 """
 
 import math
@@ -20,15 +20,18 @@ Key = UInt32[Array, "2"]
 
 
 def dropout_key(key: PRNGKeyArray) -> PRNGKeyArray:
-    """A key of the generator that suits the backend. A TPU has one in hardware."""
+    """Derives a key for the generator that suits the backend.
+
+    A CPU keeps the given key, a TPU uses its hardware generator, and a GPU uses `HASHED`.
+    """
     if not devices.accelerated():
         return key
-    size, kind = (4, "rbg") if jax.default_backend() == "tpu" else (2, HASHED)
-    return jax.random.wrap_key_data(jax.random.bits(key, (size,), jnp.uint32), impl=kind)
+    key_words, generator = (4, "rbg") if jax.default_backend() == "tpu" else (2, HASHED)
+    return jax.random.wrap_key_data(jax.random.bits(key, (key_words,), jnp.uint32), impl=generator)
 
 
 def _mix(x: UInt32[Array, "*any"]) -> UInt32[Array, "*any"]:
-    """MurmurHash3's finaliser: a permutation in which every bit affects every other."""
+    """Applies MurmurHash3's finaliser, a permutation in which every bit affects every other."""
     x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
     x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
     return x ^ x >> 16
@@ -47,6 +50,7 @@ def _bits(key: Key, width: int, shape: Sequence[int]) -> Array:
 
 
 def _fold_in(key: Key, data: UInt32[Array, "*any"] | int) -> UInt32[Array, "*any 2"]:
+    """Returns a new key for each integer in `data`."""
     return _hash(key, _mix(jnp.asarray(data, jnp.uint32))[..., None] ^ ~_indices((2,)) << 30)
 
 

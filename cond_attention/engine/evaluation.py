@@ -20,41 +20,53 @@ if TYPE_CHECKING:
 
 
 class Evaluation(NamedTuple):
+    """A model's scores on a split, with its answer for each of the split's examples."""
+
     scores: Scores
     answers: list[Answer]
     examples: "Prepared"
 
 
 def decode_all(
-    model: Predictor, read: Inputs, count: int, share: slice = slice(None)
+    model: Predictor, read_inputs: Inputs, count: int, batch_slice: slice = slice(None)
 ) -> Iterator[tuple[int, Decoded]]:
-    """Each index with what the model made of it, for a `share` of the batches."""
-    size = min(model.batch_size, count)
-    for batch in progress("Scoring", chunks(range(count), size)[share], leave=False, delay=3):
-        yield from zip(batch, model.run(read(batch), pad_to=size), strict=True)
+    """Decodes `count` examples in batches, and yields each example's index and result.
+
+    `batch_slice` selects which of the batches to decode.
+    """
+    batch_size = min(model.batch_size, count)
+    for batch in progress(
+        "Scoring", chunks(range(count), batch_size)[batch_slice], leave=False, delay=3
+    ):
+        yield from zip(batch, model.run(read_inputs(batch), pad_to=batch_size), strict=True)
 
 
 def score(
     model: Predictor,
     scorer: Scorer,
     examples: "Prepared",
-    read: Inputs | None = None,
+    read_inputs: Inputs | None = None,
     quick: bool = False,
 ) -> Evaluation:
-    """The hosts take the batches in turn. All of them must call this, and all get the result."""
+    """Decodes and scores all the examples. `quick` selects the cheaper scoring of validation.
+
+    The batches are divided among the hosts. Every host must call this function, and every host gets
+    the result.
+    """
     if jax.process_count() > 1 and not quick:
         hosts.check_same(checksum(to_named(model.variables)), "weights")
-    # Validation is told no sizes. So it gives no boxes, and no true box can steer a run.
+    # Validation gets no image sizes, so it predicts no boxes. This ensures that the ground-truth
+    # boxes cannot influence a run.
     truths = [] if quick else examples.truths
-    read, share = (
-        read or model.inputs(examples),
-        slice(jax.process_index(), None, jax.process_count()),
-    )
-    found = [
+    read_inputs = read_inputs or model.inputs(examples)
+    host_batches = slice(jax.process_index(), None, jax.process_count())
+    host_answers = [
         (index, model.answer(decoded, truths[index].size if truths else None))
-        for index, decoded in decode_all(model, read, len(examples), share)
+        for index, decoded in decode_all(model, read_inputs, len(examples), host_batches)
     ]
-    rows = dict(itertools.chain(*hosts.all_gather(found, "the others' predictions")))
-    answers = [Answer(*rows[index]) for index in range(len(examples))]
-    compute = functools.partial(scorer.scores, answers, examples.texts, truths, quick)
-    return Evaluation(hosts.on_leader(compute, "compute the scores"), answers, examples)
+    answers_by_index = dict(
+        itertools.chain(*hosts.all_gather(host_answers, "the others' predictions"))
+    )
+    answers = [Answer(*answers_by_index[index]) for index in range(len(examples))]
+    compute_scores = functools.partial(scorer.scores, answers, examples.texts, truths, quick)
+    return Evaluation(hosts.on_leader(compute_scores, "compute the scores"), answers, examples)

@@ -8,21 +8,24 @@ from cond_attention.storage.trees import NamedArrays
 
 
 class CardFacts(NamedTuple):
-    """What a model card says that depends on the task."""
+    """The parts of a model card that depend on the task."""
 
     task: str  # What the model does, in a few words.
-    tag: str  # The model hub's tag for that.
+    tag: str  # The model hub's tag for that task.
     vocabulary_title: str
     vocabulary_summary: str = ""  # If this is empty, the card lists the tokens themselves.
 
 
 class Exporter(Protocol):
-    onnx_settings: Mapping[str, Any]  # Config values under which `run` decodes as `traced` does.
+    """The task-specific parts of a model card, a compact export and an ONNX export."""
+
+    # The config values under which `Predictor.run` decodes in the same way as `Predictor.traced`.
+    onnx_settings: Mapping[str, Any]
 
     def card_facts(self, spec: Spec) -> CardFacts: ...
 
     def without_encoder_weights(self, spec: Spec, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
-        """Leaves out an encoder that the model hub has, and names it in the spec instead."""
+        """Drops the encoder's weights if the model hub has them, and names them in the spec."""
 
     def with_encoder_weights(self, spec: Spec, weights: NamedArrays) -> NamedArrays:
-        """Adds the weights of an encoder that the spec only names, which it downloads once."""
+        """Adds the encoder's weights if the spec only names them, downloading them once."""

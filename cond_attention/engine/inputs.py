@@ -1,4 +1,4 @@
-"""What a model is given for a prepared split, cached for all the runs that share it."""
+"""Caches a model's inputs for a prepared split on disk, where several runs can share them."""
 
 import functools
 import hashlib
@@ -17,23 +17,34 @@ from cond_attention.storage.trees import to_named
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
 
-Inputs = Callable[[Sequence[int]], Any]  # What `Predictor.run` takes, for these examples.
+# A function that takes the indices of examples, and returns them as a batch for `Predictor.run`.
+Inputs = Callable[[Sequence[int]], Any]
 
 
 def cached_pixels(examples: "Prepared", shape: tuple[int, int]) -> Inputs:
-    """Each image is decoded and resized once. No host could do that as fast as a GPU trains."""
-    name, row = f"pixels_{examples.key}_{shape[0]}x{shape[1]}", (*shape, 3)
+    """Returns a function that reads the examples' pixels, resized to `shape`, from a cache.
+
+    Each image is decoded and resized only once, because no host could do that as fast as a GPU
+    trains.
+    """
+    name = f"pixels_{examples.key}_{shape[0]}x{shape[1]}"
+    row_shape = (*shape, 3)
     make = functools.partial(examples.pixel_batches, shape=shape)
-    return cached(name, len(examples), jax.ShapeDtypeStruct(row, np.uint8), make, "Caching")
+    return cached(name, len(examples), jax.ShapeDtypeStruct(row_shape, np.uint8), make, "Caching")
 
 
 def cached(name: str, count: int, row: jax.ShapeDtypeStruct, make: Maker, title: str) -> Inputs:
-    """Several hosts share out the work, so their cache is in the folder that all of them see."""
-    home = (jax.process_count() == 1 and scratch_dir()) or shared_data_dir()
-    cache = RowCache(home / "cond_attention_cache" / name, count, row, make, title)
+    """Fills the `RowCache` of this name if necessary, and returns the function that reads it.
+
+    Several hosts divide the work among them, so their cache is in the shared data folder. A single
+    host uses the scratch folder, if there is one.
+    """
+    root = (jax.process_count() == 1 and scratch_dir()) or shared_data_dir()
+    cache = RowCache(root / "cond_attention_cache" / name, count, row, make, title)
     cache.fill()
     return cache.read
 
 
 def weights_digest(variables: PyTree) -> str:
+    """Returns a hash of the values of all the variables."""
     return digest([[hashlib.sha256(x.data).hexdigest() for x in to_named(variables).values()]])

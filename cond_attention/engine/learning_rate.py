@@ -9,17 +9,19 @@ from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config
 
 
-class _Rates(NamedTuple):
+class _RateRange(NamedTuple):
+    """The range of learning rates that are plausible for an optimiser, and its usual one."""
+
     lowest: float
     usual: float
     highest: float
 
 
-# Adam and Muon normalise their steps, and SGD does not, so it needs a far higher rate.
-_RATES = {
-    "adam": _Rates(1e-6, 3e-4, 1e-2),
-    "muon": _Rates(1e-6, 1e-3, 1e-2),
-    "sgd": _Rates(4e-3, 2e-2, 1.0),
+# SGD needs a far higher learning rate than Adam and Muon, because only they normalise updates.
+_RATE_RANGES = {
+    "adam": _RateRange(1e-6, 3e-4, 1e-2),
+    "muon": _RateRange(1e-6, 1e-3, 1e-2),
+    "sgd": _RateRange(4e-3, 2e-2, 1.0),
 }
 
 
@@ -28,7 +30,7 @@ def choose_learning_rate(config: Config) -> None:
     if config.is_given("optimizer.learning_rate"):
         return
     optimizer = config.optimizer
-    rates = _RATES[optimizer.get("name", "adam")]
+    rates = _RATE_RANGES[optimizer.get("name", "adam")]
     if not rates.lowest <= optimizer.learning_rate <= rates.highest:
         optimizer.learning_rate = rates.usual
     if optimizer.base_batch_size:
@@ -37,7 +39,10 @@ def choose_learning_rate(config: Config) -> None:
 
 
 def announce_learning_rate(optimizer: ConfigDict) -> None:
-    rates, rate = _RATES[name := optimizer.get("name", "adam")], optimizer.learning_rate
+    """Prints the optimiser and its learning rate, with a warning if that is implausible."""
+    name = optimizer.get("name", "adam")
+    rates = _RATE_RANGES[name]
+    rate = optimizer.learning_rate
     say(f"Optimiser: {name}, learning rate {rate:.3g}")
     if not rates.lowest <= rate <= rates.highest:
         note(

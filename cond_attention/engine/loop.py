@@ -1,4 +1,4 @@
-"""The training loop. It knows no task and no model."""
+"""The training loop, which is independent of the task and the model."""
 
 import contextlib
 import math
@@ -31,80 +31,96 @@ def run_steps(
     workdir: Workdir,
     task: Task,
 ) -> PyTree:
-    """Trains to the stage's end, logs, validates and saves, and returns the last variables."""
+    """Trains until the stage ends, with logging, validation and checkpoints.
+
+    Returns the final variables. `unlogged` holds the metrics of the steps that a resumed run took
+    after its last row of the log.
+    """
     settings = task.config.train
     # Scores are comparable only within one stage, on the same labels, decoded the same way.
-    scored_on = digest([(stage.name, task.spec.labels, task.decoding_settings())])
-    start, state, any_host = int(state.step), train.place(state), hosts.poll()
+    comparison_key = digest([(stage.name, task.spec.labels, task.decoding_settings())])
+    start = int(state.step)
+    state = train.place(state)
+    any_host = hosts.poll()
 
     def stored_score() -> float:
         best = workdir.best.newest()
-        return best.info["score"] if best and best.info["contest"] == scored_on else -math.inf
+        return best.info["score"] if best and best.info["contest"] == comparison_key else -math.inf
 
-    best_score = hosts.on_leader(stored_score, "read the best score")  # All must save alike.
+    # All hosts need the same best score, so that they agree on when to save a checkpoint.
+    best_score = hosts.on_leader(stored_score, "read the best score")
     title = stage.name or "Training"
     note("Compiling the first step, which can take a minute.")
     with (
         deferred_signals() as signals,
         contextlib.closing(MetricLog(workdir.path, start, active=hosts.is_leader())) as log,
         progress(title, total=settings.steps, initial=start, unit="step", smoothing=0) as bar,
-        contextlib.ExitStack() as trace,
+        contextlib.ExitStack() as profiler,
     ):
         window = LogWindow(log, settings.batch_size, unlogged)
-        for call, steps in enumerate(_calls(start, stage.steps.stop, train.steps)):
-            step, last = steps[-1], steps[-1] == stage.steps.stop
-            scoring = last or step % settings.eval_every == 0
-            saving = last or step % settings.checkpoint_every == 0
-            if call == 2 and settings.profile_calls and hosts.is_leader():  # All is compiled.
-                trace.enter_context(jax.profiler.trace(log.board_folder))
+        for call_index, steps in enumerate(_steps_by_call(start, stage.steps.stop, train.steps)):
+            step = steps[-1]
+            is_last = step == stage.steps.stop
+            should_validate = is_last or step % settings.eval_every == 0
+            should_save = is_last or step % settings.checkpoint_every == 0
+            # Profiling starts at the third call, when everything has been compiled.
+            if call_index == 2 and settings.profile_calls and hosts.is_leader():
+                profiler.enter_context(jax.profiler.trace(log.board_folder))
             inputs = [window.wait_for(batches) for _ in steps]
             if functions.complete:
                 inputs = [functions.complete(state.variables, inputs[0], step)]
             with watch.waiting(f"step {step}"):
                 state, metrics = train(state, inputs, taken=steps[0] - 1 - stage.steps.start)
-            window.add(steps, metrics, scoring or step == 1 or step % settings.log_every == 0)
-            if call == 0:  # Compiling is no part of the speed, or of the time left.
+            ends_row = should_validate or step == 1 or step % settings.log_every == 0
+            window.add(steps, metrics, ends_row)
+            if call_index == 0:  # Compilation must not count in the speed or the time estimate.
                 window.collect()
                 window.restart_clock()
                 bar.unpause()
-            if call == 1 + settings.profile_calls and settings.profile_calls:
+            if call_index == 1 + settings.profile_calls and settings.profile_calls:
                 window.collect()
-                trace.close()
+                profiler.close()
             bar.set_postfix_str(window.status, refresh=False)
             bar.update(len(steps))
 
-            stopping = any_host(bool(signals))
-            if not (scoring or saving or stopping):
+            should_stop = any_host(bool(signals))
+            if not (should_validate or should_save or should_stop):
                 continue
             window.collect()
-            if scoring:
-                score, scores, fitted = functions.validate(state.variables)
+            if should_validate:
+                score, scores, fitted_settings = functions.validate(state.variables)
                 log.add(step, {f"validation/{name}": value for name, value in scores.items()})
                 say(f"Step {step}, validation: {format_scores(scores)}")
                 if score >= best_score:
-                    best_score, weights = score, {"variables": state.variables}
+                    best_score = score
+                    weights = {"variables": state.variables}
                     info = {
                         "score": score,
-                        "contest": scored_on,
-                        "model": {**stage.model, **fitted},
+                        "contest": comparison_key,
+                        "model": {**stage.model, **fitted_settings},
                     }
                     workdir.save(workdir.best, step, weights, info)
-            # This comes last: a run resumes after it, so all else of this step must be stored.
-            if saving or stopping:
+            # The latest checkpoint is saved last. A run resumes after this step, so everything
+            # else that the step produced must already be stored.
+            if should_save or should_stop:
                 log.flush()
-                info = {"model": stage.model, "unlogged": window.finished}
+                info = {"model": stage.model, "unlogged": window.unlogged}
                 workdir.save(workdir.latest, step, state, info)
             window.restart_clock()
-            if stopping:
+            if should_stop:
                 say(f"Saved step {step}; run the same command to resume.")
-                signals.append(signal.SIGTERM)  # In case only another host had the signal.
+                signals.append(signal.SIGTERM)  # The signal may have reached only another host.
                 break
     return state.variables
 
 
-def _calls(start: int, stop: int, size: int) -> Iterator[range]:
-    """The steps of each call. The first step goes alone, and a call ends at each multiple."""
+def _steps_by_call(start: int, stop: int, steps_per_call: int) -> Iterator[range]:
+    """Yields the step numbers, counted from 1, for each call of the compiled training function.
+
+    The run's first step has a call to itself. Every other call ends at a multiple of
+    `steps_per_call`, or at `stop`.
+    """
     while start < stop:
-        end = min(start // size * size + size, stop) if start else 1
+        end = min(start // steps_per_call * steps_per_call + steps_per_call, stop) if start else 1
         yield range(start + 1, end + 1)
         start = end

@@ -11,44 +11,58 @@ from ml_collections import ConfigDict
 
 from cond_attention.engine.stages import Stage
 
-_LAST_LAYERS = ("classifier", "ctc")
+_OUTPUT_LAYERS = ("classifier", "ctc")  # Muon leaves the kernels of these layers to Adam.
 
 
 def learning_rates(settings: ConfigDict, stage: Stage) -> Float[np.ndarray, " steps"]:
-    """Of all the stage's steps at once, so that no step waits for the device to compute its own."""
-    peak, count = stage.rate * settings.learning_rate, len(stage.steps)
+    """Returns the learning rate for each step of a stage.
+
+    They are all computed in advance, so that no step waits for the device to compute its learning
+    rate.
+    """
+    peak = stage.rate * settings.learning_rate
+    count = len(stage.steps)
     if settings.schedule == "constant":
         return np.full(count, peak, np.float32)
-    if settings.schedule == "trapezoid":  # A run can be lengthened until its fall begins.
+    if settings.schedule == "trapezoid":  # A run can be lengthened until its decay begins.
         step = np.arange(count)
-        rise, fall = (step + 1) / min(0.1 * count, 300), (count - step) / (0.4 * count)
-        return (peak * np.minimum(rise, fall).clip(max=1)).astype(np.float32)
+        warmup = (step + 1) / min(0.1 * count, 300)
+        decay = (count - step) / (0.4 * count)
+        return (peak * np.minimum(warmup, decay).clip(max=1)).astype(np.float32)
     cycle = optax.warmup_cosine_decay_schedule(0.04 * peak, peak, count // 10, count, 0.001 * peak)
     return np.asarray(cycle(np.arange(count)), np.float32)
 
 
 def make_optimizer(settings: ConfigDict, stage: Stage) -> optax.GradientTransformation:
-    """Its updates are for a rate of 1.
+    """Returns a stage's optimiser, whose updates the caller must multiply by the learning rate.
 
-    Every part is always there, so that the state has the same stored names in every run.
+    The chain always has every link, even an unused one, so that the optimiser's state is stored
+    under the same names in every run.
     """
-    norm, value = settings.clip_norm, settings.clip_value
+    max_norm = settings.clip_norm
+    max_value = settings.clip_value
 
-    def by_group(updates: PyTree, _: PyTree) -> PyTree:
-        return {g: optax.tree.scale(-stage.rate_of(g) / stage.rate, updates[g]) for g in updates}
+    def scale_by_group(updates: PyTree, _: PyTree) -> PyTree:
+        """Negates the updates, and scales each group by its relative learning rate."""
+        return {
+            group: optax.tree.scale(-stage.rate_of(group) / stage.rate, updates[group])
+            for group in updates
+        }
 
     return optax.named_chain(
-        ("l2", optax.add_decayed_weights(settings.l2, _decayed)),  # The gradient of l2 |w|^2 / 2.
-        ("encoder_l2", optax.add_decayed_weights(settings.get("encoder_l2", 0.0), _in_encoder)),
-        ("clip_norm", optax.clip_by_global_norm(norm) if norm else optax.identity()),
-        ("clip_value", optax.clip(value) if value else optax.identity()),
-        ("adam", _direction(settings)),
-        ("decay", optax.add_decayed_weights(settings.weight_decay, _decayed)),
-        ("groups", optax.stateless(by_group)),
+        # This adds the gradient of the penalty l2 |w|^2 / 2.
+        ("l2", optax.add_decayed_weights(settings.l2, _decay_mask)),
+        ("encoder_l2", optax.add_decayed_weights(settings.get("encoder_l2", 0.0), _encoder_mask)),
+        ("clip_norm", optax.clip_by_global_norm(max_norm) if max_norm else optax.identity()),
+        ("clip_value", optax.clip(max_value) if max_value else optax.identity()),
+        ("adam", _update_rule(settings)),
+        ("decay", optax.add_decayed_weights(settings.weight_decay, _decay_mask)),
+        ("groups", optax.stateless(scale_by_group)),
     )
 
 
-def _direction(settings: ConfigDict) -> optax.GradientTransformation:
+def _update_rule(settings: ConfigDict) -> optax.GradientTransformation:
+    """Returns the transformation that turns gradients into updates: SGD, Adam, or Muon and Adam."""
     if settings.get("name") == "sgd":
         return optax.trace(settings.beta1, nesterov=True)
     adam = optax.scale_by_adam(settings.beta1, eps=settings.epsilon)
@@ -56,37 +70,50 @@ def _direction(settings: ConfigDict) -> optax.GradientTransformation:
 
 
 def _with_muon(adam: optax.GradientTransformation, momentum: float) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for inner kernels, in steps of Adam's size (Liu et al. 2025).
+    """Returns an optimiser that uses Muon for the hidden layers' kernels, and Adam for the rest.
 
-    `optax.contrib.muon` cannot replace this. It has one `nesterov` flag for both halves, where we
-    use Nesterov momentum for Muon alone, and its state would not fit the stored checkpoints.
+    Muon is from Jordan et al. (2024). Its updates are scaled to the size of Adam's, as in Liu et
+    al. (2025).
+
+    `optax.contrib.muon` cannot replace this function. It has one `nesterov` flag for both
+    optimisers, whereas we use Nesterov momentum for Muon alone, and its state would not match the
+    stored checkpoints.
     """
 
-    def matrices(tree: PyTree) -> PyTree:
+    def as_matrices(tree: PyTree) -> PyTree:
         return jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), tree)
 
-    def like(gradient: Array, step: Array) -> Array:
-        return 0.2 * max(step.shape) ** 0.5 * step.reshape(gradient.shape)
+    def rescale(gradient: Array, direction: Array) -> Array:
+        """Scales an orthogonalised matrix to the size of Adam's update, and restores its shape."""
+        return 0.2 * max(direction.shape) ** 0.5 * direction.reshape(gradient.shape)
 
     def update(grads: PyTree, state: PyTree, _: PyTree = None) -> tuple[PyTree, PyTree]:
-        steps, state = muon.update(matrices(grads), state)
-        return jax.tree.map(like, grads, steps), state
+        directions, state = muon.update(as_matrices(grads), state)
+        return jax.tree.map(rescale, grads, directions), state
 
-    def kind(path: Any, _: Array) -> str:
-        inner = path[-1].key == "kernel" and path[-2].key not in _LAST_LAYERS
-        return "muon" if inner else "adam"
+    def label(path: Any, _: Array) -> str:
+        is_hidden_kernel = path[-1].key == "kernel" and path[-2].key not in _OUTPUT_LAYERS
+        return "muon" if is_hidden_kernel else "adam"
 
-    plain = functools.partial(jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers())
-    muon = optax.contrib.scale_by_muon(beta=momentum, weight_dimension_numbers=plain)
-    inner = optax.GradientTransformation(lambda params: muon.init(matrices(params)), update)
-    kinds = functools.partial(jax.tree.map_with_path, kind)
-    return optax.partition({"muon": inner, "adam": adam}, kinds)
+    default_dimensions = functools.partial(
+        jax.tree.map, lambda _: optax.contrib.MuonDimensionNumbers()
+    )
+    muon = optax.contrib.scale_by_muon(beta=momentum, weight_dimension_numbers=default_dimensions)
+    reshaping_muon = optax.GradientTransformation(
+        lambda params: muon.init(as_matrices(params)), update
+    )
+    labels = functools.partial(jax.tree.map_with_path, label)
+    return optax.partition({"muon": reshaping_muon, "adam": adam}, labels)
 
 
-def _decayed(params: PyTree) -> PyTree:
-    """Not biases, normalisation, or the text-conditional masks, which rest at 1."""
+def _decay_mask(params: PyTree) -> PyTree:
+    """Marks the parameters that are regularised: the kernels and the embeddings.
+
+    This leaves out biases, normalisation parameters, and the text-conditional masks, whose neutral
+    value is 1.
+    """
     return jax.tree.map_with_path(lambda path, _: path[-1].key in ("kernel", "embedding"), params)
 
 
-def _in_encoder(params: PyTree) -> PyTree:
+def _encoder_mask(params: PyTree) -> PyTree:
     return {group: group == "encoder" for group in params}

@@ -1,4 +1,4 @@
-"""Runs the per-replica step on all devices, several steps to a call."""
+"""Runs the per-replica training step on all devices, with several steps in one compiled call."""
 
 import math
 from collections.abc import Callable
@@ -18,31 +18,45 @@ from cond_attention.layers.shapes import Scalars
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
 
-Controls = tuple[SeedAndRate, Bool[np.ndarray, " steps"]]  # For each step; False is a filler.
+# For each step of a call: its seed and learning rate, and whether it is real rather than padding.
+Controls = tuple[SeedAndRate, Bool[np.ndarray, " steps"]]
 
 
 def steps_per_call(settings: ConfigDict) -> int:
-    """With a small batch an accelerator takes a step faster than the host can hand one over."""
-    small = devices.accelerated() and settings.batch_size <= 64 * jax.device_count()
-    most = settings.steps_per_call or (10 if small else 1)
-    return math.gcd(most, settings.log_every, settings.eval_every, settings.checkpoint_every)
+    """Returns how many training steps to run in one compiled call.
+
+    With a small batch, an accelerator finishes a step faster than the host can dispatch the next,
+    so the default is then several steps. The result divides the intervals for logging, validation
+    and checkpoints.
+    """
+    is_small_batch = devices.accelerated() and settings.batch_size <= 64 * jax.device_count()
+    limit = settings.steps_per_call or (10 if is_small_batch else 1)
+    return math.gcd(limit, settings.log_every, settings.eval_every, settings.checkpoint_every)
 
 
 class Parallel:
+    """A training step that is compiled for data parallelism, with `shard_map` or `pmap`."""
+
     def __init__(self, step: TrainStep, config: ConfigDict, rates: np.ndarray, steps: int) -> None:
-        """`rates` has the learning rate of each of a stage's steps, and a call takes `steps`."""
-        self.steps, self._seed, self._rates = steps, config.seed, rates
-        self._pmap = config.parallelism == "pmap"
-        several = _several(step, steps)
+        """Wraps a per-replica `step` so that one call runs `steps` of them.
+
+        `rates` holds the learning rate for each step of the stage.
+        """
+        self.steps = steps
+        self._seed = config.seed
+        self._rates = rates
+        self._uses_pmap = config.parallelism == "pmap"
+        multi_step = _multi_step(step, steps)
         self.compiled: Callable[..., tuple[State, Scalars]]
-        if self._pmap:
+        if self._uses_pmap:
             self.compiled = jax.pmap(
-                several, AXIS, in_axes=(None, 1, None), out_axes=None, donate_argnums=0
+                multi_step, AXIS, in_axes=(None, 1, None), out_axes=None, donate_argnums=0
             )
         else:
-            # With check_vma on, JAX sums the gradient itself, and pmean would leave it too big.
+            # With `check_vma` on, JAX would sum the gradient over the replicas itself. The step's
+            # `pmean` would then return that sum instead of the mean.
             sharded = jax.shard_map(
-                several,
+                multi_step,
                 mesh=devices.mesh(),
                 in_specs=(PartitionSpec(), PartitionSpec(None, AXIS), PartitionSpec()),
                 out_specs=PartitionSpec(),
@@ -51,60 +65,73 @@ class Parallel:
             self.compiled = jax.jit(sharded, donate_argnums=0)
 
     def place(self, state: State) -> State:
-        return devices.replicate(state, local=self._pmap)
+        """Returns the state replicated on the devices, as a call expects it."""
+        return devices.replicate(state, local=self._uses_pmap)
 
     def __call__(
         self, state: State, batches: list[PyTree], taken: int = 0
     ) -> tuple[State, Scalars]:
-        """Takes this host's share of up to `steps` batches. Terms have a row for each.
+        """Trains on up to `steps` batches, and returns the new state and each step's metrics.
 
-        `taken` counts the stage's steps, which the state could not tell without a wait.
+        `batches` holds this host's part of each batch. `taken` is the number of steps that the
+        stage has taken so far; reading that from the state would make the host wait for the
+        devices.
         """
         return self.compiled(state, *self.arguments(batches, taken))
 
     def arguments(self, batches: list[PyTree], taken: int = 0) -> tuple[PyTree, Controls]:
+        """Returns the batches, padded to `steps`, stacked and sharded, and their `Controls`."""
+
         def stacked(*arrays: np.ndarray) -> np.ndarray | Array:
             stack = np.stack(arrays)
-            if self._pmap:
+            if self._uses_pmap:
                 return stack.reshape(self.steps, jax.local_device_count(), -1, *stack.shape[2:])
             return devices.shard_batch(stack, axis=1)
 
-        filled = [*batches, *[batches[-1]] * (self.steps - len(batches))]
-        slots = np.arange(self.steps)
-        rates = self._rates.take(taken + slots, mode="clip")
+        padding = [batches[-1]] * (self.steps - len(batches))
+        padded = [*batches, *padding]
+        offsets = np.arange(self.steps)
+        rates = self._rates.take(taken + offsets, mode="clip")
         controls = (
             SeedAndRate(np.full(self.steps, self._seed, np.uint32), rates),
-            slots < len(batches),
+            offsets < len(batches),
         )
-        return jax.tree.map(stacked, *filled), controls
+        return jax.tree.map(stacked, *padded), controls
 
 
 def stage_step(
     objective: Objective, config: ConfigDict, stage: Stage, params: PyTree, steps: int
 ) -> tuple[Parallel, Callable[[PyTree], optax.OptState]]:
-    """A stage's train step, and the function that starts its optimiser from the parameters."""
+    """Returns a stage's training step, and a function that initialises its optimiser's state.
+
+    That function takes all the parameters, and creates state only for the groups that the stage
+    trains.
+    """
     groups = [group for group in params if stage.rate_of(group)]
     optimizer = make_optimizer(config.optimizer, stage)
-    step, rates = (
-        replica_step(objective, optimizer, groups),
-        learning_rates(config.optimizer, stage),
-    )
+    step = replica_step(objective, optimizer, groups)
+    rates = learning_rates(config.optimizer, stage)
     train = Parallel(step, config, rates, steps)
     return train, lambda params: optimizer.init({group: params[group] for group in groups})
 
 
-def _several(step: TrainStep, count: int) -> Callable[..., tuple[State, Scalars]]:
-    """A short call is filled up and its extra steps are dropped, so that nothing recompiles."""
+def _multi_step(step: TrainStep, count: int) -> Callable[..., tuple[State, Scalars]]:
+    """Returns a function that runs `count` steps, and stacks their metrics.
 
-    def one(state: State, slot: tuple[PyTree, Controls]) -> tuple[State, Scalars]:
-        batch, (given, real) = slot
-        new, metrics = step(state, batch, given)
-        return jax.tree.map(lambda a, b: jnp.where(real, a, b), new, state), metrics
+    A call with fewer batches is padded, and the updates of its padding steps are discarded, so that
+    nothing is recompiled.
+    """
+
+    def scan_body(state: State, step_inputs: tuple[PyTree, Controls]) -> tuple[State, Scalars]:
+        batch, (seed_and_rate, is_real) = step_inputs
+        updated, metrics = step(state, batch, seed_and_rate)
+        return jax.tree.map(lambda new, old: jnp.where(is_real, new, old), updated, state), metrics
 
     def steps(state: State, batches: PyTree, controls: Controls) -> tuple[State, Scalars]:
         if count > 1:
-            return jax.lax.scan(one, state, (batches, controls))
-        # No loop, even of one turn: inside one, a CPU's convolution gradients are ten times slower.
+            return jax.lax.scan(scan_body, state, (batches, controls))
+        # A single step avoids `scan`, because on a CPU the gradients of convolutions are ten times
+        # slower inside a loop, even a loop of one iteration.
         state, metrics = step(state, *jax.tree.map(lambda x: x[0], (batches, controls[0])))
         return state, jax.tree.map(lambda x: jnp.asarray(x)[None], metrics)
 

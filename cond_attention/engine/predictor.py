@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     confidence: float
     box: tuple[float, float, float, float] | None = None
     points: list[tuple[float, float]] | None = None
-    first_text: str | None = None  # What a pipeline's locator read, if it reads.
+    first_text: str | None = None  # What a pipeline's locator read, if that locator reads text.
     # The text and confidence without the constraint, if nothing in the image fits it.
     unconstrained: tuple[str, float] | None = None
 
@@ -62,14 +62,17 @@ class Usage(NamedTuple):
 
 
 Entries = PathLike | Iterable[str]  # A lexicon: a file with one entry a line, or the entries.
-Search = Callable[[Any], list[list[Decoded]]]  # Returns each input's results, the best first.
-# In an ONNX graph, this crops a window from the image (None is all of it), and resizes that to a
-# height and a width.
+Search = Callable[[Any], list[list[Decoded]]]  # Returns each input's hypotheses, the best first.
+# A function that, inside an ONNX graph, crops a window from the image and resizes it to the given
+# height and width. A window of None means the whole image.
 CropAndResize = Callable[[Box | None, int, int], Pixels]
 
 
 class Predictor(abc.ABC):
-    """Turns images into texts. A task's `Scorer` scores them, and its `Exporter` ships it."""
+    """Turns images into texts, with a model and its weights.
+
+    The task's `Scorer` scores the texts, and its `Exporter` exports the model.
+    """
 
     module: Any  # The Flax module that the `variables` belong to.
     batch_size = 64
@@ -83,7 +86,8 @@ class Predictor(abc.ABC):
         self.dtype = devices.compute_dtype(spec.config.dtype)
 
     @abc.abstractmethod
-    def initial_variables(self, key: PRNGKeyArray) -> PyTree: ...
+    def initial_variables(self, key: PRNGKeyArray) -> PyTree:
+        """Returns randomly initialised variables for the model."""
 
     @abc.abstractmethod
     def usage(self) -> Usage: ...
@@ -95,7 +99,7 @@ class Predictor(abc.ABC):
         return to_pixels(image, self.config.data.height, self.config.data.width)
 
     def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
-        """Returns a function that gives a prepared split's examples in that form."""
+        """Returns a function that reads a prepared split's examples as batches for `run`."""
         return cached_pixels(examples, examples.shape) if cache else examples.pixels
 
     @abc.abstractmethod
@@ -114,7 +118,7 @@ class Predictor(abc.ABC):
 
     @abc.abstractmethod
     def search(self, request: Request) -> Search:
-        """Checks the request, and returns a function that is like `run` but follows it."""
+        """Checks the request, and returns a function that decodes a batch with its options."""
 
     @abc.abstractmethod
     def traced(self, crop: CropAndResize, size: Size) -> Decoded:
@@ -129,7 +133,7 @@ class Predictor(abc.ABC):
     def set_beam_size(self, beam_size: int) -> None:
         raise InputError("--beam-size needs a captioner; leave it out.")
 
-    # From a decoded result to its text and its place in the image.
+    # From a decoded result to its text and its location in the image.
 
     def tokens(self, decoded: Decoded) -> list[str]:
         return [self.spec.vocabulary[token] for token in decoded.ids[: decoded.length]]
@@ -144,7 +148,10 @@ class Predictor(abc.ABC):
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         """Returns the text and its confidence, and its box too if the image's size is given."""
         answer = Answer(self.join(self.tokens(decoded)), float(np.exp(decoded.log_p.sum())))
-        if not (size and decoded.length and (location := self.location(decoded, size))):
+        if not (size and decoded.length):
+            return answer
+        location = self.location(decoded, size)
+        if not location:
             return answer
         (left, top, width, height), points = location
         points = points[: decoded.length].clip(0, size).round(1).tolist()
@@ -167,9 +174,14 @@ def input_shape(data: ConfigDict) -> tuple[int, int, int, int]:
 
 def trimmed(window: Box, data: ConfigDict) -> Box:
     """Returns the part of a window that a model sees, once `data.trim` is cut from each side."""
-    x = window.width * data.trim / data.width
-    y = window.height * data.trim / data.height
-    return Box(window.left + x, window.top + y, window.width - 2 * x, window.height - 2 * y)
+    margin_x = window.width * data.trim / data.width
+    margin_y = window.height * data.trim / data.height
+    return Box(
+        window.left + margin_x,
+        window.top + margin_y,
+        window.width - 2 * margin_x,
+        window.height - 2 * margin_y,
+    )
 
 
 def padded_size(count: int, batch_size: int) -> int:

@@ -1,6 +1,7 @@
-"""The rule for resuming: a key that the user did not set takes the value that the run stored.
+"""Decides which settings a resumed run uses, and refuses changes that would make it another run.
 
-A key that the user did set must have its stored value, unless it is free to change.
+A key that the user did not set takes the value that the run stored. A key that the user did set
+must have its stored value, unless it is free to change.
 """
 
 from collections.abc import Collection
@@ -11,7 +12,7 @@ from cond_attention.settings.config import Config, flatten
 from cond_attention.storage.files import Location
 from cond_attention.storage.spec import Spec
 
-# These keys may change between two starts of any run. A task adds its own in `free_keys`.
+# These keys may change when any run is resumed. A task adds its own in `free_keys`.
 FREE_KEYS = frozenset(
     {"dtype", "parallelism", "optimizer.base_batch_size"}
     | {"data.path", "data.url", "data.download", "data.skip_bad", "data.encoding", "data.columns"}
@@ -20,17 +21,21 @@ FREE_KEYS = frozenset(
 )
 # These name a run's initial weights, which a resumed run has no use for. The files may have moved.
 _INITIAL_WEIGHTS = ("init_from", "encoder.weights")
+# A value of 0 for one of these keys means that it is measured from the data.
 _MEASURED_IF_ZERO = ("data.height", "data.width", "data.max_length")
 
 
 def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str]) -> None:
     """Gives every key that the user did not set the value that the stored run has for it."""
     same_recipe = _is_same_recipe(config, stored)
-    stored_values, kept = flatten(stored.config), {}
-    if same_recipe and not config.is_given("model.name"):  # The model brings its own keys.
+    stored_values = flatten(stored.config)
+    restored = {}
+    # The model's name is restored first, because it determines the other keys under `model`.
+    if same_recipe and not config.is_given("model.name"):
         config.model.name = stored.config.model.name
     for key, value in flatten(config).items():
-        if value == (stored_value := stored_values.get(key, value)):
+        stored_value = stored_values.get(key, value)
+        if value == stored_value:
             continue
         is_automatic = value == "auto" or (key in _MEASURED_IF_ZERO and value == 0)
         if is_automatic and key not in free_keys:
@@ -38,18 +43,22 @@ def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str])
         elif key == "train.steps" and value == 0 and config.is_given("train.epochs"):
             continue  # The user asks for a number of epochs, from which the steps follow.
         elif same_recipe and not config.is_given(key):
-            kept[key] = stored_value
+            restored[key] = stored_value
         elif key in _INITIAL_WEIGHTS:
             note(f"{key} only applies to a new --workdir; this run started from {stored_value!r}.")
             config.update_from_flattened_dict({key: stored_value})
-    config.update_from_flattened_dict(kept)
-    if kept:
-        settings = ", ".join(f"{key}={value!r}" for key, value in sorted(kept.items()))
+    config.update_from_flattened_dict(restored)
+    if restored:
+        settings = ", ".join(f"{key}={value!r}" for key, value in sorted(restored.items()))
         say(f"This run keeps the settings that it had: {settings}")
 
 
 def _is_same_recipe(config: Config, stored: Spec) -> bool:
-    """To name another built-in config than the run began with is to set all of its keys."""
+    """Returns whether the config is the built-in config that the stored run began with.
+
+    Naming a different built-in config counts as setting all of its keys. If either config is not a
+    built-in one, the names of their models are compared instead.
+    """
     if config.recipe and stored.recipe:
         return stored.recipe in (config.recipe, config.get("fallback"))
     return config.model.name == stored.config.model.name
@@ -58,15 +67,15 @@ def _is_same_recipe(config: Config, stored: Spec) -> bool:
 def refuse_other_settings(
     config: Config, stored: Spec, free_keys: Collection[str], workdir: Location
 ) -> None:
-    """Raises an error that names each key that differs from the stored run's and may not."""
-    old = flatten(stored.config)
+    """Raises an error that lists the keys that differ from the stored run's, except free keys."""
+    stored_values = flatten(stored.config)
     changes = [
-        f"{key} was {old.get(key)!r} and is now {value!r}"
+        f"{key} was {stored_values.get(key)!r} and is now {value!r}"
         for key, value in sorted(flatten(config).items())
-        if key not in free_keys and old.get(key) != value
+        if key not in free_keys and stored_values.get(key) != value
     ]
     if changes:
-        raise _another_run(workdir, ", ".join(changes))
+        raise _another_run_error(workdir, ", ".join(changes))
 
 
 def refuse_other_labels(spec: Spec, stored: Spec, is_finished: bool, workdir: Location) -> None:
@@ -79,10 +88,10 @@ def refuse_other_labels(spec: Spec, stored: Spec, is_finished: bool, workdir: Lo
             )
         note("The labels have changed since this run last trained.")
     if tokens := sorted(set(stored.vocabulary) ^ set(spec.vocabulary)):
-        raise _another_run(workdir, f"the labels' vocabulary differs in {tokens[:10]}")
+        raise _another_run_error(workdir, f"the labels' vocabulary differs in {tokens[:10]}")
 
 
-def _another_run(workdir: Location, reason: str) -> InputError:
+def _another_run_error(workdir: Location, reason: str) -> InputError:
     return InputError(
         f"{workdir} holds another run: {reason}. Choose another --workdir; "
         "--config.init_from can start it from this one's weights."

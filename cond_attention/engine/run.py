@@ -1,4 +1,4 @@
-"""A whole run: check, prepare, and train each stage."""
+"""Runs training from start to end: checks the config, prepares the data and trains each stage."""
 
 import contextlib
 import functools
@@ -30,12 +30,18 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
-# Each machine's own.
-_OWN_PATHS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
-_TUNING_EPOCHS = 4000  # Scaled down so that 400 images or fewer get 60, and 50,000 get 2.
+# The config keys that hold paths, which may differ between hosts.
+_PER_HOST_KEYS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
+# The numerator of the default number of epochs for fine-tuning, which falls as the data grows:
+# 400 images or fewer get 60 epochs, and 50,000 images get 2.
+_TUNING_EPOCHS = 4000
 
 
 def check_run(task: Task) -> None:
+    """Checks the libraries, the config and the batch size, and that the hosts' settings agree.
+
+    It also makes `data.path` absolute.
+    """
     check_data_libraries()
     config = task.config
     task.check()
@@ -43,17 +49,22 @@ def check_run(task: Task) -> None:
     config.data.path = config.data.path and str(location(config.data.path))
     settings = flatten(config) | {"devices": jax.local_device_count()}
     first, *others = hosts.all_gather(settings, "the others' settings")
-    differing = {k for other in others for k in first | other if first.get(k) != other.get(k)}
-    if differing := differing - _OWN_PATHS:
+    differing = {
+        key for other in others for key in first | other if first.get(key) != other.get(key)
+    }
+    differing -= _PER_HOST_KEYS
+    if differing:
         raise InputError(f"The hosts differ in {', '.join(sorted(differing))}; start all alike.")
 
 
 def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
-    """Trains or resumes the run in a locked workdir. It never looks at the test split.
+    """Trains or resumes the run in a locked workdir, without scoring the test split.
 
-    If `shared` is a folder, the early stages are stored there for other runs that begin alike.
+    If `shared` is a folder, every stage but the last is stored there, for reuse by other runs that
+    begin with the same stages.
     """
-    config, stored = task.config, run.stored_spec()
+    config = task.config
+    stored = run.stored_spec()
     if stored:
         refuse_other_settings(config, stored, task.free_keys, run.path)
     else:
@@ -86,20 +97,24 @@ def _choose_settings(config: Config) -> None:
 
 
 def _initial_model(config: Config) -> Spec | None:
+    """Returns the spec of the model that `init_from` names, if it names one."""
     return model_spec(config.init_from)[1] if config.init_from else None
 
 
 def _steps_for_data(task: Task) -> int:
     """Returns the number of steps for a config that sets epochs, or neither epochs nor steps."""
-    settings, images = task.config.train, len(task.prepared["train"])
-    epochs = settings.epochs or _TUNING_EPOCHS / max(images, 400) ** 0.7
-    steps = max(math.ceil(epochs * images / settings.batch_size), fewest_steps(task.stages()))
+    settings = task.config.train
+    num_images = len(task.prepared["train"])
+    epochs = settings.epochs or _TUNING_EPOCHS / max(num_images, 400) ** 0.7
+    steps = max(math.ceil(epochs * num_images / settings.batch_size), fewest_steps(task.stages()))
     say(f"Steps: {steps:,}, for train.epochs={epochs:.4g}")
     return steps
 
 
 def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Location | None) -> None:
-    config, model = task.config, task.predictor(task.spec)
+    """Restores or initialises the variables, and trains each stage that is not yet finished."""
+    config = task.config
+    model = task.predictor(task.spec)
     hosts.on_leader(task.scorer.check_metrics, "look for the scorers")
     checkpoint = run.resume_point()
     step = checkpoint.step if checkpoint else 0
@@ -115,35 +130,45 @@ def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Locatio
         variables = task.first_variables(jax.jit(model.initial_variables)(key))
     hosts.check_same((step, checksum(to_named(variables))), "checkpoints or first weights")
     run.write_spec(task.spec)
-    size = sum(x.size for x in jax.tree.leaves(variables["params"]))
-    say(f"Model: {config.model.name}, {size:,} parameters. Workdir: {run.path}")
+    num_params = sum(x.size for x in jax.tree.leaves(variables["params"]))
+    say(f"Model: {config.model.name}, {num_params:,} parameters. Workdir: {run.path}")
     announce_learning_rate(config.optimizer)
     if checkpoint:
         say(f"Resuming from step {step}")
-    for count, stage in enumerate(stages, start=1):
+    for stage_number, stage in enumerate(stages, start=1):
         if step < stage.steps.stop:
-            begun = checkpoint if step > stage.steps.start else None
-            train = functools.partial(_train_stage, task, stage, variables, begun, run)
-            early = shared if count < len(stages) else None
-            variables = shared_stage(early, task.spec, stages[:count], train) if early else train()
+            resume_from = checkpoint if step > stage.steps.start else None
+            train = functools.partial(_train_stage, task, stage, variables, resume_from, run)
+            shared_folder = shared if stage_number < len(stages) else None
+            if shared_folder:
+                variables = shared_stage(shared_folder, task.spec, stages[:stage_number], train)
+            else:
+                variables = train()
 
 
 def _train_stage(
-    task: Task, stage: Stage, variables: PyTree, begun: Checkpoint | None, run: Workdir
+    task: Task, stage: Stage, variables: PyTree, resume_from: Checkpoint | None, run: Workdir
 ) -> PyTree:
-    """Only the weights carry over from the stage before; the optimiser starts anew."""
-    config, params = task.config, variables["params"]
+    """Trains one stage, and returns its final variables on the host.
+
+    `resume_from` is a checkpoint from within this stage, if there is one. Only the variables carry
+    over from the previous stage; the optimiser's state is initialised again.
+    """
+    config = task.config
+    params = variables["params"]
     if stage.name:
         say(f"{stage.name} trains the {stage.trains} until step {stage.steps.stop}")
     model = task.predictor(task.spec.with_model(stage.model), devices.replicate(variables, True))
     functions = task.functions(model, stage)
     per_call = 1 if functions.complete else steps_per_call(config.train)
-    train, start = stage_step(functions.objective, config, stage, params, per_call)
-    state = State(np.int32(stage.steps.start), variables, jax.jit(start)(params))  # type: ignore[arg-type]
-    state = from_named(begun.arrays, state) if begun else state
+    train, init_optimizer = stage_step(functions.objective, config, stage, params, per_call)
+    optimizer_state = jax.jit(init_optimizer)(params)
+    state = State(np.int32(stage.steps.start), variables, optimizer_state)  # type: ignore[arg-type]
+    state = from_named(resume_from.arrays, state) if resume_from else state
     steps = range(int(state.step), stage.steps.stop)
-    unlogged = begun.info.get("unlogged", []) if begun else []
-    batches = training_batches(task.usable, functions.load, config, steps, 2 + 2 * per_call)
+    unlogged = resume_from.info.get("unlogged", []) if resume_from else []
+    prefetch = 2 + 2 * per_call
+    batches = training_batches(task.usable, functions.load, config, steps, prefetch)
     with contextlib.closing(batches):
         variables = run_steps(state, train, batches, functions, stage, unlogged, run, task)
     return jax.device_get(variables)

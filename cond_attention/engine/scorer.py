@@ -17,6 +17,8 @@ MarkedText = list[tuple[str, bool]]  # The pieces of a text, and whether each is
 
 
 class Scorer(Protocol):
+    """Computes a task's metrics, and explains them and the model's mistakes for the report."""
+
     meanings: Mapping[str, str]  # A sentence about each score, for the report.
     mistakes_caption: str  # Tells the report's reader how `mistakes` are chosen and marked.
 
@@ -26,7 +28,7 @@ class Scorer(Protocol):
     def scores(
         self, answers: Sequence[Answer], labels: Labels, truths: Sequence[GroundTruth], quick: bool
     ) -> Scores:
-        """Returns the metrics by name. `quick` leaves out those too slow for validation."""
+        """Returns the metrics by name. `quick` omits the metrics too slow for validation."""
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
         """Returns the main metrics on each bootstrap resampling of the examples."""
@@ -43,7 +45,7 @@ class Scorer(Protocol):
         """Returns a text and then the labels to show beside it, with the differences marked."""
 
     def use_synthetic_data(self, config: ConfigDict) -> str:
-        """Points a config that has no data at synthetic data, if any suits it, and describes that.
+        """Changes a config that names no data to use synthetic data, if there is a suitable kind.
 
-        The description is empty if the config is left as it was.
+        Returns a description of that data, or an empty string if the config is unchanged.
         """

@@ -1,4 +1,4 @@
-"""The train step: one per-replica function with a named axis."""
+"""The training step, written as a function of one replica with a named axis for collectives."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -15,30 +15,38 @@ from cond_attention.storage.trees import with_updates
 
 
 class State(NamedTuple):
+    """The training state, which is stored in the latest checkpoint."""
+
     step: Int[Array, ""]  # Steps taken so far.
     variables: PyTree  # "params", and collections such as "batch_stats".
     optimizer: optax.OptState
 
 
 class SeedAndRate(NamedTuple):
-    """Given with each step, so that one compiled program serves every seed and schedule."""
+    """The run's seed and one step's learning rate.
+
+    They are arguments of the step, so that one compiled program serves every seed and schedule.
+    """
 
     seed: Any
     rate: Any
 
 
 class Keys(NamedTuple):
-    examples: PRNGKeyArray  # One for each example, the same on any number of devices.
-    model: dict[str, PRNGKeyArray]  # Flax's streams, different on each replica.
+    """The random keys of one training step."""
+
+    examples: PRNGKeyArray  # One key for each example, the same on any number of devices.
+    model: dict[str, PRNGKeyArray]  # Flax's random streams, which differ between replicas.
 
 
-Loss = tuple[Scalar, tuple[PyTree, Scalars]]  # Mean loss, (changed collections, metrics)
-Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Of the variables, the batch and the keys.
+# The mean loss, followed by a pair of the updated variable collections and the metrics.
+Loss = tuple[Scalar, tuple[PyTree, Scalars]]
+Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Takes the variables, the batch and the keys.
 TrainStep = Callable[[State, PyTree, SeedAndRate], tuple[State, Scalars]]
 
 
 def with_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scalar, Scalars]:
-    """Adds a model's own loss terms, and names them for the log."""
+    """Returns the sum of the cross-entropy and a model's loss terms, and the terms as metrics."""
     loss = jnp.asarray(cross_entropy + sum(terms.values()))
     return loss, {f"loss/{name}": term for name, term in terms.items()}
 
@@ -46,40 +54,50 @@ def with_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scalar, S
 def replica_step(
     objective: Objective, optimizer: optax.GradientTransformation, groups: Sequence[str]
 ) -> TrainStep:
-    """Trains the top-level `groups` of the parameters, and computes no gradient for the others."""
+    """Returns a training step for one replica, which must run under the named axis `AXIS`.
 
-    def step(state: State, batch: PyTree, given: SeedAndRate) -> tuple[State, Scalars]:
-        keys = _keys(given.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
+    The step trains the named top-level `groups` of the parameters, and computes no gradient for the
+    other groups.
+    """
+
+    def step(state: State, batch: PyTree, seed_and_rate: SeedAndRate) -> tuple[State, Scalars]:
+        keys = _step_keys(seed_and_rate.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
         params = {group: state.variables["params"][group] for group in groups}
-        (loss, (changed, metrics)), grads = jax.value_and_grad(
+        (loss, (updated_collections, metrics)), grads = jax.value_and_grad(
             lambda params: objective(
                 with_updates(state.variables, {"params": params}), batch, keys
             ),
             has_aux=True,
         )(params)
         metrics |= {"loss": loss}
-        if jax.lax.axis_size(AXIS) > 1:  # For one replica XLA would still copy every gradient.
+        # With one replica, `pmean` would change nothing, but XLA would still copy every gradient.
+        if jax.lax.axis_size(AXIS) > 1:
             grads, metrics = jax.lax.pmean((grads, metrics), AXIS)
-        changed = jax.tree.map(_agreed, changed)
+        updated_collections = jax.tree.map(_mean_over_replicas, updated_collections)
         updates, optimizer_state = optimizer.update(grads, state.optimizer, params)
-        params = optax.apply_updates(params, optax.tree.scale(given.rate, updates))
-        variables = with_updates(state.variables, changed | {"params": params})
-        metrics |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": given.rate}
+        params = optax.apply_updates(params, optax.tree.scale(seed_and_rate.rate, updates))
+        variables = with_updates(state.variables, updated_collections | {"params": params})
+        metrics |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": seed_and_rate.rate}
         return State(state.step + 1, variables, optimizer_state), metrics
 
     return step
 
 
-def _keys(seed: Any, step: Int[Array, ""], local_size: int) -> Keys:
+def _step_keys(seed: Any, step: Int[Array, ""], local_size: int) -> Keys:
+    """Derives this replica's keys from the seed and the step. `local_size` is its batch size."""
     data_key, model_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), step))
     replica = jax.lax.axis_index(AXIS)
-    places = replica * local_size + jnp.arange(local_size)
-    examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, places)
-    # nn.scan gives each time step its own "dropout". Flax takes any other stream from "params".
-    dropout, others = jax.random.split(jax.random.fold_in(model_key, replica))
-    return Keys(examples, {"dropout": dropout_key(dropout), "params": others})
+    batch_indices = replica * local_size + jnp.arange(local_size)
+    examples = jax.vmap(jax.random.fold_in, (None, 0))(data_key, batch_indices)
+    # `nn.scan` splits the "dropout" stream, so that each time step has its own key. Flax falls
+    # back on the "params" stream for any other stream that a model asks for.
+    dropout, other_streams = jax.random.split(jax.random.fold_in(model_key, replica))
+    return Keys(examples, {"dropout": dropout_key(dropout), "params": other_streams})
 
 
-def _agreed(value: Array) -> Array:
-    """Keeps the replicas equal even where a model does not synchronise a variable itself."""
+def _mean_over_replicas(value: Array) -> Array:
+    """Averages a floating-point variable over the replicas, and returns any other unchanged.
+
+    This keeps the replicas equal even if a model does not synchronise the variable itself.
+    """
     return jax.lax.pmean(value, AXIS) if jnp.issubdtype(value.dtype, jnp.floating) else value

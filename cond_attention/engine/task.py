@@ -1,4 +1,4 @@
-"""All that the engine knows of a task: its settings, its data, its loss and its predictor."""
+"""The engine's interface to a task: its settings, its data, its loss and its predictor."""
 
 import abc
 import functools
@@ -38,44 +38,54 @@ Batch = dict[str, Any]
 
 
 class Validation(NamedTuple):
-    score: float  # The one to maximise.
+    """The result of scoring a model on the validation split."""
+
+    score: float  # The score that the best checkpoint maximises.
     scores: dict[str, float]
     model: Mapping[str, Any] = {}  # Keys of config.model that were fitted on validation data.
 
 
 class StageFunctions(NamedTuple):
+    """The task's functions that the training loop calls during one stage."""
+
     objective: Objective
-    load: Callable[[int, list[int]], Batch]  # The batch of a step, from its examples' indices.
-    validate: Callable[[PyTree], Validation]  # Of the variables.
-    # For a batch that depends on the weights: (variables, what was loaded, step) -> the batch.
+    load: Callable[[int, list[int]], Batch]  # Loads a batch, given the step and example indices.
+    validate: Callable[[PyTree], Validation]  # Scores the given variables on the validation split.
+    # Completes a batch that depends on the current weights. It takes the variables, the result of
+    # `load` and the step, and returns the batch to train on.
     complete: Callable[[PyTree, Batch, int], Batch] | None = None
 
 
 class TableRules(NamedTuple):
-    """How the tables run a task's rows, and estimate their cost."""
+    """The settings with which the `tables` command runs a task's rows and estimates their cost."""
 
     small: Mapping[str, int]  # Config keys that all rows share at small scale.
     trial_metric: str  # The validation score that picks a learning rate after a short run.
-    typical: Mapping[str, tuple[int, int]]  # The images and classes of the data, at each scale.
-    efficiency: float  # What a step reaches of a large matrix product's rate, on a CPU.
+    typical: Mapping[str, tuple[int, int]]  # The numbers of images and classes, at each scale.
+    efficiency: float  # A step's FLOP/s on a CPU, relative to a large matrix multiplication's.
 
 
 class Task(abc.ABC):
-    """It fills in the automatic values of its config. Only `source` and `prepare` import tfds."""
+    """The base class of the tasks, which supply the data, the stages, the loss and the predictor.
+
+    A task fills in the automatic values of its config, in place. Only `source` and `prepare` import
+    tfds.
+    """
 
     scorer: Scorer
     exporter: Exporter
     best_by: str  # The validation score that picks the best checkpoint.
-    rules: Mapping[str, Rule]  # For its own config keys.
+    rules: Mapping[str, Rule]  # The rules that validate the task's own config keys.
     free_keys: frozenset[str]  # The config keys that may change when a run resumes.
     tables: TableRules
-    usable: list[int]  # The training examples that can be learnt from.
+    usable: list[int]  # The indices of the training examples that can be learnt from.
 
     def __init__(self, config: Config) -> None:
         self.config = config
 
     @abc.abstractmethod
-    def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor: ...
+    def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor:
+        """Returns the task's predictor for a model's spec and variables."""
 
     @abc.abstractmethod
     def loss(self, model: Any, variables: PyTree, batch: Batch, keys: Keys) -> Loss:
@@ -91,10 +101,11 @@ class Task(abc.ABC):
 
     @property
     def has_synthetic_data(self) -> bool:
-        """Whether the training images are ones that the package renders."""
+        """Returns whether the training images are synthetic ones that the package renders."""
         return bool(self.config.data.rendered and not self.config.data.path)
 
     def check(self) -> None:
+        """Raises `InputError` if the config has an unknown key or an invalid value."""
         check_config(self.config, self.rules)
 
     def stages(self) -> list[Stage]:
@@ -102,80 +113,95 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def source(self, model: Spec | None = None) -> Source:
-        """The raw data. `model` is one that is to be scored on it, if this is not its own data."""
+        """Returns the raw data set.
+
+        `model` is the spec of a model that will be scored on the data, if that is not the data that
+        the model was trained on.
+        """
 
     @property
     def record_format(self) -> RecordFormat:
         return RecordFormat()
 
     def begin(self, stored: Spec | None) -> None:  # noqa: B027
-        """Settles and checks what it can before the data is prepared, for a new or stored run."""
+        """Makes the choices and checks that are possible before the data is prepared.
+
+        `stored` is the spec of the run that is being resumed, or None for a new run.
+        """
 
     def measure(self, train: Split) -> None:  # noqa: B027
         """Fills in the keys under `data` that depend on the images."""
 
-    def prepare(self, earlier: Spec | None = None) -> None:
-        """Sets `prepared` and `spec`; and `raw` on the leader, which alone reads the raw data.
+    def prepare(self, initial_spec: Spec | None = None) -> None:
+        """Prepares the data, and sets `prepared`, `last_split` and `spec`.
 
-        `earlier` is of the weights that the run goes on from.
+        Only the leader reads the raw data, so only the leader sets `raw`. `initial_spec` belongs to
+        the weights that training continues from: those of the resumed run, or of `init_from`.
         """
         from cond_attention.data.preparation.prepared import Prepared, prepare
 
-        def on_leader() -> tuple[dict[str, str], dict[str, Any]]:
+        def prepare_on_leader() -> tuple[dict[str, str], dict[str, Any]]:
             self._source = self.source()
             splits = dict(zip(SPLITS, map(self._source.open, SPLITS), strict=True))
-            self.raw = {name: s for name, s in splits.items() if s.size or name != "test"}
+            self.raw = {name: raw for name, raw in splits.items() if raw.size or name != "test"}
             self.measure(self.raw["train"])
             return prepare(self.raw, self.record_format, data), data.to_dict()
 
         data = self.config.data
         data.split_by = "content" if data.split_by == "auto" else data.split_by
         check_shared(shared_data_dir(), "TFDS_DATA_DIR")
-        keys, measured = hosts.on_leader(on_leader, "prepare the data")
-        data.update(measured)
+        split_keys, data_settings = hosts.on_leader(prepare_on_leader, "prepare the data")
+        data.update(data_settings)
         self.prepared = {
-            name: Prepared(key, self.record_format, data) for name, key in keys.items()
+            name: Prepared(key, self.record_format, data) for name, key in split_keys.items()
         }
-        self.last_split = list(keys)[-1]  # The test split, if there is one.
+        self.last_split = list(split_keys)[-1]  # The test split, if there is one.
         if hosts.is_leader():
             examples = {name: split.examples() for name, split in self.prepared.items()}
             say(describe(summarise(self._source, examples, self.record_format)))
-        trained, validated = (self.prepared[name] for name in SPLITS[:2])
-        rows = map(row_hash, trained.names + validated.names, trained.texts + validated.texts)
-        terms = terms_of(earlier) if earlier else {}
-        spec = Spec(self.config, self.read_labels(), digest(rows), terms=terms)
-        self.spec = with_samples(spec, trained)
-        if earlier and hosts.is_leader():
-            for name in list(keys)[1:]:
-                leak = warn_of_leak(earlier, name, self.raw[name], self.prepared[name])
+        train, validation = (self.prepared[name] for name in SPLITS[:2])
+        row_hashes = map(row_hash, train.names + validation.names, train.texts + validation.texts)
+        terms = terms_of(initial_spec) if initial_spec else {}
+        spec = Spec(self.config, self.read_labels(), digest(row_hashes), terms=terms)
+        self.spec = with_samples(spec, train)
+        if initial_spec and hosts.is_leader():
+            for name in list(split_keys)[1:]:
+                leak = warn_of_leak(initial_spec, name, self.raw[name], self.prepared[name])
                 self.spec = with_leak(self.spec, leak)
 
     @abc.abstractmethod
     def read_labels(self) -> list[str]:
-        """Sets `usable`, and returns the vocabulary."""
+        """Reads the training labels, sets `usable`, and returns the vocabulary."""
 
     @abc.abstractmethod
-    def targets(self, step: int, indices: list[int]) -> Batch: ...
+    def targets(self, step: int, indices: list[int]) -> Batch:
+        """Returns a step's batch for these training examples, except for its "inputs"."""
 
     def first_variables(self, random: PyTree) -> PyTree:
+        """Returns a new run's variables: the `random` ones, updated from `init_from` if set."""
         if not (source := self.config.init_from):
             return random
         return warm_start(self.predictor, self.spec, random, *read_model(source))
 
     def inputs(self, model: Any, split: str, stage: Stage) -> Inputs:
+        """Returns the function that reads the model's inputs for a split during a stage."""
         return model.inputs(self.prepared[split])
 
     def functions(self, model: Any, stage: Stage) -> StageFunctions:
-        """`model` has the variables with which the stage starts."""
-        read, held_out = (self.inputs(model, split, stage) for split in SPLITS[:2])
+        """Returns the functions for training a stage.
+
+        `model` is the predictor, and holds the variables with which the stage starts.
+        """
+        train_inputs, validation_inputs = (self.inputs(model, split, stage) for split in SPLITS[:2])
 
         def load(step: int, indices: list[int]) -> Batch:
-            return {"inputs": read(indices)} | self.targets(step, indices)
+            return {"inputs": train_inputs(indices)} | self.targets(step, indices)
 
-        validate = functools.partial(self.validate, model, held_out)
+        validate = functools.partial(self.validate, model, validation_inputs)
         return StageFunctions(functools.partial(self.loss, model), load, validate)
 
     def validate(self, model: Any, held_out: Inputs, variables: PyTree) -> Validation:
+        """Gives `model` these variables, and scores it on the validation inputs, `held_out`."""
         model.variables = devices.replicate(variables, local=True)
         scores = score(model, self.scorer, self.prepared["validation"], held_out, quick=True).scores
         return Validation(scores[self.best_by], scores)
@@ -183,9 +209,15 @@ class Task(abc.ABC):
     def attention_scorer(
         self, model: Any, examples: "Prepared", entities: PathLike
     ) -> Callable[[Inputs], Scores]:
-        """Scores where the model looks, against the boxes at a path, which it reads at once."""
+        """Returns a function that scores the model's attention against ground-truth boxes.
+
+        The boxes are read immediately, from the path `entities`.
+        """
         raise InputError("Entities score a captioner's attention; leave them out for a reader.")
 
     @abc.abstractmethod
     def cost(self, model: Any, variables: PyTree) -> tuple[float, int]:
-        """Forward FLOPs for an image in training, and the bytes cached of one. From shapes."""
+        """Returns the FLOPs of a training forward pass, and the cache's bytes, both per image.
+
+        The estimate uses only the shapes of the variables.
+        """

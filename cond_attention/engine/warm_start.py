@@ -1,4 +1,4 @@
-"""`init_from`: starts a run from the weights of another model, wherever they fit."""
+"""Implements `init_from`, which starts a run from those weights of another model that fit."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,57 +17,102 @@ def warm_start(
     predictor: Callable[[Spec], Predictor],
     spec: Spec,
     variables: PyTree,
-    theirs: Spec,
+    stored_spec: Spec,
     stored: NamedArrays,
 ) -> PyTree:
-    """Returns the variables, with each one that fits replaced by the stored model's."""
-    source, fresh, tokens = spec.config.init_from, to_named(variables), spec.vocabulary
-    fitting = {k: v for k, v in stored.items() if k in fresh and v.shape == fresh[k].shape}
-    if tokens != theirs.vocabulary:
-        for name, growth in _growth(predictor, spec, fresh).items():
-            fitting.pop(name, None)
+    """Returns the variables, with each array replaced by the stored model's if that fits.
+
+    An array fits if it has the same name and shape. If the vocabularies differ, the arrays that
+    have an entry for each token are matched token by token.
+    """
+    source = spec.config.init_from
+    fresh = to_named(variables)
+    tokens = spec.vocabulary
+    loaded = {
+        name: array
+        for name, array in stored.items()
+        if name in fresh and array.shape == fresh[name].shape
+    }
+    if tokens != stored_spec.vocabulary:
+        for name, growth in _growth_per_token(predictor, spec, fresh).items():
+            loaded.pop(name, None)
             if name in stored:
-                matched = _by_token(fresh[name], tokens, stored[name], theirs.vocabulary, growth)
-                fitting |= {} if matched is None else {name: matched}
-    if not fitting:
+                matched = _copy_by_token(
+                    fresh[name], tokens, stored[name], stored_spec.vocabulary, growth
+                )
+                if matched is not None:
+                    loaded[name] = matched
+    if not loaded:
         raise InputError(f"init_from: no weight of {source} fits this model; use the same model.*.")
-    begun = set(map(_part, fitting))
-    left = {name if _part(name) in begun else _part(name) for name in fresh.keys() - fitting.keys()}
-    rest = ", ".join(sorted(left)) or "none"
-    say(f"Loaded {len(fitting)} of {len(fresh)} arrays from {source}. Not loaded: {rest}")
-    if new := set(tokens) - set(theirs.vocabulary):
-        note(f"{len(new)} tokens are new to {source}; {len(tokens) - len(new)} keep their weights.")
-    return from_named(fresh | fitting, like=variables)
+    # The message names a whole part if none of its arrays was loaded, and otherwise each array.
+    loaded_parts = set(map(_part, loaded))
+    not_loaded = {
+        name if _part(name) in loaded_parts else _part(name)
+        for name in fresh.keys() - loaded.keys()
+    }
+    not_loaded_text = ", ".join(sorted(not_loaded)) or "none"
+    say(f"Loaded {len(loaded)} of {len(fresh)} arrays from {source}. Not loaded: {not_loaded_text}")
+    if new_tokens := set(tokens) - set(stored_spec.vocabulary):
+        note(
+            f"{len(new_tokens)} tokens are new to {source}; "
+            f"{len(tokens) - len(new_tokens)} keep their weights."
+        )
+    return from_named(fresh | loaded, like=variables)
 
 
 def _part(name: str) -> str:
+    """Returns the collection and top-level group of an array's name, such as "params/encoder"."""
     return "/".join(name.split("/")[:2])
 
 
-def _growth(predictor: Callable[[Spec], Predictor], spec: Spec, arrays: NamedArrays) -> NamedArrays:
-    """What one more token adds to the shape of each array that has entries for tokens."""
+def _growth_per_token(
+    predictor: Callable[[Spec], Predictor], spec: Spec, arrays: NamedArrays
+) -> NamedArrays:
+    """Returns how much one more token adds to each axis, for each array whose shape it changes."""
     larger = predictor(spec._replace(vocabulary=[*spec.vocabulary, ""]))
     shapes = named_leaves(jax.eval_shape(larger.initial_variables, jax.random.key(0)))
-    added = {k: np.subtract(x.shape, arrays[k].shape) for k, x in shapes.items() if k in arrays}
+    added = {
+        name: np.subtract(leaf.shape, arrays[name].shape)
+        for name, leaf in shapes.items()
+        if name in arrays
+    }
     return {name: growth for name, growth in added.items() if growth.any()}
 
 
-def _by_token(
-    new: np.ndarray, ours: Sequence[str], old: np.ndarray, theirs: Sequence[str], growth: np.ndarray
+def _copy_by_token(
+    new: np.ndarray,
+    new_tokens: Sequence[str],
+    old: np.ndarray,
+    old_tokens: Sequence[str],
+    growth: np.ndarray,
 ) -> np.ndarray | None:
-    """`new`, with the old entries of shared tokens and of the classes after them, as the blank.
+    """Returns `new` with the entries of the tokens in both vocabularies copied from `old`.
 
-    An axis may hold all the classes several times over, as for each position. None if unclear.
+    The entries of any extra classes after the tokens, such as the blank, are copied too. The class
+    axis may repeat all the classes several times, for example once for each output position.
+    Returns None if the shapes do not match that layout.
     """
-    axis, times = growth.argmax(), growth.max()
-    classes, odd = divmod(new.shape[axis], times)
-    extra, shape = classes - len(ours), list(new.shape)
-    shape[axis] = times * (len(theirs) + extra)
-    if odd or extra < 0 or growth.sum() != times or list(old.shape) != shape:
+    axis = growth.argmax()
+    repeats = growth.max()
+    num_classes, remainder = divmod(new.shape[axis], repeats)
+    extra_classes = num_classes - len(new_tokens)
+    expected_old_shape = list(new.shape)
+    expected_old_shape[axis] = repeats * (len(old_tokens) + extra_classes)
+    if (
+        remainder
+        or extra_classes < 0
+        or growth.sum() != repeats
+        or list(old.shape) != expected_old_shape
+    ):
         return None
-    ids = {token: index for index, token in enumerate([*theirs, *range(extra)])}
-    pairs = {i: ids[token] for i, token in enumerate([*ours, *range(extra)]) if token in ids}
-    target, origin = (x.swapaxes(axis, -1) for x in (new, old))
-    merged, origin = (x.reshape(*x.shape[:-1], times, -1).copy() for x in (target, origin))
-    merged[..., list(pairs)] = origin[..., list(pairs.values())]
+    # The extra classes have no token, so integers stand for them.
+    old_ids = {token: index for index, token in enumerate([*old_tokens, *range(extra_classes)])}
+    old_id_by_new_id = {
+        new_id: old_ids[token]
+        for new_id, token in enumerate([*new_tokens, *range(extra_classes)])
+        if token in old_ids
+    }
+    target, source = (x.swapaxes(axis, -1) for x in (new, old))
+    merged, source = (x.reshape(*x.shape[:-1], repeats, -1).copy() for x in (target, source))
+    merged[..., list(old_id_by_new_id)] = source[..., list(old_id_by_new_id.values())]
     return merged.reshape(target.shape).swapaxes(axis, -1)

@@ -1,4 +1,4 @@
-"""Turns the steps' metrics into rows of the log, without making the devices wait."""
+"""Averages the steps' metrics into rows of the log, without making the devices wait."""
 
 import math
 import time
@@ -15,32 +15,47 @@ from cond_attention.storage.metric_log import MetricLog
 
 
 class LogWindow:
-    """The steps since the last row."""
+    """Accumulates the metrics and timing of the steps since the last row of the log."""
 
-    def __init__(self, log: MetricLog, batch_size: int, carried: list[dict[str, float]]) -> None:
-        self._log, self._batch_size = log, batch_size
-        self._running: tuple[range, Scalars, bool] | None = None
-        self.finished = carried  # Stored with a checkpoint that falls between two rows.
-        self.status = ""
+    def __init__(self, log: MetricLog, batch_size: int, unlogged: list[dict[str, float]]) -> None:
+        self._log = log
+        self._batch_size = batch_size
+        # The arguments of the last `add`, whose steps the devices may still be computing.
+        self._pending: tuple[range, Scalars, bool] | None = None
+        # The metrics of each finished step since the last row. A checkpoint that falls between two
+        # rows stores them, and the resumed run passes them back in.
+        self.unlogged = unlogged
+        self.status = ""  # The text beside the progress bar.
         self.restart_clock()
 
     def restart_clock(self) -> None:
-        self._since, self._waited, self._steps = time.perf_counter(), 0.0, 0
+        """Restarts the measurement of the training speed and of the time spent waiting for data."""
+        self._start_time = time.perf_counter()
+        self._data_wait_seconds = 0.0
+        self._timed_steps = 0
 
     def wait_for(self, batches: Iterator[PyTree]) -> PyTree:
-        start, batch = time.perf_counter(), next(batches)
-        self._waited += time.perf_counter() - start
+        """Returns the next batch, and records how long it took to arrive."""
+        start = time.perf_counter()
+        batch = next(batches)
+        self._data_wait_seconds += time.perf_counter() - start
         return batch
 
     def add(self, steps: range, metrics: Scalars, ends_row: bool) -> None:
-        """Reads the call before this one, so that the devices have work while the host waits."""
+        """Queues the metrics of the call that was just dispatched, and collects the previous ones.
+
+        Staying one call behind means that the devices have work to do while the host waits for
+        metrics. `ends_row` says whether a row of the log is due after these steps.
+        """
         self.collect()
-        self._running = steps, metrics, ends_row
+        self._pending = steps, metrics, ends_row
 
     def collect(self) -> None:
-        if self._running is None:
+        """Waits for the queued metrics, checks that they are finite, and logs a row if due."""
+        if self._pending is None:
             return
-        (steps, metrics, ends_row), self._running = self._running, None
+        steps, metrics, ends_row = self._pending
+        self._pending = None
         with watch.waiting(f"step {steps[-1]}"):
             columns = jax.device_get(metrics)
         for index, step in enumerate(steps):
@@ -50,17 +65,25 @@ class LogWindow:
                     f"The loss or its gradient is NaN or infinite at step {step}. Earlier "
                     "checkpoints are kept; try a lower optimizer.learning_rate in a new --workdir."
                 )
-            self.finished.append(values)
-        self._steps += len(steps)
+            self.unlogged.append(values)
+        self._timed_steps += len(steps)
         if ends_row:
-            self._write(steps[-1])
+            self._write_row(steps[-1])
 
-    def _write(self, step: int) -> None:
-        rows, self.finished = self.finished, []
-        row = {name: float(np.mean([row[name] for row in rows])) for name in sorted(rows[0])}
-        row["learning_rate"] = rows[-1]["learning_rate"]
-        elapsed = time.perf_counter() - self._since
-        speed = self._steps * self._batch_size / elapsed
-        self._log.add(step, row | {"images_per_second": speed, "data_wait": self._waited / elapsed})
-        self.status = f"loss {row['loss']:.3f}" + f", {speed:.1f} images/s" * (step > 1)
+    def _write_row(self, step: int) -> None:
+        step_metrics = self.unlogged
+        self.unlogged = []
+        row = {
+            name: float(np.mean([metrics[name] for metrics in step_metrics]))
+            for name in sorted(step_metrics[0])
+        }
+        row["learning_rate"] = step_metrics[-1]["learning_rate"]
+        elapsed = time.perf_counter() - self._start_time
+        speed = self._timed_steps * self._batch_size / elapsed
+        self._log.add(
+            step, row | {"images_per_second": speed, "data_wait": self._data_wait_seconds / elapsed}
+        )
+        self.status = f"loss {row['loss']:.3f}"
+        if step > 1:  # The first step's time includes compilation.
+            self.status += f", {speed:.1f} images/s"
         self.restart_clock()

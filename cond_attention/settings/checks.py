@@ -36,21 +36,25 @@ _RULES = {
 
 
 def check_config(config: ConfigDict, task_rules: Mapping[str, Rule]) -> None:
-    """A rule may be for several keys, separated by spaces. The model checks its own."""
+    """Raises `InputError` if the config has an unknown key or an invalid value.
+
+    An entry of `task_rules` may name several keys, separated by spaces. The model's own keys are
+    checked against its fields by `check_model`.
+    """
     rules = {
         key: rule for keys, rule in (_RULES | dict(task_rules)).items() for key in keys.split()
     }
-    base = flatten(base_config(config.task))
+    defaults = flatten(base_config(config.task))
     for key, value in flatten(config).items():
         try:
             json.dumps(value)
         except TypeError as error:
             raise InputError(f"{key} must be a number, a string or a tuple of them.") from error
-        if key.startswith("model.") and not (key in rules and key in base):
+        if key.startswith("model.") and not (key in rules and key in defaults):
             continue
-        if key not in base:
-            raise InputError(f"There is no config key {key!r}; {suggest(key, base)}")
-        check_value(key, value, base[key], rules.get(key))
+        if key not in defaults:
+            raise InputError(f"There is no config key {key!r}; {suggest(key, defaults)}")
+        check_value(key, value, defaults[key], rules.get(key))
     if not (config.train.steps or config.train.epochs or config.get("fallback")):
         raise InputError("train.steps is 0; it must be above 0, unless train.epochs is.")
     check_model(config)

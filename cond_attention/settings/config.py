@@ -13,7 +13,7 @@ from cond_attention.settings.models import MODELS, TASK_KEYS
 
 
 class Config(ConfigDict):
-    """A ConfigDict that tells the user's choices from the values of a built-in config.
+    """A ConfigDict that distinguishes the user's choices from the values of a built-in config.
 
     A key is "given" if it was assigned after one of the files in `configs/` had built the config.
     `recipe` names that file and its preset, as in "svhn_att2:small".
@@ -22,7 +22,9 @@ class Config(ConfigDict):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.__dict__.update(_given=set(), recipe="")
         super().__init__(*args, **kwargs)
-        if args and isinstance(original := args[0], Config):  # Copying a key does not give it.
+        if args and isinstance(args[0], Config):
+            original = args[0]
+            # Copying assigned every key, but only the original's given keys count as given.
             self._given.intersection_update(original._given)
             self.__dict__.update(recipe=original.recipe)
 
@@ -67,7 +69,8 @@ class ModelConfig(Config):
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # This outlasts a change of `name`, so that a preset's values also reach the next model.
+        # `assigned` keeps every value that was assigned, even after `name` changes, so that a
+        # preset's values also apply to the next model.
         self.__dict__.update(assigned={})
         super().__init__(*args, **kwargs)
 
@@ -119,6 +122,7 @@ class ModelConfig(Config):
         return [key for key in self if key not in TASK_KEYS and not self._overrides_default(key)]
 
     def _overrides_default(self, key: str) -> bool:
+        """Returns whether the user or a built-in config has a value that applies to this key."""
         model = MODELS.get(self._fields.get("name"))
         takes_preset = model is not None and model.is_built_in_field(key)
         return key in self._given or (takes_preset and key in self.assigned)
@@ -132,6 +136,7 @@ def _immutable(value: Any) -> Any:
 
 
 def _is_plain(value: Any) -> bool:
+    """Returns whether a value is None, a bool, a number, a string, or a tuple of such values."""
     if type(value) is tuple:
         return all(map(_is_plain, value))
     return type(value) in (bool, int, float, str, type(None))

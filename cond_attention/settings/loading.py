@@ -1,4 +1,4 @@
-"""Configs from their files and from stored models."""
+"""Loads configs from their Python files, and fills in the keys that a config lacks."""
 
 import copy
 import inspect
@@ -21,11 +21,15 @@ _PRESETS = ("small", "fast")
 
 
 def names_in(folder: Path) -> list[str]:
+    """Returns the names of a folder's Python files, except those that begin with an underscore."""
     return sorted(path.stem for path in folder.glob("[!_]*.py"))
 
 
 def find_file(name: str, folder: Path, kind: str) -> Path:
-    """A user's Python file, or one of ours by its name."""
+    """Returns the path of a user's Python file, or of the built-in file `name` in `folder`.
+
+    `kind` says what the file is, for the error message.
+    """
     path = Path(name).expanduser() if name.endswith(".py") else folder / f"{name}.py"
     if not path.is_file():
         raise InputError(f"There is no {kind} {name!r}; {suggest(path.stem, names_in(folder))}")
@@ -39,23 +43,27 @@ def split_preset(name: str) -> tuple[str, str]:
 
 
 def read_config(name: str, if_any: str = "") -> Config:
-    """`if_any` is a preset for a file that takes one."""
+    """Runs a config's file, and returns the locked config. `name` may end in ":PRESET".
+
+    `if_any` is the preset to use if `name` has none and the file's `get_config` takes one.
+    """
     name, preset = split_preset(name)
     path = find_file(name, FOLDER, "config")
-    ours = path.resolve().parent == FOLDER
-    if ours and preset not in ("", *_PRESETS):
+    is_built_in = path.resolve().parent == FOLDER
+    if is_built_in and preset not in ("", *_PRESETS):
         raise InputError(f"{name} has no preset {preset!r}; {suggest(preset, _PRESETS)}")
     with blaming(path):
-        names = runpy.run_path(str(path))
-        make = names.get("get_config", lambda *_: None)
-        preset = preset or if_any * bool(inspect.signature(make).parameters)
-        if preset == "fast" and names.get("NO_FAST_PRESET"):
+        file_globals = runpy.run_path(str(path))
+        get_config = file_globals.get("get_config", lambda *_: None)
+        if not preset and inspect.signature(get_config).parameters:
+            preset = if_any
+        if preset == "fast" and file_globals.get("NO_FAST_PRESET"):
             raise InputError(":fast is for the two papers' own models; leave it out.")
-        config = make(preset) if preset else make()
+        config = get_config(preset) if preset else get_config()
     if not isinstance(config, ConfigDict):
         raise InputError(f"{path} needs a function get_config() that returns a ConfigDict.")
     config = Config(config)
-    if ours:
+    if is_built_in:
         config.mark_as_preset(f"{path.stem}:{preset}" if preset else path.stem)
     return config.lock()
 

@@ -1,4 +1,7 @@
-"""The models that `model.name` can choose. A model's fields are its keys under `model`."""
+"""The registry of models that `model.name` can choose from.
+
+A model's dataclass fields are its config keys under `model`.
+"""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -9,14 +12,15 @@ from ml_collections import ConfigDict
 from cond_attention.errors import IMPORT, InputError, suggest
 from cond_attention.settings.rules import check_value
 
-TASK_KEYS = {"name", "temperature", "spelling"}  # Under `model`, but for every model of a task.
+# The keys under `model` that belong to the task, and so exist whichever model is chosen.
+TASK_KEYS = {"name", "temperature", "spelling"}
 
 
 class Family(NamedTuple):
-    """What the models of one task share."""
+    """The conventions that all the models of one task share."""
 
     task: str
-    offered: Collection[str]  # Fields that the task fills in, which are no keys.
+    offered: Collection[str]  # Fields that the task fills in, which are not config keys.
     filled_if_unset: Collection[str] = ()  # Keys that the task fills in if they have no value.
 
     def register(self, modules: Mapping[str, type]) -> None:
@@ -24,6 +28,8 @@ class Family(NamedTuple):
 
 
 class Registered(NamedTuple):
+    """A registered model: its Flax module class and its family."""
+
     module: Any
     family: Family
 
@@ -33,7 +39,7 @@ class Registered(NamedTuple):
 
     @property
     def built_in_bases(self) -> list[type]:
-        """The built-in classes among the module and its base classes."""
+        """Returns the built-in classes among the module and its base classes."""
         bases = self.module.__mro__
         return [base for base in bases if base.__module__.startswith("cond_attention.")]
 
@@ -47,9 +53,14 @@ class Registered(NamedTuple):
 
     @property
     def fields(self) -> dict[str, dataclasses.Field]:
-        taken = {"name", "parent", *self.family.offered}
-        taken.update(key for key in self.family.filled_if_unset if self.is_built_in_field(key))
-        return {f.name: f for f in dataclasses.fields(self.module) if f.name not in taken}
+        """Returns the module's fields that are config keys, by name."""
+        excluded = {"name", "parent", *self.family.offered}
+        excluded.update(key for key in self.family.filled_if_unset if self.is_built_in_field(key))
+        return {
+            field.name: field
+            for field in dataclasses.fields(self.module)
+            if field.name not in excluded
+        }
 
 
 MODELS: dict[str, Registered] = {}
@@ -64,7 +75,13 @@ def find_registered(name: str) -> Registered:
 
 
 def check_model(config: ConfigDict) -> None:
-    name, values = config.model.name, config.model.to_dict()
+    """Raises `InputError` unless the model is for the config's task and its keys are valid.
+
+    A built-in field is checked against the `Rule` in its `Annotated` type, if it has one. A user's
+    field only needs to have a value.
+    """
+    name = config.model.name
+    values = config.model.to_dict()
     model = find_registered(name)
     if model.family.task != config.task:
         raise InputError(f"model.name: {name} is no model for {config.task}; choose another.")
@@ -82,10 +99,11 @@ def check_model(config: ConfigDict) -> None:
 
 
 def build_model(config: ConfigDict, **offered: Any) -> Any:
+    """Returns the config's Flax module. `offered` has the values that the task fills in."""
     return construct(find_registered(config.model.name).module, config.model.to_dict() | offered)
 
 
 def construct(module: Any, values: Mapping[str, Any]) -> Any:
-    """With those of the values that it has fields for."""
+    """Instantiates a Flax module class with those of the values that it has fields for."""
     fields = {field.name for field in dataclasses.fields(module)} - {"name", "parent"}
     return module(**{field: values[field] for field in fields & values.keys()})

@@ -13,7 +13,7 @@ from cond_attention.errors import InputError
 
 @contextlib.contextmanager
 def blaming(path: Path | str) -> Iterator[None]:
-    """Turns an error in a user's file into a message with its line."""
+    """Turns an exception from a user's file into an `InputError` that names the file and line."""
     try:
         yield
     except InputError:
@@ -25,7 +25,10 @@ def blaming(path: Path | str) -> Iterator[None]:
 
 
 def import_user_code(name: str) -> None:
-    """A file, which can import those beside it; or a module, also from the current folder."""
+    """Runs the Python file, or imports the module, that `--import` names.
+
+    A file can import the files beside it. A module may also be in the current folder.
+    """
     path = Path(name).expanduser().resolve()
     is_file = name.endswith(".py") or path.is_file()
     if is_file and not path.is_file():

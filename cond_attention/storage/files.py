@@ -1,4 +1,4 @@
-"""Paths as users type them, and files that are whole or absent."""
+"""Resolves the paths that users type, and writes files atomically."""
 
 import contextlib
 import errno
@@ -16,28 +16,33 @@ from etils import epath
 from cond_attention.errors import InputError
 
 PathLike = str | os.PathLike[str]
-Location: TypeAlias = Path | epath.Path  # The second only for a URL, such as gs://bucket/run.
+# A resolved path. It is an `epath.Path` only for a URL, such as gs://bucket/run.
+Location: TypeAlias = Path | epath.Path
 
 
 def absolute(path: PathLike) -> Path:
+    """Resolves a path that must be local, and raises `InputError` for a URL."""
     if is_url(path):
         raise InputError(f"{path} must be on this machine; copy it here first.")
     return Path(path).expanduser().resolve()
 
 
 def location(path: PathLike) -> Location:
-    """For what may also be in a bucket: workdirs, models and data."""
+    """Resolves a path that may be local or in a bucket, as workdirs, models and data may be.
+
+    For a bucket, this also checks that it can be reached.
+    """
     if not is_url(path):
         return absolute(path)
     if not os.fspath(path).startswith("gs://"):
         raise InputError(f"{path} cannot be opened; give a folder or a gs:// URL.")
     try:
-        # A remembered listing would hide what other hosts and jobs write.
+        # A cached directory listing would hide what other hosts and jobs write.
         epath.backend.fsspec_backend.fs(path).dircache.use_listings_cache = False
         epath.Path(path).exists()
     except ImportError as error:
         raise InputError(f"{path} needs gcsfs; install this package's [gcs] extra.") from error
-    except Exception as error:  # Its errors have no common class.
+    except Exception as error:  # The storage libraries' errors have no common base class.
         raise InputError(f"Could not open {path} ({error}); check your credentials.") from error
     return epath.Path(path)
 
@@ -58,8 +63,9 @@ def write_json(path: Location, value: Any, indent: int | None = None) -> None:
 
 
 def write_atomically(path: Location, content: str | bytes) -> None:
+    """Writes a file so that no reader ever sees it partly written."""
     content = content.encode() if isinstance(content, str) else content
-    if is_url(path):  # An object appears only once it is whole.
+    if is_url(path):  # An object in a bucket appears only once it is complete.
         path.write_bytes(content)
         return
     with atomic_path(Path(path)) as partial:
@@ -68,8 +74,9 @@ def write_atomically(path: Location, content: str | bytes) -> None:
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yields a file to write, which then takes the place of `path`."""
-    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")  # A writer's own.
+    """Yields a temporary path to write, which replaces `path` if the block succeeds."""
+    # The random token gives each concurrent writer its own file.
+    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
     try:
         with explaining_write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +90,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:
-    """The system's own message for a full disk names no file."""
+    """Adds the path and a remedy to out-of-space errors, whose own messages name no file."""
     try:
         yield
     except OSError as error:
@@ -95,7 +102,11 @@ def explaining_write_errors(path: Path) -> Iterator[None]:
 
 
 def remove_partials(folder: Path, older_than: float = 0) -> None:
-    """Those of killed writers, in and below a folder. Without its lock, give an age in seconds."""
+    """Deletes the temporary files that killed writers left in a folder and its subfolders.
+
+    A caller that does not hold the folder's lock should pass `older_than`, an age in seconds, to
+    spare files that are still being written.
+    """
     for partial in folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"):
         with contextlib.suppress(OSError):
             if not older_than or time.time() - partial.stat().st_mtime > older_than:
@@ -103,8 +114,10 @@ def remove_partials(folder: Path, older_than: float = 0) -> None:
 
 
 def check_space(folder: Path, needed: float, what: str) -> None:
+    """Creates the folder, and raises `InputError` unless it has `needed` bytes free for `what`."""
     folder.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(folder).free):
+    free = shutil.disk_usage(folder).free
+    if needed > free:
         raise InputError(
             f"{what} needs {needed / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB; free "
             "some space, or move it with TFDS_DATA_DIR or COND_ATTENTION_SCRATCH (docs/data.md)."

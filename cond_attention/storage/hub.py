@@ -1,4 +1,7 @@
-"""Exports on the model hub, as hf://OWNER/NAME[@REVISION]. Only their three files are fetched."""
+"""Downloads exports from the Hugging Face model hub, named as hf://OWNER/NAME[@REVISION].
+
+Only an export's config, vocabulary and weights are fetched.
+"""
 
 import contextlib
 import errno
@@ -12,7 +15,7 @@ from cond_attention.storage.exports import WEIGHTS_FILE
 from cond_attention.storage.files import PathLike, write_atomically
 from cond_attention.storage.spec import CONFIG_FILE, VOCABULARY_FILE, has_spec
 
-_NAME = re.compile(r"hf://(\w[\w.-]*/\w[\w.-]*)/?(?:@(?!.*\.\.)(.+))?")
+_MODEL_URL = re.compile(r"hf://(\w[\w.-]*/\w[\w.-]*)/?(?:@(?!.*\.\.)(.+))?")
 
 
 def is_on_hub(model: PathLike) -> bool:
@@ -20,30 +23,36 @@ def is_on_hub(model: PathLike) -> bool:
 
 
 def download(model: PathLike) -> Path:
-    """Returns its folder in the hub's cache. If that fails, the last whole revision stands in."""
-    if not (named := _NAME.fullmatch(os.fspath(model))):
+    """Downloads a model, and returns its folder in the hub's cache.
+
+    If the download fails, this falls back on the last commit that was downloaded completely.
+    """
+    match = _MODEL_URL.fullmatch(os.fspath(model))
+    if not match:
         raise InputError(
             f"{model} names no model; write hf://OWNER/NAME or hf://OWNER/NAME@REVISION."
         )
-    repository, revision = named[1], named[2] or "main"
+    repository = match[1]
+    revision = match[2] or "main"
     # The hub's client moves a revision to a new commit before that commit's files have arrived.
-    # So a reference of our own stays on the last commit that was whole.
-    last_whole = f"cond-attention/{revision}"
-    _mark(_cached(repository, revision), last_whole)
+    # We therefore keep our own reference, which stays on the last complete commit.
+    last_complete = f"cond-attention/{revision}"
+    _set_reference(_cached(repository, revision), last_complete)
     try:
         folder = _fetch(repository, revision)
-    except Exception as error:  # Its errors depend on the HTTP library of the day.
-        if not (earlier := _cached(repository, last_whole)):
+    except Exception as error:  # The error types depend on the client's HTTP library.
+        cached_folder = _cached(repository, last_complete)
+        if not cached_folder:
             raise InputError(f"Could not download {model}: {failure(error)}.") from error
-        commit = earlier.name[:7]
+        commit = cached_folder.name[:7]
         note(f"Using the cached commit {commit} of {model}. Its update failed: {failure(error)}.")
-        return earlier
-    _mark(folder, last_whole)
+        return cached_folder
+    _set_reference(folder, last_complete)
     return folder
 
 
 def failure(error: BaseException) -> str:
-    """Says why a download failed, and what to do about it."""
+    """Returns a phrase that says why a download failed, and what to do about it."""
     from huggingface_hub import errors
 
     causes = [error]
@@ -73,17 +82,19 @@ def failure(error: BaseException) -> str:
 
 
 class _NoExportError(Exception):
-    pass
+    """The repository's config file is not one that this package wrote."""
 
 
 def _fetch(repository: str, revision: str) -> Path:
+    """Downloads an export's three files, and returns their folder in the cache."""
     import huggingface_hub as hub
 
     folder = Path(hub.hf_hub_download(repository, CONFIG_FILE, revision=revision)).parent
     if not has_spec(folder):
         raise _NoExportError
     for name in (VOCABULARY_FILE, WEIGHTS_FILE):
-        hub.hf_hub_download(repository, name, revision=folder.name)  # The same commit.
+        # The folder is named after the config's commit, so all the files come from that commit.
+        hub.hf_hub_download(repository, name, revision=folder.name)
     return folder
 
 
@@ -92,15 +103,15 @@ def _cached(repository: str, revision: str) -> Path | None:
     import huggingface_hub as hub
 
     with contextlib.suppress(OSError, ValueError):
-        if isinstance(
-            file := hub.try_to_load_from_cache(repository, WEIGHTS_FILE, None, revision), str
-        ):
+        file = hub.try_to_load_from_cache(repository, WEIGHTS_FILE, None, revision)
+        if isinstance(file, str):
             folder = Path(file).parent
             return folder if has_spec(folder) and (folder / VOCABULARY_FILE).exists() else None
     return None
 
 
-def _mark(folder: Path | None, reference: str) -> None:
+def _set_reference(folder: Path | None, reference: str) -> None:
+    """Points a named reference in the hub's cache at the commit that `folder` holds."""
     if folder:
         with contextlib.suppress(OSError):  # The cache may be read-only.
             write_atomically(folder.parents[1] / "refs" / reference, folder.name)

@@ -1,4 +1,4 @@
-"""Locks that end with their process, however that ends."""
+"""Locks that do not outlive their process, even if it is killed."""
 
 import contextlib
 import secrets
@@ -19,13 +19,18 @@ _BEAT = 10.0  # Seconds between two renewals of a lease.
 
 
 class BusyError(InputError):
-    pass
+    """Another job holds the lease on a folder."""
 
 
 @contextlib.contextmanager
 def file_lock(path: Path, wait: bool = True) -> Iterator[bool]:
-    """Yields whether the file system has locks. Without `wait` it may raise filelock.Timeout."""
-    lock = filelock.FileLock(path, fallback_to_soft=False)  # A soft lock would outlive a kill.
+    """Holds an operating-system lock on a file, and yields whether the file system supports that.
+
+    If another job holds the lock, this waits for it, or raises `filelock.Timeout` if `wait` is
+    false.
+    """
+    # A soft lock is only a marker file, which would remain if its process were killed.
+    lock = filelock.FileLock(path, fallback_to_soft=False)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -43,16 +48,21 @@ def file_lock(path: Path, wait: bool = True) -> Iterator[bool]:
 
 @contextlib.contextmanager
 def lease(folder: Location) -> Iterator[Callable[[], None]]:
-    """Keeps a second job out of a folder. Yields a check that no other has taken over since.
+    """Holds a folder for this job alone, and raises `BusyError` if another job holds it.
 
-    A file lock settles it on one machine. Between machines, and in a bucket or on Drive, the holder
-    keeps rewriting a file, and one that stays the same is a dead job's. No clocks are compared.
+    Yields a function that raises `BusyError` if another job has since taken the folder over.
+
+    On one machine a file lock is enough. Between machines, in a bucket, or on Google Drive, the
+    holder keeps rewriting a lease file as a heartbeat. A lease file that stops changing belongs to
+    a dead job, so the machines' clocks never need to be compared.
     """
-    refusal = BusyError(
+    busy_error = BusyError(
         f"Another job is training in {folder}; stop it or choose another --workdir."
     )
-    path, machine = folder / ".lease", f"{socket.gethostname()} "
-    holder, done = f"{machine}{secrets.token_hex(8)} ", threading.Event()
+    path = folder / ".lease"
+    machine = f"{socket.gethostname()} "
+    holder = f"{machine}{secrets.token_hex(8)} "
+    done = threading.Event()
 
     def read() -> str:
         try:
@@ -62,11 +72,11 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
 
     def check() -> None:
         if not (read() or holder).startswith(holder):
-            raise refusal
+            raise busy_error
 
     def renew() -> None:
         while not done.wait(_BEAT):
-            with contextlib.suppress(Exception):  # The next save reports what still fails.
+            with contextlib.suppress(Exception):  # The next save reports any lasting failure.
                 check()
                 write_atomically(path, f"{holder}{time.time()}")
 
@@ -74,16 +84,19 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
         try:
             locked = stack.enter_context(file_lock(buckets.mirror(folder) / ".lock", wait=False))
         except filelock.Timeout:
-            raise refusal from None
-        if (seen := read()) and not (locked and seen.startswith(machine)):
+            raise busy_error from None
+        previous_lease = read()
+        # If we got the file lock, a lease from this same machine must be a dead job's.
+        if previous_lease and not (locked and previous_lease.startswith(machine)):
             note(f"Waiting {3 * _BEAT:.0f} s to see whether the last job in {folder} is alive.")
             for _ in range(6):
                 time.sleep(_BEAT / 2)
-                if read() not in (seen, ""):
-                    raise refusal
+                if read() not in (previous_lease, ""):
+                    raise busy_error
         remove_partials(buckets.mirror(folder))
         write_atomically(path, holder)
-        (thread := threading.Thread(target=renew, daemon=True)).start()
+        thread = threading.Thread(target=renew, daemon=True)
+        thread.start()
         try:
             yield check
         finally:

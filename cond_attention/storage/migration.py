@@ -1,4 +1,4 @@
-"""Brings a config that any release stored up to date. Nothing else knows a config's history."""
+"""Brings a config that any release stored up to date. No other module knows a config's history."""
 
 import copy
 from collections.abc import Mapping
@@ -20,13 +20,15 @@ _WORD_DEVIATION = {"ConditionalCaptioner": 0.0, "TextConditionalCaptioner": 0.01
 
 
 def migrate(stored: Mapping[str, Any]) -> Config:
-    """Returns the config with which today's code computes what the stored one did."""
+    """Returns the config under which the current code computes what the stored model computed."""
     values = copy.deepcopy(dict(stored))
-    # Drop the keys that the model does not have, such as `word_deviation`. That one only set a
+    # Drop the keys that the model does not have, such as `word_deviation`. That key only affected a
     # run's initial weights, so no stored model depends on it.
     if model := MODELS.get(values["model"]["name"]):
-        known = model.fields.keys() | TASK_KEYS
-        values["model"] = {key: value for key, value in values["model"].items() if key in known}
+        known_keys = model.fields.keys() | TASK_KEYS
+        values["model"] = {
+            key: value for key, value in values["model"].items() if key in known_keys
+        }
     config = completed(values)
     for dotted_key, old_value in _BEFORE_THE_KEY_EXISTED.items():
         section, _, key = dotted_key.partition(".")
@@ -38,11 +40,12 @@ def migrate(stored: Mapping[str, Any]) -> Config:
 def removed_keys(config: Config) -> dict[str, Any]:
     """Returns, for each key that no longer exists, the value that gave this config's model.
 
-    The runs of a table are identified by all their settings, so these are part of their names.
+    The stored runs of a table are named by all their settings, including these keys.
     """
     model = MODELS.get(config.model.name)
     bases = {base.__name__ for base in model.built_in_bases} if model else set()
-    if not (had_key := bases & _WORD_DEVIATION.keys()):
+    classes_with_key = bases & _WORD_DEVIATION.keys()
+    if not classes_with_key:
         return {}
-    usual = _WORD_DEVIATION[had_key.pop()]
-    return {"model.word_deviation": 0.3 if config.model.get("normalise") else usual}
+    default = _WORD_DEVIATION[classes_with_key.pop()]
+    return {"model.word_deviation": 0.3 if config.model.get("normalise") else default}

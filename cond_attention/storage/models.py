@@ -1,4 +1,4 @@
-"""Opens what the commands call MODEL: a workdir, an export here or on the hub, or a bundled one."""
+"""Opens what the commands call MODEL: a workdir, a local or hub export, or a bundled model."""
 
 import os
 
@@ -14,31 +14,46 @@ from cond_attention.storage.trees import NamedArrays, nest, to_named
 
 
 def find_model(model: PathLike) -> Location:
-    """A model of the user's own goes before a bundled one of the same name."""
+    """Returns a model's folder, after downloading the model if it is on the hub.
+
+    A user's own model takes precedence over a bundled model of the same name.
+    """
     if is_on_hub(model):
         return download(model)
-    if ((folder := location(model)) / CONFIG_FILE).exists():
+    folder = location(model)
+    if (folder / CONFIG_FILE).exists():
         return folder
     return bundled_folder(os.fspath(model)) or folder
 
 
 def model_spec(model: PathLike) -> tuple[Location, Spec]:
-    spec = read_spec(folder := find_model(model))
-    # A stranger's config must not choose what is opened here.
-    return folder, split_paths(spec)[0] if is_on_hub(model) else with_paths(folder, spec)
+    """Returns a model's folder and spec, without reading its weights."""
+    folder = find_model(model)
+    spec = read_spec(folder)
+    if is_on_hub(model):
+        # Drop its paths, because a stranger's config must not choose which local files are opened.
+        return folder, split_paths(spec)[0]
+    return folder, with_paths(folder, spec)
 
 
 def read_model(model: PathLike) -> tuple[Spec, NamedArrays]:
+    """Returns a model's spec and weights.
+
+    A workdir gives its best checkpoint, or its latest if no checkpoint has been validated.
+    """
     folder, spec = model_spec(model)
     if (folder / WEIGHTS_FILE).exists():
         return spec, read_weights(folder, spec)
 
-    from cond_attention.storage.workdir import Workdir  # Spares an export Orbax's slow import.
+    # This is imported late, so that loading an export does not wait for Orbax's slow import.
+    from cond_attention.storage.workdir import Workdir
 
     workdir = Workdir(folder)
     checkpoint = workdir.best.newest()
-    if checkpoint is None and (checkpoint := workdir.latest.newest()):
-        note(f"{folder} has no validated checkpoint; using the latest, step {checkpoint.step}.")
+    if checkpoint is None:
+        checkpoint = workdir.latest.newest()
+        if checkpoint:
+            note(f"{folder} has no validated checkpoint; using the latest, step {checkpoint.step}.")
     if checkpoint is None:
         raise InputError(f"{folder} has no whole checkpoint and no {WEIGHTS_FILE}; train it first.")
     spec = spec._replace(scores=workdir.scores(spec.config.train.steps))

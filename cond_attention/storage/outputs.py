@@ -1,4 +1,7 @@
-"""A file that the user names for a command to write. It replaces nothing but an earlier one."""
+"""Output files that the user names for a command.
+
+An existing file is replaced only if it is empty or is an earlier output of the same kind.
+"""
 
 import contextlib
 import json
@@ -14,17 +17,26 @@ from cond_attention.storage.files import PathLike, is_url, location, write_atomi
 
 
 class Output:
-    """Make it before the work, which a refusal would waste. `is_ours` judges a file's content."""
+    """A file, a pipe or standard output that a command will write to.
+
+    The constructor raises `InputError` if the file may not be written, so create the object before
+    doing the work. `is_ours` takes an existing file's content, and returns whether that is an
+    earlier output of this `kind`.
+    """
 
     def __init__(self, name: PathLike, kind: str, is_ours: Callable[[bytes], bool]) -> None:
-        self.path, self.is_stdout = location(name), _is_stdout(name)
-        given = Path(name).expanduser()  # Resolved, a pipe has no name that can be opened.
-        self._stream = given if given.exists() and not (given.is_file() or given.is_dir()) else None
+        self.path = location(name)
+        self.is_stdout = _is_stdout(name)
+        # Resolving a pipe's path gives a name that cannot be opened.
+        unresolved = Path(name).expanduser()
+        is_stream = unresolved.exists() and not (unresolved.is_file() or unresolved.is_dir())
+        self._stream = unresolved if is_stream else None
         if self.is_stdout or self._stream:
             return
         if self.path.is_dir():
             raise InputError(f"{name} is a folder; name a file for the {kind}.")
-        if self.path.exists() and (old := self.path.read_bytes()).strip() and not is_ours(old):
+        existing = self.path.read_bytes() if self.path.exists() else b""
+        if existing.strip() and not is_ours(existing):
             raise InputError(
                 f"{name} exists and is no {kind} as this command left it, so it is not "
                 "overwritten; remove it or name another file."
@@ -46,11 +58,13 @@ class Output:
 
 
 class ResultsFile(Output):
+    """A JSON file of predictions, which is replaced only if nobody has edited it."""
+
     def __init__(self, name: PathLike) -> None:
-        super().__init__(name, "results file", _are_results)
+        super().__init__(name, "results file", _has_valid_checksum)
 
     def write_results(self, results: list[dict[str, Any]]) -> None:
-        self.write(_sealed(json.dumps(results, indent=1).encode()))
+        self.write(_with_checksum(json.dumps(results, indent=1).encode()))
 
 
 def _is_stdout(name: PathLike) -> bool:
@@ -61,14 +75,15 @@ def _is_stdout(name: PathLike) -> bool:
     return False
 
 
-def _sealed(content: bytes) -> bytes:
-    """Ends JSON with its checksum, in spaces and tabs, which every JSON reader ignores.
+def _with_checksum(content: bytes) -> bytes:
+    """Appends the content's checksum to JSON, in spaces and tabs that every JSON reader ignores.
 
-    Results that someone has corrected, and references, look just like results that may be replaced.
+    Without the checksum, a file of references or of manually corrected results would look just like
+    results that may be overwritten.
     """
     bits = f"{zlib.crc32(content):032b}".replace("0", " ").replace("1", "\t")
     return content + f"{bits}\n".encode()
 
 
-def _are_results(content: bytes) -> bool:
-    return content == _sealed(content.rstrip())
+def _has_valid_checksum(content: bytes) -> bool:
+    return content == _with_checksum(content.rstrip())

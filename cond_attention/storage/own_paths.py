@@ -1,4 +1,4 @@
-"""An export keeps its paths on this machine apart, where `hf upload` leaves them behind."""
+"""Keeps an export's local paths out of its config, in a file that `hf upload` does not publish."""
 
 import contextlib
 import json
@@ -11,35 +11,43 @@ from cond_attention.storage.files import Location, write_json
 from cond_attention.storage.spec import Spec
 
 PATHS_FILE = ".cache/huggingface/cond-attention.json"
-_DATA = ("data.path", "data.corpus", "data.entities")
+_DATA_KEYS = ("data.path", "data.corpus", "data.entities")
 
 
 def split_paths(spec: Spec) -> tuple[Spec, dict[str, str]]:
-    """Returns the spec without its paths, and those by key.
+    """Returns the spec with its local paths blanked, and those paths by dotted key.
 
-    A setting that may be a name or a path is a path unless it is known as a name. Whether such a
-    file exists is no guide, since that depends on the current folder.
+    Some settings may hold either a name or a path. Such a value counts as a path unless it is a
+    known name. Whether a file of that name exists is not a useful test, since that depends on the
+    current folder.
     """
-    is_name: dict[str, Callable[[str], object]] = dict.fromkeys(_DATA, lambda _: False) | {
+    # For each key that may hold a path, a test of whether its value is a name instead.
+    is_name: dict[str, Callable[[str], object]] = dict.fromkeys(_DATA_KEYS, lambda _: False) | {
         "init_from": lambda value: value.startswith("hf://") or bundled_folder(value),
         "encoder.weights": lambda value: value == "random" or _was_downloaded(value),
         "fallback": lambda value: split_preset(value)[0] in names_in(FOLDER),
     }
-    values = flatten(spec.config).items()
-    paths = {k: v for k, v in values if v and k in is_name and not is_name[k](v)}
+    paths = {
+        key: value
+        for key, value in flatten(spec.config).items()
+        if value and key in is_name and not is_name[key](value)
+    }
     return spec._replace(config=changed(spec.config, dict.fromkeys(paths, ""))), paths
 
 
 def _was_downloaded(weights: str) -> bool:
-    """OWNER/NAME on the model hub looks just like a relative path."""
+    """Returns whether the model hub's cache has a repository of this name.
+
+    The text alone cannot tell, because the hub's OWNER/NAME looks just like a relative path.
+    """
     import huggingface_hub as hub
 
     repository, _, revision = weights.partition("@")
-    with contextlib.suppress(ValueError):  # No repository can have that name.
-        found = hub.try_to_load_from_cache(
+    with contextlib.suppress(ValueError):  # The text is not a valid repository name.
+        cached_file = hub.try_to_load_from_cache(
             repository, "model.safetensors", revision=revision or None
         )
-        return isinstance(found, str)
+        return isinstance(cached_file, str)
     return False
 
 
@@ -49,6 +57,7 @@ def write_paths(folder: Location, paths: dict[str, str]) -> None:
 
 
 def with_paths(folder: Location, spec: Spec) -> Spec:
+    """Returns the spec with the local paths that the folder stores for it, if there are any."""
     with contextlib.suppress(OSError, ValueError, LookupError):  # The model works without them.
         paths = json.loads((folder / PATHS_FILE).read_bytes())
         return spec._replace(config=changed(spec.config, paths))

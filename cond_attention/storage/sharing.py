@@ -1,4 +1,4 @@
-"""Finds out at the start whether the hosts really have the same folder."""
+"""Checks, before any work starts, that all the hosts really share a folder."""
 
 import secrets
 import time
@@ -11,31 +11,39 @@ from cond_attention.storage.files import Location, write_atomically
 
 
 def check_shared(folder: Location, setting: str) -> None:
-    """The paths may differ, as long as the others can read what the leader writes."""
+    """Raises `InputError` unless every host can see a file that the leader writes in `folder`.
+
+    The hosts may reach the folder by different paths. `setting` is the flag or variable that
+    chooses the folder, for the error message.
+    """
     if jax.process_count() == 1:
         return
 
-    def leave_token() -> str:
-        write_atomically(folder / (name := f".token-{secrets.token_hex(8)}"), "")
+    def write_token() -> str:
+        name = f".token-{secrets.token_hex(8)}"
+        write_atomically(folder / name, "")
         return name
 
-    token = folder / hosts.on_leader(leave_token, f"write in {folder}")
-    seen = hosts.all_gather(
+    token = folder / hosts.on_leader(write_token, f"write in {folder}")
+    reports = hosts.all_gather(
         (str(folder), appears(token, seconds=10)), f"the others to see {folder}"
     )
     if hosts.is_leader():
         token.unlink()
-    for index, (path, found) in enumerate(seen):
-        if not found:
+    for index, (path, sees_token) in enumerate(reports):
+        if not sees_token:
             raise InputError(
-                f"Process {index}'s {path} is not process 0's {seen[0][0]}; give all hosts one "
+                f"Process {index}'s {path} is not process 0's {reports[0][0]}; give all hosts one "
                 f"{setting}, on a shared disk or in a bucket."
             )
 
 
 def appears(path: Location, seconds: float) -> bool:
-    """A network file system may take a while to show what another host wrote."""
-    end = time.monotonic() + seconds
-    while not path.exists() and time.monotonic() < end:
+    """Waits up to `seconds` for a path to exist, and returns whether it does.
+
+    A network file system may take a while to show what another host wrote.
+    """
+    deadline = time.monotonic() + seconds
+    while not path.exists() and time.monotonic() < deadline:
         time.sleep(0.2)
     return path.exists()

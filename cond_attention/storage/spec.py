@@ -1,4 +1,7 @@
-"""What a model needs besides its weights. Workdirs and exports store it in the same two files."""
+"""A model's spec: everything that the model needs besides its weights.
+
+Workdirs and exports store the spec in the same two files.
+"""
 
 import contextlib
 import json
@@ -16,31 +19,37 @@ from cond_attention.storage.migration import migrate
 FORMAT_VERSION = 3  # docs/formats.md describes each version.
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
-ROWS_FILE = "metrics.jsonl"  # Only a workdir has it.
+ROWS_FILE = "metrics.jsonl"  # The log of metrics, which only a workdir has.
 # The fields of `Spec` that a stored model may lack.
 _OPTIONAL = ("images", "encoder", "scores", "data_name", "terms", "recipe")
 
 
 class Spec(NamedTuple):
+    """A model's config and vocabulary, and facts about its training. See docs/formats.md."""
+
     config: ConfigDict  # With every automatic setting resolved.
     vocabulary: list[str]  # The token of each class.
     labels: str = ""  # A hash of all the training and validation rows.
-    sample: Sequence[str] = ()  # Hashes of some, by which a moved or edited copy is recognised.
-    stage_starts: Sequence[int] = (0,)
-    images: Sequence[str] = ()  # As `sample`, but of the files' content instead of their names.
-    encoder: Mapping[str, Any] | None = None  # Its `source` and `checksum`, if it is left out.
-    scores: Mapping[str, Any] | None = None  # For its card: a `split`, and the scores on it.
+    # Hashes of some training rows, by which a moved or edited copy of the data is recognised.
+    sample: Sequence[str] = ()
+    stage_starts: Sequence[int] = (0,)  # The step at which each stage of training starts.
+    images: Sequence[str] = ()  # Like `sample`, but hashes the files' content, not their names.
+    # The encoder's `source` and `checksum`, if an export leaves out the encoder's weights.
+    encoder: Mapping[str, Any] | None = None
+    scores: Mapping[str, Any] | None = None  # A `split` and the scores on it, for the model card.
     data_name: str = ""  # The last part of `data.path`, which an export does not publish.
-    terms: Mapping[str, str] | None = None  # Of each bundled model that its weights come from.
+    # The terms of use of each bundled model that the weights come from.
+    terms: Mapping[str, str] | None = None
     recipe: str = ""  # The built-in config that the run began with, such as "svhn_att2:small".
 
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
-        """The spec of the model as one stage runs it."""
-        keys = {f"model.{key}": value for key, value in changes.items()}
-        return self._replace(config=changed(self.config, keys))
+        """Returns the spec with these keys of `config.model` changed, as a stage changes them."""
+        dotted_changes = {f"model.{key}": value for key, value in changes.items()}
+        return self._replace(config=changed(self.config, dotted_changes))
 
 
 def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
+    """Raises `InputError` if a file's format version is newer than the `known` one."""
     if version > known:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to {known}; "
@@ -53,6 +62,7 @@ def vocabulary_checksum(vocabulary: Sequence[str]) -> int:
 
 
 def mismatch(folder: Location, first: str, second: str) -> InputError:
+    """Returns the error for two files in a folder that do not belong to the same model."""
     return InputError(
         f"{first} and {second} in {folder} do not fit each other; one is damaged or is another "
         "model's. Restore the files that were stored together."
@@ -60,7 +70,10 @@ def mismatch(folder: Location, first: str, second: str) -> InputError:
 
 
 def write_spec(folder: Location, spec: Spec, weights_checksum: int | None = None) -> None:
-    """The config goes first, because it shows that the folder's other files are ours."""
+    """Writes the spec's config file and vocabulary file.
+
+    The config is written first, because it marks the folder's other files as this package's.
+    """
     stored = {"format_version": FORMAT_VERSION} | spec._asdict() | {"config": spec.config.to_dict()}
     del stored["vocabulary"]
     stored["vocabulary_checksum"] = vocabulary_checksum(spec.vocabulary)
@@ -70,6 +83,7 @@ def write_spec(folder: Location, spec: Spec, weights_checksum: int | None = None
 
 
 def has_spec(folder: Location) -> bool:
+    """Returns whether the folder has a config file that this package wrote."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         stored = json.loads((folder / CONFIG_FILE).read_bytes())
         return "format_version" in stored and "task" in stored["config"]
@@ -77,6 +91,7 @@ def has_spec(folder: Location) -> bool:
 
 
 def read_spec(folder: Location) -> Spec:
+    """Reads and verifies a folder's spec, and migrates its config to the current keys."""
     if not (folder / CONFIG_FILE).exists():
         raise InputError(
             f"{folder} has no {CONFIG_FILE}; give a workdir, an exported model, hf://OWNER/NAME, "
@@ -88,7 +103,8 @@ def read_spec(folder: Location) -> Spec:
         check_version(stored["format_version"], path)
         config = migrate(stored["config"])
         required = stored["labels"], stored["sample"], stored["stage_starts"]
-        path = folder / VOCABULARY_FILE
+        path = folder / VOCABULARY_FILE  # From here on, the error below names this file.
+        # Adding "" raises TypeError for a token that is not a string.
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
         if stored.get("vocabulary_checksum") not in (None, vocabulary_checksum(vocabulary)):
             raise mismatch(folder, CONFIG_FILE, VOCABULARY_FILE)

@@ -1,4 +1,4 @@
-"""The terms and notices of the bundled models, which follow their weights wherever those go."""
+"""The bundled models' terms of use and notices, which pass to every model derived from them."""
 
 import contextlib
 from collections.abc import Mapping
@@ -10,13 +10,19 @@ from cond_attention.storage.own_paths import with_paths
 from cond_attention.storage.spec import Spec, read_spec
 
 TERMS_FILE = "TERMS.txt"
-NOTICES = "\n---\n"  # In that file, other people's notices come after this line.
-_GENERATIONS = 8  # A workdir may name a path that now holds one of its own descendants.
+NOTICES = "\n---\n"  # In that file, third-party notices come after this separator.
+# How many `init_from` links to follow. They can form a cycle, because a workdir may name a path
+# that has since been reused for one of its own descendants.
+_MAX_GENERATIONS = 8
 
 
 def terms_of(spec: Spec) -> dict[str, str]:
-    """Returns the terms by bundled model. A spec that records none is traced to its source."""
-    for _ in range(_GENERATIONS):
+    """Returns the terms that apply to a model, by the name of the bundled model that has them.
+
+    If the spec does not record its terms, they are inferred by following `init_from` back to a
+    bundled model or a copy of one.
+    """
+    for _ in range(_MAX_GENERATIONS):
         if spec.terms is not None:
             return dict(spec.terms)
         for name, folder in BUNDLED.items():
@@ -26,13 +32,14 @@ def terms_of(spec: Spec) -> dict[str, str]:
                 return {name: (folder / TERMS_FILE).read_text("utf-8")}
         if not spec.config.init_from:
             break
-        with contextlib.suppress(InputError):  # It may have been moved or deleted.
-            spec = with_paths(source := location(spec.config.init_from), read_spec(source))
+        with contextlib.suppress(InputError):  # The source may have been moved or deleted.
+            source = location(spec.config.init_from)
+            spec = with_paths(source, read_spec(source))
     return {}
 
 
 def terms_text(terms: Mapping[str, str]) -> str:
-    """Returns them as one text, which says whose terms they are."""
+    """Returns all the terms as one text, which says which bundled model each comes from."""
     return "\n\n".join(
         f"This model is, or was trained from, cond-attention's model `{name}`, which has these "
         f"terms.\n\n{text.strip()}"

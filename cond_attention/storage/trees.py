@@ -1,4 +1,7 @@
-"""Pytrees as they are stored: arrays by name, such as "params/encoder/fc/kernel"."""
+"""Converts between pytrees and their stored form, and selects parts of a model's variables.
+
+The stored form is a dictionary of arrays with names such as "params/encoder/fc/kernel".
+"""
 
 import zlib
 from collections.abc import Mapping
@@ -17,18 +20,22 @@ def _name(path: Any) -> str:
 
 
 def named_leaves(tree: PyTree) -> dict[str, Any]:
+    """Returns the tree's leaves, unchanged, by their slash-separated paths."""
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def to_named(tree: PyTree) -> NamedArrays:
+    """Returns the tree's leaves as contiguous NumPy arrays, by their slash-separated paths."""
     return {name: np.asarray(leaf, order="C") for name, leaf in named_leaves(tree).items()}
 
 
 def from_named(named: Mapping[str, np.ndarray], like: PyTree) -> PyTree:
+    """Returns a tree that has the structure of `like`, with the named arrays as its leaves."""
     return jax.tree.map_with_path(lambda path, _: named[_name(path)], like)
 
 
 def checksum(named: NamedArrays) -> int:
+    """Returns a CRC-32 of the arrays' bytes, taken in the order of their names."""
     total = 0
     for name in sorted(named):
         total = zlib.crc32(named[name].tobytes(), total)
@@ -36,19 +43,30 @@ def checksum(named: NamedArrays) -> int:
 
 
 def nest(named: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Returns the named arrays as nested dictionaries."""
     return traverse_util.unflatten_dict(dict(named), sep="/")
 
 
 def get_part(variables: PyTree, name: str) -> PyTree:
-    """One named part of a model's variables, such as its "encoder", "decoder" or "locator"."""
-    return {kind: parts[name] for kind, parts in variables.items() if name in parts}
+    """Returns the variables of one part of a model, such as "encoder", "decoder" or "locator"."""
+    return {collection: parts[name] for collection, parts in variables.items() if name in parts}
 
 
 def join_parts(**parts: PyTree) -> PyTree:
-    """The inverse of `get_part`."""
-    kinds = {kind for variables in parts.values() for kind in variables}
-    return {kind: {n: v[kind] for n, v in parts.items() if kind in v} for kind in kinds}
+    """Combines the variables of named parts into a model's. This is the inverse of `get_part`."""
+    collections = {collection for variables in parts.values() for collection in variables}
+    return {
+        collection: {
+            name: variables[collection]
+            for name, variables in parts.items()
+            if collection in variables
+        }
+        for collection in collections
+    }
 
 
 def with_updates(variables: PyTree, changes: PyTree) -> PyTree:
-    return {kind: parts | changes.get(kind, {}) for kind, parts in variables.items()}
+    """Returns the variables with each collection's top-level entries updated from `changes`."""
+    return {
+        collection: parts | changes.get(collection, {}) for collection, parts in variables.items()
+    }
