@@ -1,4 +1,4 @@
-"""The `cond-attention` command. Each subcommand is the module of its name, with a `run`."""
+"""The `cond-attention` command. Each subcommand is the `run` function of the module of its name."""
 
 import importlib
 import io
@@ -22,20 +22,21 @@ from cond_attention.settings.user_code import import_user_code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name or label may not fit the locale.
+    """Runs the subcommand that the arguments name, and returns the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may be unable to encode a label.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             warnings.filterwarnings("default", module="cond_attention")
-            # These remark on sizes that we check ourselves, and on metadata that we do not use.
+            # These libraries warn about sizes that we check ourselves, and about unused metadata.
             warnings.filterwarnings("ignore", module="PIL|openpyxl")
             with garbage_collection_paused():
                 _start(args)
                 command = importlib.import_module(f"{__name__}.{args.command}")
             return command.run(args) or 0
-    except BrokenPipeError:  # As in `predict ... | head`.
+    except BrokenPipeError:  # The output's reader has quit, as in `predict ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
@@ -46,12 +47,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Prints a warning, unless it is about a damaged compilation cache entry, which is deleted."""
     if not drop_damaged_cache_entry(str(message)):
         print("Warning:", message, file=sys.stderr)
 
 
 def _start(args: Namespace) -> None:
-    logging.getLogger("absl").setLevel(logging.ERROR)  # Advice from tfds and Orbax to us.
+    """Sets up logging and JAX, joins any other hosts, and imports the user's code."""
+    # tfds and Orbax log advice that is meant for developers, not for our users.
+    logging.getLogger("absl").setLevel(logging.ERROR)
     # On a GPU, XLA logs a complaint for each kernel that it times. Real failures are raised.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if args.command in ("data", "eval", "report", "train"):

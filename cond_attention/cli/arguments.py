@@ -1,4 +1,4 @@
-"""The arguments of every command. They import nothing slow, so `--help` is quick."""
+"""Defines the arguments of every command. It imports nothing slow, so `--help` is quick."""
 
 import argparse
 import itertools
@@ -9,21 +9,24 @@ from typing import Any, NoReturn
 from cond_attention import __version__
 from cond_attention.errors import InputError
 
-_MODEL = (
+_MODEL_HELP = (
     "a workdir (its best checkpoint), an exported folder, hf://OWNER/NAME[@REVISION], "
     "or text, house-numbers or captions"
 )
-_DATA_KEYS = (
+_DATA_KEYS_HELP = (
     "--config.data.encoding=NAME and --config.data.columns=FILE,TEXT say how to read a table."
 )
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises `InputError` instead of printing the usage and exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help.")
 
 
 def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
+    """Returns the main parser, and each subcommand's parser by name."""
     parser = _Parser(
         prog="cond-attention",
         description="Read a sequence out of an image, and show where the model looked.",
@@ -32,31 +35,38 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
-        sub = commands.add_parser(
+        """Adds a subcommand with the `--import` flag, which every subcommand takes."""
+        subparser = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
-        sub.add_argument(
+        subparser.add_argument(
             "--import",
             action="append",
             dest="imports",
             default=[],
             metavar="FILE_OR_MODULE",
-            help="first run your registrations in it",
+            help="import this first, to register your own models or encoders",
         )
-        return sub
+        return subparser
 
     def model_command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
-        sub = command(name, summary, epilog)
-        sub.add_argument("model", metavar="MODEL", help=_MODEL)
-        return sub
+        """Adds a subcommand that takes a MODEL."""
+        subparser = command(name, summary, epilog)
+        subparser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+        return subparser
 
     def split_command(name: str, summary: str) -> argparse.ArgumentParser:
-        sub = model_command(name, summary, _DATA_KEYS)
-        sub.add_argument("--data", metavar="PATH", help="default: the model's own data set")
-        sub.add_argument("--split", default="test", help="train, validation or test (default)")
-        return sub
+        """Adds a subcommand that runs a MODEL on one split of a data set."""
+        subparser = model_command(name, summary, _DATA_KEYS_HELP)
+        subparser.add_argument("--data", metavar="PATH", help="default: the model's own data set")
+        subparser.add_argument(
+            "--split", default="test", help="train, validation or test (default)"
+        )
+        return subparser
 
-    data = command("data", "Say what is recognised in a data set, and what is odd.", _DATA_KEYS)
+    data = command(
+        "data", "Summarise a data set as it is read, and list any problems.", _DATA_KEYS_HELP
+    )
     data.add_argument("path", metavar="PATH", help="a folder, or a table of labels")
     data.add_argument("--config", metavar="NAME_OR_FILE", help="default: reader or captioner")
     data.add_argument("--sheet", metavar="FILE", help="draw some images and labels as .png or .jpg")
@@ -82,8 +92,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     )
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
-    for shared in (train, evaluate):
-        cluster = shared.add_argument_group("several hosts", "Run the same command on each.")
+    for multi_host_command in (train, evaluate):
+        cluster = multi_host_command.add_argument_group(
+            "several hosts", "Run the same command on each."
+        )
         cluster.add_argument("--coordinator", metavar="HOST:PORT", help="process 0's address")
         cluster.add_argument("--num-processes", type=int, metavar="N")
         cluster.add_argument("--process-id", type=int, metavar="I", help="from 0")
@@ -110,13 +122,17 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         type=float,
         default=0.0,
         metavar="P",
-        help="mark less sure answers as rejected",
+        help="mark answers with a lower confidence as rejected",
     )
     predict.add_argument("--coco", metavar="FILE", help="also write COCO results, with any boxes")
-    for decoding in (evaluate, predict):
-        decoding.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
-        decoding.add_argument("--pattern", metavar="REGEX", help="a reader's texts must match it")
-        decoding.add_argument("--lexicon", metavar="FILE", help="or be lines of this file")
+    for decoding_command in (evaluate, predict):
+        decoding_command.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
+        decoding_command.add_argument(
+            "--pattern", metavar="REGEX", help="a reader's texts must match it"
+        )
+        decoding_command.add_argument(
+            "--lexicon", metavar="FILE", help="a reader's texts must be lines of this file"
+        )
 
     score = command("score", "Score a COCO results file from any model.")
     score.add_argument("results", metavar="RESULTS.json")
@@ -133,7 +149,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     )
     export.add_argument("out_dir", metavar="OUT_DIR")
     export.add_argument(
-        "--compact", action="store_true", help="16-bit weights, and no encoder that the hub has"
+        "--compact",
+        action="store_true",
+        help="store 16-bit weights, and leave out an encoder that the model hub has",
     )
 
     export.add_argument("--format", choices=["safetensors", "onnx"], default="safetensors")
@@ -146,7 +164,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         action="append",
         default=[],
         metavar="NAME",
-        help="also answer under this name, and to its pages",
+        help="also accept requests to this host name, and from web pages on it",
     )
 
     report = split_command(
@@ -162,7 +180,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     tables.add_argument("name", metavar="NAME_OR_FILE", nargs="?", help="such as he_table2")
     tables.add_argument("--scale", choices=["small", "full"], default="small", help="default small")
     tables.add_argument("--data", metavar="PATH", help="SVHN, or COCO or Flickr8k")
-    tables.add_argument("--workdir", metavar="DIR", default="runs/tables", help="for all tables")
+    tables.add_argument(
+        "--workdir", metavar="DIR", default="runs/tables", help="one folder for all tables"
+    )
     tables.add_argument("--rows", metavar="A,B", default="", help="names, or any configs or files")
     tables.add_argument("--seeds", type=int, metavar="N", default=1, help="runs for each row")
     tables.add_argument("--dry-run", action="store_true", help="print steps, disk and time instead")
@@ -172,7 +192,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
 
 
 def parse(argv: Sequence[str]) -> Namespace:
-    """`overrides` has each `--config.KEY=VALUE` or `--config.KEY VALUE`. A bare key means True."""
+    """Parses the command line.
+
+    Each `--config.KEY=VALUE` or `--config.KEY VALUE` becomes an entry of the result's `overrides`.
+    A key without a value is set to "True".
+    """
     parser, commands = _parser()
     keys = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith("--config."))
     for name, key in itertools.product(("train", "tables", "data", "eval", "report"), keys):

@@ -1,4 +1,4 @@
-"""`cond-attention eval`."""
+"""`cond-attention eval`: scores a model on one split."""
 
 import json
 from argparse import Namespace
@@ -14,6 +14,7 @@ def run(args: Namespace) -> None:
     model = configured(args)
     scores, answers, examples = model.evaluation(args.data, args.split, args.entities)
     if hosts.is_leader():
+        # If the results go to standard output, the scores go to standard error.
         show = note if results and results.is_stdout else say
         show(json.dumps(scores) if args.json else format_scores(scores))
         if results:

@@ -1,4 +1,4 @@
-"""`cond-attention export`."""
+"""`cond-attention export`: writes a model as a folder of weights, or as an ONNX file."""
 
 from argparse import Namespace
 from pathlib import PurePath
@@ -20,8 +20,10 @@ from cond_attention.tasks import task_for
 def run(args: Namespace) -> None:
     if args.compact and args.format == "onnx":
         raise InputError("--compact is not for ONNX; leave it out.")
-    folder, (spec, weights) = location(args.out_dir), read_model(args.model)
-    spec = spec._replace(terms=(terms := terms_of(spec)))
+    folder = location(args.out_dir)
+    spec, weights = read_model(args.model)
+    terms = terms_of(spec)
+    spec = spec._replace(terms=terms)
     if args.format == "onnx":
         _as_onnx(folder, spec, weights)
     else:
@@ -39,18 +41,20 @@ def _as_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
 
 
 def _as_safetensors(folder: Location, spec: Spec, weights: NamedArrays, compact: bool) -> None:
+    """Writes the model's weights, its spec and its model card."""
     task = task_for(spec.config)
     weights = task.exporter.with_encoder_weights(spec, weights)
     spec = spec._replace(encoder=None, data_name=spec.data_name or _data_name(task))
     if compact:
         spec, weights = task.exporter.without_encoder_weights(spec, weights)
     write_export(folder, spec, weights, compact)
-    _write_if_absent(
-        folder / CARD_FILE, card(folder.name, split_paths(spec)[0], task.exporter.card_facts(spec))
-    )
+    spec_without_paths, _ = split_paths(spec)
+    card_text = card(folder.name, spec_without_paths, task.exporter.card_facts(spec))
+    _write_if_absent(folder / CARD_FILE, card_text)
 
 
 def _write_if_absent(path: Location, text: str) -> None:
+    """Writes a file unless it exists, and tells the user if the existing file differs."""
     if not path.exists():
         write_atomically(path, text)
     elif path.read_bytes() != text.encode():
@@ -58,9 +62,12 @@ def _write_if_absent(path: Location, text: str) -> None:
 
 
 def _data_name(task: Task) -> str:
-    """A table such as labels.csv is known by its folder."""
-    place = PurePath(task.config.data.path)
-    name = place.parent.name if place.stem.lower() in ("labels", "metadata", "gt") else place.name
+    """Returns the data set's name for the model card.
+
+    A table with a generic name, such as labels.csv, is named after its folder.
+    """
+    path = PurePath(task.config.data.path)
+    name = path.parent.name if path.stem.lower() in ("labels", "metadata", "gt") else path.name
     if task.has_synthetic_data:
-        return "images that the package draws" + f"; scored on {name}" * bool(name)
+        return "images that the package draws" + (f"; scored on {name}" if name else "")
     return name

@@ -1,4 +1,4 @@
-"""The image files that `predict`'s arguments name, and the names of their attention pictures."""
+"""Finds the image files that `predict`'s arguments name, and names their attention pictures."""
 
 import glob
 import itertools
@@ -11,51 +11,71 @@ from typing import NamedTuple
 from cond_attention.data.pixels.images import find_images
 from cond_attention.storage.files import absolute
 
-_ENDING = ".attention.png"
+_PICTURE_SUFFIX = ".attention.png"
 
 
 class ImageFile(NamedTuple):
     path: Path
-    inside: Path  # Below the folder that the user named, or only its name if it was named itself.
+    # The path from the folder that the user named, or just the name if the user named the file.
+    relative_path: Path
 
 
-def image_files(arguments: Sequence[str], out: Path | None) -> tuple[list[ImageFile], list[str]]:
-    """Returns the files, less the pictures drawn into `out`, and any problems."""
-    files, problems = [], []
+def image_files(
+    arguments: Sequence[str], picture_folder: Path | None
+) -> tuple[list[ImageFile], list[str]]:
+    """Returns the image files that the arguments name, and a message for each empty folder.
 
-    def is_drawn(file: Path) -> bool:
-        return bool(out and file.name.endswith(_ENDING) and absolute(file).is_relative_to(out))
+    When a folder is searched, any attention pictures under `picture_folder` are left out.
+    """
+    files = []
+    problems = []
+
+    def is_attention_picture(file: Path) -> bool:
+        return bool(
+            picture_folder
+            and file.name.endswith(_PICTURE_SUFFIX)
+            and absolute(file).is_relative_to(picture_folder)
+        )
 
     for path in (Path(argument).expanduser() for argument in arguments):
         if path.is_dir():
-            inner = itertools.filterfalse(is_drawn, find_images(path))
-            found = [ImageFile(file, file.relative_to(path)) for file in inner]
-        else:  # The shells of Windows leave * and ? to the program.
+            images = itertools.filterfalse(is_attention_picture, find_images(path))
+            argument_files = [ImageFile(file, file.relative_to(path)) for file in images]
+        else:  # Windows shells do not expand * and ?, so the program must.
             matches = [] if path.exists() else list(map(Path, sorted(glob.glob(str(path)))))
-            found = [ImageFile(file, Path(file.name)) for file in matches or [path]]
-        if not found:
+            argument_files = [ImageFile(file, Path(file.name)) for file in matches or [path]]
+        if not argument_files:
             problems.append(f"{path} holds no images; give another folder.")
-        files += found
+        files += argument_files
     return files, problems
 
 
 class PictureNames:
-    """Gives each picture its image's subfolder, and never gives two images the same name."""
+    """Gives each image's attention picture a unique name, in the same subfolder as the image."""
 
     def __init__(self, files: Sequence[ImageFile]) -> None:
-        self._inside = dict(files)
-        whole = {path: Path(os.path.abspath(path)).parts for path in self._inside}
-        if len(set(self._inside.values())) < len(set(whole.values())):  # As for `a/1.png b/1.png`.
-            shared = len(os.path.commonprefix([parts[:-1] for parts in whole.values()])) or 1
-            self._inside = {path: Path(*parts[shared:]) for path, parts in whole.items()}
-        self._uses: Counter[str] = Counter()
+        self._relative_paths = dict(files)
+        absolute_parts = {path: Path(os.path.abspath(path)).parts for path in self._relative_paths}
+        # If two files have the same relative path, as in `a/1.png b/1.png`, every path is taken
+        # relative to the folder that all the files have in common.
+        if len(set(self._relative_paths.values())) < len(set(absolute_parts.values())):
+            folders = [parts[:-1] for parts in absolute_parts.values()]
+            common_depth = len(os.path.commonprefix(folders)) or 1
+            self._relative_paths = {
+                path: Path(*parts[common_depth:]) for path, parts in absolute_parts.items()
+            }
+        self._use_counts: Counter[str] = Counter()
 
     def take(self, file: Path, page: int | None) -> Path:
-        inside = self._inside[file]
-        short = os.fsencode(inside.stem)[:215].decode(errors="ignore")  # A name has 255 bytes.
-        name = wanted = str(inside.parent / (short + f".page{page}" * bool(page)))
-        while self._uses[name.casefold()]:  # As for a.png and a.jpg.
-            self._uses[wanted.casefold()] += 1
-            name = f"{wanted}-{self._uses[wanted.casefold()]}"
-        self._uses[name.casefold()] += 1
-        return Path(name + _ENDING)
+        """Reserves and returns the relative path of the picture for a file or one page of it."""
+        relative_path = self._relative_paths[file]
+        # A file name is limited to 255 bytes, which must include the suffixes.
+        stem = os.fsencode(relative_path.stem)[:215].decode(errors="ignore")
+        page_suffix = f".page{page}" if page else ""
+        base_name = str(relative_path.parent / (stem + page_suffix))
+        name = base_name
+        while self._use_counts[name.casefold()]:  # For example, a.png and a.jpg have the same stem.
+            self._use_counts[base_name.casefold()] += 1
+            name = f"{base_name}-{self._use_counts[base_name.casefold()]}"
+        self._use_counts[name.casefold()] += 1
+        return Path(name + _PICTURE_SUFFIX)

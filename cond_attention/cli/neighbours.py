@@ -1,4 +1,4 @@
-"""`cond-attention neighbours`."""
+"""`cond-attention neighbours`: prints the words with the nearest text-conditional masks."""
 
 from argparse import Namespace
 
@@ -8,5 +8,5 @@ from cond_attention.runtime.console import say
 
 
 def run(args: Namespace) -> None:
-    model = load(args.model).predictor
-    say("\n".join(f"{word}: {' '.join(nearest_words(model, word))}" for word in args.words))
+    predictor = load(args.model).predictor
+    say("\n".join(f"{word}: {' '.join(nearest_words(predictor, word))}" for word in args.words))

@@ -1,4 +1,4 @@
-"""`cond-attention report`."""
+"""`cond-attention report`: writes an HTML report about a model."""
 
 from argparse import Namespace
 

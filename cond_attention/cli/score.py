@@ -1,4 +1,4 @@
-"""`cond-attention score`."""
+"""`cond-attention score`: scores a COCO results file against reference captions."""
 
 import json
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`cond-attention serve`."""
+"""`cond-attention serve`: serves a model over HTTP, with a web page for trying it."""
 
 import gc
 import socket
@@ -18,9 +18,9 @@ def run(args: Namespace) -> None:
         from cond_attention.shipping.origins import OwnOriginOnly
         from cond_attention.shipping.server import application, warm_up
 
-    six = ":" in args.host
+    is_ipv6 = ":" in args.host
     try:
-        family = socket.AF_INET6 if six else socket.AF_INET
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((args.host, args.port), family=family)
     except (OSError, OverflowError) as error:
         raise InputError(
@@ -30,11 +30,12 @@ def run(args: Namespace) -> None:
         model = configured(args)
         warm_up(model)
         gc.freeze()
-        gc.set_threshold(700)  # Python's own: a request's garbage may hold a photo.
+        # Restore Python's default threshold, since a request's garbage may hold a whole photo.
+        gc.set_threshold(700)
         app = OwnOriginOnly(
             application(model, PurePath(args.model).name), args.host, args.allow_host
         )
-        host = f"[{args.host}]" if six else args.host
+        host = f"[{args.host}]" if is_ipv6 else args.host
         say(f"Open http://{host}:{listener.getsockname()[1]}/ to try it. Ctrl-C stops.")
         config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=3)
         uvicorn.Server(config).run([listener])

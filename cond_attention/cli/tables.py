@@ -1,4 +1,4 @@
-"""`cond-attention tables`."""
+"""`cond-attention tables`: lists the papers' tables, estimates one's cost, or reproduces it."""
 
 import json
 import shlex
@@ -15,8 +15,15 @@ from cond_attention.tables.definitions import TABLES, check_overrides, get_table
 def run(args: Namespace) -> int:
     if args.list:
         tables = map(get_table, [args.name] if args.name else names_in(TABLES))
-        listed = {x.name: [{"row": r.name, "config": r.config} for r in x.rows] for x in tables}
-        lines = (f"{name}\t{r['row']}\t{r['config']}" for name in listed for r in listed[name])
+        listed = {
+            table.name: [{"row": row.name, "config": row.config} for row in table.rows]
+            for table in tables
+        }
+        lines = (
+            f"{name}\t{entry['row']}\t{entry['config']}"
+            for name in listed
+            for entry in listed[name]
+        )
         say(json.dumps(listed) if args.json else "\n".join(lines))
         return 0
     if not args.name:
@@ -25,13 +32,15 @@ def run(args: Namespace) -> int:
         raise InputError("--json goes with --list, and --seeds must be above 0.")
 
     check_data_libraries()
-    from cond_attention.tables.command import Request, make_table  # Spares --list tfds.
+    # These are imported here so that --list does not have to import tfds.
+    from cond_attention.tables.command import Request, make_table
     from cond_attention.tables.estimate import dry_run
 
     overrides = args.overrides | ({"data.path": args.data} if args.data else {})
     table, rows = get_table(args.name).select(args.rows)
     check_overrides(table, args.scale, overrides)
-    workdir, command = absolute(args.workdir), shlex.join(["cond-attention", *args.argv])
+    workdir = absolute(args.workdir)
+    command = shlex.join(["cond-attention", *args.argv])
     request = Request(table, rows, args.scale, args.seeds, overrides, workdir, command)
     if args.dry_run:
         say(dry_run(request))

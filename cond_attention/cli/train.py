@@ -1,4 +1,4 @@
-"""`cond-attention train`."""
+"""`cond-attention train`: trains a model, or resumes its training."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -10,6 +10,8 @@ from cond_attention.training import train
 
 
 def run(args: Namespace) -> None:
-    override(config := get_config(args.config), args.overrides)
+    config = get_config(args.config)
+    override(config, args.overrides)
     name, preset = split_preset(args.config)
-    train(config, args.workdir or Path("runs", "_".join(filter(None, [Path(name).stem, preset]))))
+    default_name = "_".join(filter(None, [Path(name).stem, preset]))
+    train(config, args.workdir or Path("runs", default_name))

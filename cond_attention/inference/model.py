@@ -1,4 +1,4 @@
-"""What `load` and `train` return."""
+"""The trained model that `load` and `train` return."""
 
 import numbers
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import NamedArrays, named_leaves, nest, to_named
 from cond_attention.tasks import task_for
 
-_MOST = 100  # Texts for an image.
+_MAX_TOP = 100  # The most texts that may be requested for one image.
 
 
 class Model:
@@ -52,12 +52,12 @@ class Model:
 
     @property
     def module(self) -> nn.Module:
-        """The Flax module: a reader, or an `ImageCaptioner` with its encoder and its decoder."""
+        """Returns the Flax module: a reader, or an `ImageCaptioner` (an encoder and a decoder)."""
         return self.predictor.module
 
     @property
     def variables(self) -> PyTree:
-        """The trained variables, as `module.apply` takes them."""
+        """Returns the trained variables, in the form that `module.apply` takes."""
         return self.predictor.variables
 
     def preprocess(self, images: Iterable[ImageLike] | ImageLike) -> Images:
@@ -69,9 +69,11 @@ class Model:
         return self.predictor.module_inputs(inputs) if inputs else self.predictor.blank_input()[:0]
 
     def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Model":
+        """Returns a model that gives only texts that fit the pattern and the lexicon."""
         return Model(self.predictor.with_constraint(pattern, lexicon), self.task)
 
     def _pages(self, images: Iterable[ImageLike] | ImageLike) -> Iterator[PendingPage]:
+        """Opens and preprocesses each page of one image or of several, one at a time."""
         is_one_image = (
             isinstance(images, str | bytes)
             or getattr(images, "ndim", 4) < 4
@@ -81,7 +83,7 @@ class Model:
             yield from pending_pages(self.predictor, image)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Compiled programs cannot be pickled, so a copy is built from the spec and weights."""
+        """Pickles the spec and the weights, since compiled programs cannot be pickled."""
         spec = self.predictor.spec._replace(encoder=None)
         return model_from_weights, (spec, to_named(self.predictor.variables), "the pickle")
 
@@ -95,10 +97,12 @@ class Model:
         prefix: str = "",
         diverse: bool = False,
     ) -> list[Prediction]:
-        """One prediction for each path, PIL image or array, or for each page of a TIFF, in order.
+        """Returns a prediction for each path, PIL image or array, or each page of a TIFF, in order.
 
-        Each has `top` texts in all, and is `accepted` from `min_confidence` up. A reader's texts
-        match `pattern` and are in `lexicon`. A captioner's start with `prefix`, `diverse` if asked.
+        Each prediction has up to `top` texts, including the best one. It is not `accepted` if its
+        confidence is below `min_confidence`. A reader's texts must match `pattern` and be in
+        `lexicon`. A captioner's texts start with `prefix`, and differ from each other by several
+        words if `diverse` is true.
         """
         request = Request(top, prefix, diverse)
         return list(self.stream(self._pages(images), request, min_confidence, pattern, lexicon))
@@ -111,9 +115,10 @@ class Model:
         pattern: str | None = None,
         lexicon: Entries | None = None,
     ) -> Iterator[Prediction]:
-        """As `predict`, but it yields each batch's predictions before it opens the next."""
-        if not (isinstance(top := request.top, numbers.Integral) and 1 <= top <= _MOST):
-            raise InputError(f"top is {top!r}; give a whole number from 1 to {_MOST}.")
+        """Predicts as `predict` does, but yields each batch's results before opening the next."""
+        top = request.top
+        if not (isinstance(top, numbers.Integral) and 1 <= top <= _MAX_TOP):
+            raise InputError(f"top is {top!r}; give a whole number from 1 to {_MAX_TOP}.")
         if not (isinstance(min_confidence, numbers.Real) and 0 <= min_confidence <= 1):
             raise InputError(f"min_confidence is {min_confidence!r}; give a number from 0 to 1.")
         search = self.predictor.with_constraint(pattern, lexicon).search(
@@ -134,50 +139,60 @@ class Model:
     ) -> Scores:
         """Scores a split of the data at a path, or of the data that the model was trained on.
 
-        With the folder of Flickr30k Entities, it also scores where a captioner looks.
+        If `entities` is the folder of Flickr30k Entities, a captioner's attention is scored too.
         """
         return self.with_constraint(pattern, lexicon).evaluation(data, split, entities).scores
 
     def evaluation(
         self, path: PathLike | None, split: str, entities: PathLike | None = None
     ) -> Evaluation:
+        """Scores a split as `evaluate` does, and returns the answers and the examples too."""
         check_data_libraries()
-        from cond_attention.data.preparation.prepared import (  # Only this needs tfds.
+        from cond_attention.data.preparation.prepared import (  # Only evaluation needs tfds.
             Prepared,
             prepare,
         )
 
-        task, split = self._task(path), split_name(split)
-        raw: dict[str, Split] = {}
+        task = self._task(path)
+        split = split_name(split)
+        raw_splits: dict[str, Split] = {}  # This stays empty on every host but the leader.
 
-        def on_leader() -> tuple[str, bool]:
-            raw[split] = self.open_split(path, split)
-            keys = prepare(raw, task.record_format, task.config.data)
+        def prepare_split() -> tuple[str, bool]:
+            raw_splits[split] = self.open_split(path, split)
+            keys = prepare(raw_splits, task.record_format, task.config.data)
             return keys[split], task.config.data.path == self.config.data.path
 
         with hosts.fail_together():
             hosts.on_leader(task.scorer.check_metrics, "look for the scorers")
             check_shared(shared_data_dir(), "TFDS_DATA_DIR")
-            key, own = hosts.on_leader(on_leader, "prepare the data")
+            key, is_own_data = hosts.on_leader(prepare_split, "prepare the data")
             examples = Prepared(key, task.record_format, task.config.data)
-            if raw and split != "train":
-                warn_of_leak(self.predictor.spec, split, raw[split], examples)
-            looks = entities and task.attention_scorer(self.predictor, examples, entities)
-            # Other data may be scored only once, so a cache is worth the disk only for two passes.
-            read = self.predictor.inputs(examples, cache=own or bool(looks))
-            found = score(self.predictor, task.scorer, examples, read)
-            return found._replace(scores=found.scores | looks(read)) if looks else found
+            if raw_splits and split != "train":
+                warn_of_leak(self.predictor.spec, split, raw_splits[split], examples)
+            score_attention = None
+            if entities:
+                score_attention = task.attention_scorer(self.predictor, examples, entities)
+            # Data other than the model's own may never be scored again. A cache of it is worth the
+            # disk space only if scoring the attention needs a second pass.
+            read_inputs = self.predictor.inputs(
+                examples, cache=is_own_data or bool(score_attention)
+            )
+            result = score(self.predictor, task.scorer, examples, read_inputs)
+            if score_attention:
+                return result._replace(scores=result.scores | score_attention(read_inputs))
+            return result
 
     def open_split(self, path: PathLike | None, split: str) -> Split:
-        """The raw examples at a path, or the model's own."""
+        """Opens a raw split of the data at a path, or of the data that the model was trained on."""
         task = self._task(path)
         data = task.config.data
         if not (data.path or data.rendered or (data.url and any(downloads_dir().glob("*_*")))):
             raise InputError("The model's own data is not on this machine; give some with --data.")
-        own = data.path == self.config.data.path
-        return task.source(None if own else self.predictor.spec).open(split_name(split))
+        is_own_data = data.path == self.config.data.path
+        return task.source(None if is_own_data else self.predictor.spec).open(split_name(split))
 
     def _task(self, path: PathLike | None) -> Task:
+        """Returns the model's task for the data at a path, with downloading turned off."""
         path = self.config.data.path if path is None else str(location(path))
         return task_for(changed(self.config, {"data.path": path, "data.download": False}))
 
@@ -190,6 +205,10 @@ def load(model: PathLike) -> Model:
 def model_from_weights(
     spec: Spec, weights: NamedArrays, origin: PathLike, checked: bool = True
 ) -> Model:
+    """Builds a model from its spec and its weights.
+
+    If `checked` is true, the weights' shapes are checked. `origin` names the weights in the error.
+    """
     task = task_for(spec.config)
     variables = nest(task.exporter.with_encoder_weights(spec, weights))
     predictor = task.predictor(spec, devices.replicate(variables, local=True))
@@ -199,9 +218,10 @@ def model_from_weights(
 
 
 def check_weights(predictor: Predictor, origin: PathLike) -> None:
+    """Raises an error if an array that the model needs is missing or has the wrong shape."""
     stored = named_leaves(predictor.variables)
-    wanted = jax.eval_shape(lambda: predictor.initial_variables(jax.random.key(0)))
-    for name, array in named_leaves(wanted).items():
+    expected = jax.eval_shape(lambda: predictor.initial_variables(jax.random.key(0)))
+    for name, array in named_leaves(expected).items():
         if name not in stored or stored[name].shape != array.shape:
             raise InputError(
                 f"The weights in {origin} do not fit its config and vocabulary, at {name}; restore "

@@ -1,4 +1,4 @@
-"""What a model says about one image."""
+"""A model's prediction for one image, and the functions that compute and serialise predictions."""
 
 import dataclasses
 import itertools
@@ -21,11 +21,15 @@ from cond_attention.views.pictures import Backdrop, draw_attention, encoded, thu
 
 
 class Token(NamedTuple):
+    """A character or word of a prediction, with its probability."""
+
     text: str
     probability: float
 
 
 class Alternative(NamedTuple):
+    """A text other than the prediction's own, with its confidence."""
+
     text: str
     confidence: float
 
@@ -36,13 +40,13 @@ class Prediction:
 
     Attributes:
       text: The most probable sequence.
-      confidence: The model's probability of the whole sequence, its end included.
+      confidence: The model's probability of the whole sequence, including its end.
       tokens: Each character's or word's `text` and `probability`.
-      attention: For each attended layer, one map a token, which sums to 1. Text-conditional
+      attention: For each attended layer, each token's map, which sums to 1. Text-conditional
         attention is instead {"channels": (tokens, channels)}. Empty if the model has none.
       box: Where the text is, as (x, y, width, height); None if the model does not locate it.
       points: Where each token is, as (x, y); None if there is no box.
-      alternatives: With `top`, the `text` and `confidence` of the next best, the best first.
+      alternatives: With `top`, the `text` and `confidence` of the next best texts, best first.
       accepted: False if the confidence is below `min_confidence`, or if nothing in the image fits
         the pattern or lexicon.
       unconstrained: If nothing fits, the `text` and `confidence` without the constraint.
@@ -61,7 +65,8 @@ class Prediction:
     accepted: bool = True
     unconstrained: Alternative | None = None
     page: int | None = None
-    _given: int = dataclasses.field(default=0, repr=False)  # Tokens that are the user's prefix.
+    # The number of leading tokens that came from the user's prefix.
+    _prefix_length: int = dataclasses.field(default=0, repr=False)
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
@@ -78,76 +83,93 @@ class Prediction:
 
 
 class PendingPage(NamedTuple):
-    """What is kept of a page while it waits for its batch."""
+    """A preprocessed image, or page of a TIFF file, that is waiting for its batch to be run."""
 
-    inputs: Any
-    picture: Image.Image
-    size: Size
+    inputs: Any  # The result of `Predictor.preprocess`.
+    picture: Image.Image  # A thumbnail, for drawing the attention on.
+    size: Size  # The size of the original image.
     file: Path | None
-    page: int | None
+    page: int | None  # The page's number, if the file has several.
 
 
 def pending_pages(model: Predictor, source: ImageLike) -> Iterator[PendingPage]:
-    """Full-size pictures are dropped one by one, so that a folder of photos fits in memory."""
+    """Opens and preprocesses each page of an image.
+
+    Only the model's inputs and a thumbnail are kept of each, so that a folder of photos fits in
+    memory.
+    """
     file = absolute(source) if isinstance(source, str | os.PathLike) else None
 
-    def shown(page: Page) -> PendingPage:
+    def preprocess(page: Page) -> PendingPage:
         return PendingPage(
             model.preprocess(page.image), thumbnail(page.image), page.image.size, file, page.number
         )
 
-    return map(shown, open_pages(source))
+    return map(preprocess, open_pages(source))
 
 
 def predict_pages(
     model: Predictor, pages: Iterable[PendingPage], search: Search, min_confidence: float = 0.0
 ) -> Iterator[Prediction]:
-    def prediction(texts: list[Decoded], page: PendingPage) -> Prediction:
-        decoded, others = texts[0], [Alternative(*model.answer(other)[:2]) for other in texts[1:]]
+    """Runs the search on the pages in batches, and yields a prediction for each page."""
+
+    def to_prediction(hypotheses: list[Decoded], page: PendingPage) -> Prediction:
+        decoded = hypotheses[0]
+        alternatives = [Alternative(*model.answer(other)[:2]) for other in hypotheses[1:]]
         tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
-        maps: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
-        text, confidence, box, points, _, free = model.answer(decoded, page.size)
+        attention: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
+        text, confidence, box, points, _, unconstrained = model.answer(decoded, page.size)
         backdrop = Backdrop(page.picture, page.size, model.attended_area(decoded, page.size))
         return Prediction(
-            *(text, confidence, tokens, maps, box, points, backdrop, page.file),
-            alternatives=others,
-            accepted=bool(confidence >= min_confidence) and not free,
-            unconstrained=Alternative(*free) if free else None,
+            text=text,
+            confidence=confidence,
+            tokens=tokens,
+            attention=attention,
+            box=box,
+            points=points,
+            _backdrop=backdrop,
+            _file=page.file,
+            alternatives=alternatives,
+            accepted=bool(confidence >= min_confidence) and not unconstrained,
+            unconstrained=Alternative(*unconstrained) if unconstrained else None,
             page=page.page,
-            _given=model.prefix_length(decoded),
+            _prefix_length=model.prefix_length(decoded),
         )
 
     pages = iter(pages)
     while batch := list(itertools.islice(pages, model.max_pending_images)):
-        yield from map(prediction, search([page.inputs for page in batch]), batch)
+        yield from map(to_prediction, search([page.inputs for page in batch]), batch)
 
 
 def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
-    """Returns each image's best text, with no options."""
+    """Returns a prediction for each image, using the default options."""
     pages = (page for image in images for page in pending_pages(model, image))
     return list(predict_pages(model, pages, model.search(Request())))
 
 
 def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, Any]:
-    others, free = [other._asdict() for other in prediction.alternatives], prediction.unconstrained
-    return (
-        {
-            "file": file,
-            "text": prediction.text,
-            "confidence": prediction.confidence,
-            "tokens": [token._asdict() for token in prediction.tokens],
-            "box": prediction.box,
-            "accepted": prediction.accepted,
-        }
-        | ({"page": prediction.page} if prediction.page else {})
-        | ({"points": prediction.points} if prediction.box else {})
-        | ({"alternatives": others} if top else {})
-        | ({"unconstrained": free._asdict()} if free else {})
-    )
+    """Returns the JSON object for a prediction. It lists the alternatives if `top` is true."""
+    entry: dict[str, Any] = {
+        "file": file,
+        "text": prediction.text,
+        "confidence": prediction.confidence,
+        "tokens": [token._asdict() for token in prediction.tokens],
+        "box": prediction.box,
+        "accepted": prediction.accepted,
+    }
+    if prediction.page:
+        entry["page"] = prediction.page
+    if prediction.box:
+        entry["points"] = prediction.points
+    if top:
+        entry["alternatives"] = [other._asdict() for other in prediction.alternatives]
+    if prediction.unconstrained:
+        entry["unconstrained"] = prediction.unconstrained._asdict()
+    return entry
 
 
 def as_coco(prediction: Prediction, image_id: int | str) -> dict[str, Any]:
-    """An entry of COCO's caption results. With a box it is one of its detection results too."""
+    """Returns an entry of COCO's caption results. With a box, it is a detection result too."""
     entry = {"image_id": image_id, "caption": prediction.text}
     if prediction.box:
         entry |= {"category_id": 1, "bbox": prediction.box, "score": prediction.confidence}  # type: ignore[dict-item]

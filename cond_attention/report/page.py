@@ -1,4 +1,7 @@
-"""One HTML file about a model. It has no script and loads nothing, and all its text is escaped."""
+"""Writes a report about a model as one HTML file.
+
+The file has no scripts and loads nothing from elsewhere, and all the text in it is escaped.
+"""
 
 import base64
 import html
@@ -24,29 +27,44 @@ from cond_attention.storage.outputs import Output
 from cond_attention.storage.spec import ROWS_FILE
 from cond_attention.views.pictures import data_url, one_map
 
-_CARDS = 12
+_CARDS_PER_SECTION = 12
 
 
 def write_report(
     model: Model, folder: Location, data: str | None, split: str, out: str | None
 ) -> Output:
+    """Scores the model on a split, writes the report, and returns the output that was written.
+
+    `folder` is where the model is stored. If `out` is not given, the report goes in that folder if
+    it is a workdir, and otherwise in the current folder.
+    """
     template = Path(__file__).with_suffix(".html").read_text("utf-8")
+    # An existing file is replaced only if it begins as a report does.
     opening = template.partition("$title")[0].encode()
-    own = folder if (folder / ROWS_FILE).exists() else location(".")
-    output = Output(out or own / "report.html", "report", lambda old: old.startswith(opening))
-    predictor, data_name = model.predictor, Path(data or model.config.data.path).name
+    default_folder = folder if (folder / ROWS_FILE).exists() else location(".")
+    output = Output(
+        out or default_folder / "report.html", "report", lambda old: old.startswith(opening)
+    )
+    predictor = model.predictor
+    data_name = Path(data or model.config.data.path).name
     scorer = model.task.scorer
-    source = f"The {split_name(split)} split of {data_name or 'its own data'}."
-    source = (not data and scorer.use_synthetic_data(model.config)) or source
+    data_description = f"The {split_name(split)} split of {data_name or 'its own data'}."
+    if not data:
+        data_description = scorer.use_synthetic_data(model.config) or data_description
     scores, answers, examples = model.evaluation(data, split)
 
-    wrong = scorer.mistakes(answers, examples.texts)
-    wrong = sorted(wrong, key=lambda index: -answers[index].confidence)[:_CARDS]
-    spaced = np.unique(np.linspace(0, len(answers) - 1, _CARDS).astype(int)).tolist()
+    mistakes = scorer.mistakes(answers, examples.texts)
+    mistakes = sorted(mistakes, key=lambda index: -answers[index].confidence)[:_CARDS_PER_SECTION]
+    evenly_spaced = np.unique(
+        np.linspace(0, len(answers) - 1, _CARDS_PER_SECTION).astype(int)
+    ).tolist()
     keys = {
-        index: (examples.names[index], tuple(examples.texts[index])) for index in wrong + spaced
+        index: (examples.names[index], tuple(examples.texts[index]))
+        for index in mistakes + evenly_spaced
     }
-    cards, crop = {}, model.task.record_format.crop
+    # The chosen examples are found again in the raw data by their names and labels.
+    cards = {}
+    crop = model.task.record_format.crop
     for record in model.open_split(data, split).records():
         if (record.name, record.texts) in keys.values():
             [prediction] = predictions(predictor, [record.picture(crop)])
@@ -55,48 +73,59 @@ def write_report(
             )
 
     rows = (
-        f"<th>{metric_name(key)}</th><td>{metric_value(key, value)}</td><td>{scorer.meanings[key]}</td>"
+        f"<th>{metric_name(key)}</th><td>{metric_value(key, value)}</td>"
+        f"<td>{scorer.meanings[key]}</td>"
         for key, value in scores.items()
     )
     page = string.Template(template).substitute(
         title=html.escape(f"{folder.name}: {model.config.model.name}"),
-        data=html.escape(source),
+        data=html.escape(data_description),
         scores="".join(f"<tr>{row}</tr>" for row in rows),
         curves=_curves(read_log(folder)),
-        mistaken=scorer.mistakes_caption if wrong else "There are none.",
-        pointing=_pointing(prediction),
-        mistakes="".join(cards[keys[index]] for index in wrong),
-        examples="".join(cards[keys[index]] for index in spaced),
+        mistaken=scorer.mistakes_caption if mistakes else "There are none.",
+        pointing=_attention_hint(prediction),
+        mistakes="".join(cards[keys[index]] for index in mistakes),
+        examples="".join(cards[keys[index]] for index in evenly_spaced),
     )
     output.write(page.encode(errors="replace"))
     return output
 
 
-def _pointing(prediction: Prediction) -> str:
+def _attention_hint(prediction: Prediction) -> str:
+    """Returns the sentence that tells the user how to see a token's attention."""
     if not prediction.attention:
         return "This model has no attention."
-    how = "Point at a character or word, or reach it with Tab, to see"
+    start = "Point at a character or word, or reach it with Tab, to see"
     if list(prediction.attention) == ["channels"]:
-        return f"{how} its mask. That is over channels, not places: red is above 1, blue below."
-    return f"{how} where the model looked."
+        return f"{start} its mask. That is over channels, not places: red is above 1, blue below."
+    return f"{start} where the model looked."
 
 
 def _card(record: Record, prediction: Prediction, scorer: Scorer, unit: str) -> str:
+    """Returns the HTML for one example: its image, the model's text, its labels and its attention.
+
+    `unit` is the name of a token, "character" or "word".
+    """
     tokens = []
     for index, token in enumerate(prediction.tokens):
         text = html.escape(token.text.replace(" ", "␣"))
         if prediction.attention:
-            looked = one_map(prediction._backdrop, prediction.attention, index)
-            picture = _image(looked, f"Attention for {token.text}", "map")
+            attention_map = one_map(prediction._backdrop, prediction.attention, index)
+            picture = _picture_tag(attention_map, f"Attention for {token.text}", "map")
             text = f'<button title="Probability {token.probability:.2f}">{text}</button>{picture}'
         tokens.append(text)
     direction = "auto"
-    if len(tokens) == len(prediction.text):  # A browser would not keep a number's buttons in order.
-        tokens, direction = [tokens[index] for index in visual_order(prediction.text)], "ltr"
-    picture = _image(prediction._backdrop.outlined(prediction.box), record.name)
+    # If the tokens are characters, they are put in visual order here. In right-to-left text, a
+    # browser would not keep the buttons of a number's digits in order.
+    if len(tokens) == len(prediction.text):
+        tokens = [tokens[index] for index in visual_order(prediction.text)]
+        direction = "ltr"
+    picture = _picture_tag(prediction._backdrop.outlined(prediction.box), record.name)
     token_texts = [token.text for token in prediction.tokens]
-    said, *labels = map(marked_html, scorer.differences(prediction.text, token_texts, record.texts))
-    rows = [("Model", said), *(("Label", label) for label in labels)]
+    predicted, *labels = map(
+        marked_html, scorer.differences(prediction.text, token_texts, record.texts)
+    )
+    rows = [("Model", predicted), *(("Label", label) for label in labels)]
     texts = "".join(
         f"<dt>{name}</dt><dd><bdi>{text or '(no text)'}</bdi></dd>" for name, text in rows
     )
@@ -112,25 +141,33 @@ def marked_html(text: MarkedText) -> str:
     """Highlights the marked pieces, and makes any spaces and control characters in them visible."""
 
     def highlighted(piece: str) -> str:
-        visible = regex.sub(r"\p{C}", lambda x: f"[U+{ord(x[0]):04X}]", piece).replace(" ", "␣")
+        visible = regex.sub(r"\p{C}", lambda match: f"[U+{ord(match[0]):04X}]", piece)
+        visible = visible.replace(" ", "␣")
         return f"<mark>{html.escape(visible)}</mark>"
 
-    return "".join(highlighted(x) if x and is_marked else html.escape(x) for x, is_marked in text)
+    return "".join(
+        highlighted(piece) if piece and is_marked else html.escape(piece)
+        for piece, is_marked in text
+    )
 
 
-def _image(picture: Image.Image, alt: str, kind: str = "") -> str:
-    return _embedded(data_url(picture), alt, kind)
+def _picture_tag(picture: Image.Image, alt: str, css_class: str = "") -> str:
+    return _img_tag(data_url(picture), alt, css_class)
 
 
-def _embedded(source: str, alt: str, kind: str = "") -> str:
-    return f'<img class="{kind}" alt="{html.escape(alt)}" src="{source}">'
+def _img_tag(source: str, alt: str, css_class: str = "") -> str:
+    return f'<img class="{css_class}" alt="{html.escape(alt)}" src="{source}">'
 
 
 def _curves(rows: list[dict[str, Any]]) -> str:
+    """Returns the HTML for a chart of the training and validation metrics in a run's log."""
     if not rows:
         return "<p>Only a workdir has training curves.</p>"
-    validated = ("box_iou", "sequence_accuracy", "digit_accuracy", "Bleu_4", "CIDEr")
-    panels = {"Training": ["loss", "reward"], "Validation": [f"validation/{k}" for k in validated]}
+    metrics = ("box_iou", "sequence_accuracy", "digit_accuracy", "Bleu_4", "CIDEr")
+    panels = {
+        "Training": ["loss", "reward"],
+        "Validation": [f"validation/{name}" for name in metrics],
+    }
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     for axes, (title, keys) in zip(np.ravel(figure.subplots(1, 2)), panels.items(), strict=True):
         for key in keys:
@@ -138,6 +175,7 @@ def _curves(rows: list[dict[str, Any]]) -> str:
                 axes.plot(*np.transpose(points), ".-", label=metric_name(key.split("/")[-1]))
                 axes.legend()
         axes.set(title=title, xlabel="step")
-    figure.savefig(file := io.BytesIO(), format="svg")
+    file = io.BytesIO()
+    figure.savefig(file, format="svg")
     source = f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"
-    return _embedded(source, "The training loss and validation scores, by step")
+    return _img_tag(source, "The training loss and validation scores, by step")

@@ -1,4 +1,4 @@
-"""What the page shows beyond `predict`'s JSON: pictures, and confidences that people can read."""
+"""Computes what the web page needs beyond `predict`'s JSON, such as the attention pictures."""
 
 import math
 from typing import Any
@@ -9,24 +9,27 @@ from cond_attention.inference.prediction import Prediction
 from cond_attention.views.pictures import data_url, one_map
 
 TOP = 4  # The page asks for this many texts.
-_SHOWN = 720, 480  # Its pictures fit in this.
+_PICTURE_SIZE = 720, 480  # The page's pictures fit within this width and height.
 
 
 def for_page(prediction: Prediction, image: Image.Image) -> dict[str, Any]:
-    backdrop = prediction._backdrop._replace(picture=_shown(image))
-    tokens, given = prediction.tokens, prediction._given
+    """Returns the picture, each token's attention map, and the prefix's length and probability."""
+    backdrop = prediction._backdrop._replace(picture=_resize_for_page(image))
+    tokens = prediction.tokens
+    prefix_length = prediction._prefix_length
     maps = (one_map(backdrop, prediction.attention, index) for index in range(len(tokens)))
     return {
         "picture": data_url(backdrop.outlined(prediction.box)),
         "maps": list(map(data_url, maps)) if prediction.attention else [],
         "layers": list(prediction.attention),
-        "given": given,
-        # The page divides by this, since the user's own words are not in doubt.
-        "given_probability": math.prod(token.probability for token in tokens[:given]),
+        "given": prefix_length,
+        # The page divides each confidence by this, to condition it on the user's prefix.
+        "given_probability": math.prod(token.probability for token in tokens[:prefix_length]),
     }
 
 
-def _shown(image: Image.Image) -> Image.Image:
-    scale = min(_SHOWN[0] / image.width, _SHOWN[1] / image.height)
+def _resize_for_page(image: Image.Image) -> Image.Image:
+    """Scales an image up or down to fit the page."""
+    scale = min(_PICTURE_SIZE[0] / image.width, _PICTURE_SIZE[1] / image.height)
     size = max(round(image.width * scale), 8), max(round(image.height * scale), 8)
     return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
