@@ -1,1 +1,1 @@
-"""A trained model for those who do not have this package: as ONNX, and over HTTP."""
+"""Makes a trained model usable without this package, as an ONNX file or over HTTP."""

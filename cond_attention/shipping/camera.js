@@ -1,4 +1,4 @@
-// The webcam. It is on only between a press of `start` and a shot, a cancel or another image.
+// Controls the webcam. A press of `start` turns it on. Taking a photo, cancelling or choosing another image turns it off.
 export function webcam({ video, start, cancel, onPhoto, onRefusal }) {
   let request = null;
 
@@ -21,7 +21,7 @@ export function webcam({ video, start, cancel, onPhoto, onRefusal }) {
     const own = (request = navigator.mediaDevices.getUserMedia({ video: true }).catch(() => null));
     display(null);
     const stream = await own;
-    if (own !== request) return release(stream); // It was cancelled while the browser was asking.
+    if (own !== request) return release(stream); // The user cancelled while the browser was asking for permission.
     if (stream) return display(stream);
     stop();
     onRefusal();
@@ -34,7 +34,7 @@ export function webcam({ video, start, cancel, onPhoto, onRefusal }) {
     stop();
   }
 
-  // The second click of a double click neither opens the camera again nor shoots.
+  // The second click of a double click is ignored, so that it neither reopens the camera nor takes a photo.
   function press(event) {
     if (event.detail > 1) return;
     if (!request) open();

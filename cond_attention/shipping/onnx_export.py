@@ -1,4 +1,4 @@
-"""Writes model.onnx, once it has given the package's own answers."""
+"""Exports a model as model.onnx, after checking that the file gives the package's own answers."""
 
 import logging
 import tempfile
@@ -22,27 +22,32 @@ from cond_attention.storage.trees import NamedArrays
 from cond_attention.tasks import task_for
 
 ONNX_FILE = "model.onnx"
-_SAMPLES, _AGREEING = 16, 11  # Rounding may move a crop by a pixel, or break a near tie.
+# The file is checked on this many synthetic images. It need not agree with the package on all of
+# them, because rounding may move a crop by a pixel or break a near tie.
+_TEST_IMAGES = 16
+_MIN_AGREEING = 11
 
 
 def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
+    """Converts a model to ONNX in float32, checks the result, and writes it to the folder."""
     if (folder / ONNX_FILE).exists():
         raise InputError(f"{folder} already holds a {ONNX_FILE}; remove it or name a new folder.")
-    plain = {"dtype": "float32"} | dict(task_for(spec.config).exporter.onnx_settings)
+    overrides = {"dtype": "float32"} | dict(task_for(spec.config).exporter.onnx_settings)
     model = model_from_weights(
-        spec._replace(config=changed(spec.config, plain)), weights, "this model"
+        spec._replace(config=changed(spec.config, overrides)), weights, "this model"
     )
-    logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # Its remarks are for the converter.
-    # The converter knows no mesh.
+    # The warnings of onnx_ir are meant for the converter's developers.
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)
+    # The converter does not support device meshes, so the variables are moved to a single device.
     model.predictor.variables = jax.device_put(jax.device_get(model.predictor.variables))
     try:
         graph = program(model.predictor)
         onnx.helper.set_model_props(graph, {"terms": terms_text(spec.terms)} if spec.terms else {})
         content = _simplified(graph)
         _check(content, model)
-    except ImportError:  # The converter imports most of its libraries only now.
+    except ImportError:  # The converter imports most of its libraries lazily.
         raise
-    except Exception as error:  # The converter's and the runtime's have no common class.
+    except Exception as error:  # The converter's and the runtime's errors have no common class.
         reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise InputError(
             f"This {spec.config.model.name} cannot be converted to ONNX: {reason}. "
@@ -51,47 +56,61 @@ def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
     write_atomically(folder / ONNX_FILE, content)
 
 
-def _options() -> onnxruntime.SessionOptions:
+def _session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Failures are raised.
+    options.log_severity_level = 4  # Log only fatal errors, since failures are raised anyway.
     return options
 
 
 def _simplified(graph: onnx.ModelProto) -> bytes:
-    """The runtime folds its constants once, into standard operators, so that it loads quickly."""
-    for node in graph.graph.node:  # A dense layer over places, which is faster by its own name.
+    """Returns the serialised graph with its constants folded, so that it loads quickly.
+
+    ONNX Runtime does the folding at its basic level, which uses only standard operators.
+    """
+    # This einsum is a dense layer over spatial positions, which runs faster as a MatMul.
+    for node in graph.graph.node:
         if node.op_type == "Einsum" and node.attribute[0].s == b"abc,cd->abd":
             node.op_type = "MatMul"
             del node.attribute[:]
-    options = _options()
+    options = _session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(path := Path(folder, ONNX_FILE))
+        path = Path(folder, ONNX_FILE)
+        options.optimized_model_filepath = str(path)
         onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
         folded = onnx.load(path)
-    del folded.opset_import[:]  # It lists every domain that it knows.
+    del folded.opset_import[:]  # The runtime lists every domain that it knows, even unused ones.
     folded.opset_import.extend(graph.opset_import)
     return folded.SerializeToString()
 
 
 def _check(content: bytes, model: Model) -> None:
-    session = onnxruntime.InferenceSession(content, _options(), ["CPUExecutionProvider"])
-    names, agreeing = [output.name for output in session.get_outputs()], 0
-    for seed in range(_SAMPLES):
+    """Runs the ONNX file on synthetic images, and raises an error if too few match the model."""
+    session = onnxruntime.InferenceSession(content, _session_options(), ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    agreeing = 0
+    for seed in range(_TEST_IMAGES):
         image = np.asarray(house_number("", np.random.default_rng(seed)).picture("none"))
-        found = dict(zip(names, session.run(None, {"image": image}), strict=True))
-        agreeing += agrees(found, *predictions(model.predictor, [image]))
-    if agreeing < _AGREEING:
-        raise InputError(f"it answered as the package does on only {agreeing} of {_SAMPLES} images")
+        outputs = dict(zip(names, session.run(None, {"image": image}), strict=True))
+        agreeing += agrees(outputs, *predictions(model.predictor, [image]))
+    if agreeing < _MIN_AGREEING:
+        raise InputError(
+            f"it answered as the package does on only {agreeing} of {_TEST_IMAGES} images"
+        )
 
 
-def agrees(found: dict[str, np.ndarray], wanted: Prediction) -> bool:
-    texts, probabilities = [x.text for x in wanted.tokens], [x.probability for x in wanted.tokens]
-    pairs = [(found["probabilities"], np.array(probabilities))]
-    pairs += [(found[f"attention_{name}"], maps) for name, maps in wanted.attention.items()]
+def agrees(outputs: dict[str, np.ndarray], expected: Prediction) -> bool:
+    """Returns whether the ONNX file's outputs match a prediction, apart from rounding."""
+    texts = [token.text for token in expected.tokens]
+    probabilities = [token.probability for token in expected.tokens]
+    pairs = [(outputs["probabilities"], np.array(probabilities))]
+    pairs += [(outputs[f"attention_{name}"], maps) for name, maps in expected.attention.items()]
     return (
-        list(filter(None, found["tokens"])) == texts
-        and np.allclose(found["confidence"], wanted.confidence, atol=0.01)
-        and all(np.allclose(ours[: len(texts)], theirs, 0.02, 1e-3) for ours, theirs in pairs)
-        and np.allclose(found.get("box", 0), wanted.box or 0, atol=0.5)
+        list(filter(None, outputs["tokens"])) == texts
+        and np.allclose(outputs["confidence"], expected.confidence, atol=0.01)
+        and all(
+            np.allclose(actual[: len(texts)], reference, rtol=0.02, atol=1e-3)
+            for actual, reference in pairs
+        )
+        and np.allclose(outputs.get("box", 0), expected.box or 0, atol=0.5)
     )

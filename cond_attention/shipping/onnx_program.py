@@ -1,7 +1,8 @@
-"""A predictor as one ONNX graph, from an image of any size to its tokens.
+"""Converts a predictor to one ONNX graph, from an image of any size to its tokens.
 
-jax2onnx converts the predictor's own `traced`, in which each resized view of the image is an input
-and its window an output. Nodes that crop and resize as Pillow does then join the two.
+jax2onnx converts the predictor's `traced` method. In that graph each cropped and resized view of
+the image is an input, and the window that the view is cropped from is an output. Nodes that crop
+and resize as Pillow does are then added, to connect each window to its view.
 """
 
 from typing import Any
@@ -20,7 +21,10 @@ from cond_attention.data.pixels.crops import Box
 from cond_attention.engine.predictor import Predictor
 
 _OPSET = 21
-_SIZE = """
+
+# These templates are in ONNX's text syntax. N stands for the name of a template's result.
+# The first gives the image's `shape`, its `size` as (width, height), and a `batch` of that image.
+_IMAGE_SIZE = """
     shape = Shape <end = 2> (image)
     swap = Constant <value_ints = [1, 0]> ()
     sides = Gather (shape, swap)
@@ -28,8 +32,8 @@ _SIZE = """
     front = Constant <value_ints = [0]> ()
     batch = Unsqueeze (image, front)
 """
-# As `crops.cut`, on one axis: where the window leaves the picture, the edge is repeated.
-_CUT = """
+# Crops one axis as `crops.cut` does: where the window leaves the image, the edge is repeated.
+_CROP = """
     N_at = Constant <value_int = {start}> ()
     N_of = Constant <value_int = {extent}> ()
     N_axis = Constant <value_int = {axis}> ()
@@ -45,7 +49,7 @@ _CUT = """
     N_inside = Clip (N_places, N_zero, N_last)
     N = Gather <axis = {batched}> ({source}, N_inside)
 """
-# One axis at a time, across and then down, so that it rounds as `crops.to_pixels` does.
+# Resizes one axis. Resizing the width and then the height rounds as `crops.to_pixels` does.
 _RESIZE = """
     N_side = Constant <value_ints = [{side}]> ()
     N = Resize <axes = [{axis}], mode = "linear", antialias = 1, exclude_outside = 1> \
@@ -54,72 +58,86 @@ _RESIZE = """
 
 
 def program(model: Predictor) -> onnx.ModelProto:
-    looks: list[tuple[bool, int, int]] = []  # Whether it has a window, and its height and width.
+    """Returns the ONNX model for a predictor."""
+    # For each view, this lists whether it is cropped, its height and its width.
+    view_specs: list[tuple[bool, int, int]] = []
 
-    def blank(window: Box | None, height: int, width: int) -> Array:
-        looks.append((window is not None, height, width))
+    def record_view(window: Box | None, height: int, width: int) -> Array:
+        """Records the shape of a view that the predictor asks for, and returns a blank one."""
+        view_specs.append((window is not None, height, width))
         return jnp.zeros((1, height, width, 3), np.uint8)
 
     def run(size: Any, *views: Array) -> dict[str, Array]:
-        windows, unseen = {}, iter(enumerate(views))
+        """Returns the outputs for the given views, and the window that each is cropped from."""
+        windows = {}
+        remaining_views = iter(enumerate(views))
 
-        def look(window: Box | None, *_: int) -> Array:
-            index, view = next(unseen)
-            windows.update({f"window{index}": jnp.stack(window)} if window else {})
+        def next_view(window: Box | None, *_: int) -> Array:
+            index, view = next(remaining_views)
+            if window:
+                windows[f"window{index}"] = jnp.stack(window)
             return view
 
-        return _outputs(model, look, tuple(size)) | windows
+        return _outputs(model, next_view, tuple(size)) | windows
 
     size = jax.ShapeDtypeStruct((2,), np.int32)
-    jax.eval_shape(lambda size: _outputs(model, blank, tuple(size)), size)
+    jax.eval_shape(lambda size: _outputs(model, record_view, tuple(size)), size)
     views = {
-        f"view{i}": jax.ShapeDtypeStruct((1, *x[1:], 3), np.uint8) for i, x in enumerate(looks)
+        f"view{index}": jax.ShapeDtypeStruct((1, height, width, 3), np.uint8)
+        for index, (_, height, width) in enumerate(view_specs)
     }
-    # Traced beforehand and with its scans unrolled, since jax2onnx fails on Flax's.
+    # jax2onnx fails on Flax's scans, so the function is traced first with its scans unrolled.
     with jax.disable_jit():
-        flat, outputs = jax.make_jaxpr(run, return_shape=True)(size, *views.values())
+        jaxpr, outputs = jax.make_jaxpr(run, return_shape=True)(size, *views.values())
     names = {"input_names": ["size", *views], "output_names": sorted(outputs)}
-    function = jax.extend.core.jaxpr_as_fun(flat)
-    found = to_onnx(function, [size, *views.values()], opset=_OPSET, **names)
-    _take_an_image(found.graph, looks)
-    _give_tokens(found.graph, [*model.spec.vocabulary, ""])
-    tidy = onnx_ir.from_proto(found)
-    for step in (
+    function = jax.extend.core.jaxpr_as_fun(jaxpr)
+    converted = to_onnx(function, [size, *views.values()], opset=_OPSET, **names)
+    _add_image_input(converted.graph, view_specs)
+    _add_token_output(converted.graph, [*model.spec.vocabulary, ""])
+    ir_model = onnx_ir.from_proto(converted)
+    for graph_pass in (
         passes.TopologicalSortPass(),
         passes.RemoveUnusedNodesPass(),
         passes.DeduplicateHashedInitializersPass(),
     ):
-        step(tidy)
-    return onnx_ir.to_proto(tidy)
+        graph_pass(ir_model)
+    return onnx_ir.to_proto(ir_model)
 
 
-def _outputs(model: Predictor, look: Any, size: Any) -> dict[str, Array]:
-    decoded = model.traced(look, size)
-    own = jnp.arange(len(decoded.ids)) < decoded.length
+def _outputs(model: Predictor, crop: Any, size: Any) -> dict[str, Array]:
+    """Decodes one image, and returns the graph's outputs by name.
+
+    Past the end of the text, the id is one beyond the vocabulary, which becomes an empty token.
+    """
+    decoded = model.traced(crop, size)
+    in_text = jnp.arange(len(decoded.ids)) < decoded.length
     outputs = {
-        "ids": jnp.where(own, decoded.ids, len(model.spec.vocabulary)),
+        "ids": jnp.where(in_text, decoded.ids, len(model.spec.vocabulary)),
         "probabilities": jnp.exp(decoded.log_p),
         "confidence": jnp.exp(decoded.log_p.sum()),
         "seen": jnp.array(model.attended_area(decoded, size), float),
     } | {f"attention_{name}": maps.astype(float) for name, maps in decoded.attention.items()}
-    if found := model.location(decoded, size):
-        outputs["box"] = jnp.array(found[0]) * (decoded.length > 0)
+    if location := model.location(decoded, size):
+        outputs["box"] = jnp.array(location[0]) * (decoded.length > 0)
     return outputs
 
 
-def _take_an_image(graph: onnx.GraphProto, looks: list[tuple[bool, int, int]]) -> None:
+def _add_image_input(graph: onnx.GraphProto, view_specs: list[tuple[bool, int, int]]) -> None:
+    """Replaces the graph's inputs with one image, from which new nodes compute the old inputs."""
+
     def add(text: str, name: str, **values: Any) -> str:
+        """Adds a template's nodes to the graph, with `name` in place of N, and returns `name`."""
         text = text.replace("N_", f"{name}_").replace("N =", f"{name} =").format_map(values)
         graph.node.extend(map(onnx.parser.parse_node, text.strip().splitlines()))
         return name
 
-    add(_SIZE, "size")
-    for index, (windowed, height, width) in enumerate(looks):
+    add(_IMAGE_SIZE, "size")
+    for index, (is_cropped, height, width) in enumerate(view_specs):
         source = "batch"
-        for axis in (0, 1) if windowed else ():
+        for axis in (0, 1) if is_cropped else ():
             parts = {"axis": axis, "batched": axis + 1, "start": 1 - axis, "extent": 3 - axis}
             source = add(
-                _CUT, f"cut{index}_{axis}", source=source, window=f"window{index}", **parts
+                _CROP, f"cut{index}_{axis}", source=source, window=f"window{index}", **parts
             )
         source = add(_RESIZE, f"across{index}", source=source, axis=2, side=width)
         add(_RESIZE, f"view{index}", source=source, axis=1, side=height)
@@ -128,13 +146,17 @@ def _take_an_image(graph: onnx.GraphProto, looks: list[tuple[bool, int, int]]) -
     graph.input.append(onnx.helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, shape))
 
 
-def _give_tokens(graph: onnx.GraphProto, vocabulary: list[str]) -> None:
+def _add_token_output(graph: onnx.GraphProto, vocabulary: list[str]) -> None:
+    """Replaces the graph's token ids with strings, and removes the windows from its outputs."""
     words = onnx.numpy_helper.from_array(np.array(vocabulary, object), "vocabulary")
     graph.initializer.append(words)
     graph.node.append(onnx.helper.make_node("Gather", ["vocabulary", "ids"], ["tokens"]))
-    old = {x.name: x for x in graph.output if not x.name.startswith("window")}
-    tokens = old.pop("ids")
-    tokens.name, tokens.type.tensor_type.elem_type = "tokens", onnx.TensorProto.STRING
-    ordered = [tokens, old.pop("probabilities"), old.pop("confidence"), *old.values()]
+    outputs = {
+        output.name: output for output in graph.output if not output.name.startswith("window")
+    }
+    tokens = outputs.pop("ids")
+    tokens.name = "tokens"
+    tokens.type.tensor_type.elem_type = onnx.TensorProto.STRING
+    ordered = [tokens, outputs.pop("probabilities"), outputs.pop("confidence"), *outputs.values()]
     del graph.output[:]
     graph.output.extend(ordered)

@@ -1,23 +1,24 @@
-// Whatever comes from a file or a model is set as text, never as markup.
+// The script of the server's web page. Anything that comes from a file or a model is inserted as text, never as markup.
 import { webcam } from "./camera.js";
 
 const $ = (id) => document.getElementById(id);
 const made = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const about = await (await fetch("page/about")).json();
 const OPTIONS = { pattern: "Pattern", prefix: "Start the caption with" };
-let image, asked = 0;
+let image, asked = 0; // `asked` numbers the requests, so that a late answer to an earlier one is ignored.
 
 function percent(share) {
   if (share < 1e-6) return "under 0.0001%";
   return `${share < 0.01 ? (100 * share).toPrecision(2) : (100 * share).toFixed(1)}%`;
 }
 
+// Shows a status line and any warnings.
 function tell(status, warnings = []) {
   $("status").textContent = status;
   $("warnings").replaceChildren(...warnings.map((textContent) => made("li", { textContent })));
 }
 
-// The page keeps its own copy, because a browser refuses to read a file again once it has changed.
+// Copies a file and sends it to the model. The copy is needed because a browser refuses to reread a file that has changed.
 async function choose(file) {
   camera.stop();
   const turn = clear();
@@ -30,12 +31,14 @@ async function choose(file) {
   ask();
 }
 
+// Hides the last result, and returns the number of a new request.
 function clear() {
   $("result").hidden = true;
   $("text").replaceChildren();
   return ++asked;
 }
 
+// Posts the current image and options, and shows the answer.
 async function ask() {
   const turn = clear();
   if (!image) return tell("Choose an image first.");
@@ -49,7 +52,8 @@ async function ask() {
   if (turn === asked) answer.error ? tell(answer.error) : show(answer);
 }
 
-// The text itself is what is pointed at. Its parts are inline, so scripts keep their joins and order.
+// Splits the text into a span for each token, which shows the token's attention map when it is pointed at or focused.
+// The spans are inline, so that scripts such as Arabic keep their joined letters and their direction.
 function tokenParts({ text, tokens, maps, given }, view, plain) {
   let rest = text;
   return tokens.flatMap((token, index) => {
@@ -66,6 +70,7 @@ function tokenParts({ text, tokens, maps, given }, view, plain) {
   });
 }
 
+// Fills in the page from the server's answer.
 function show(answer) {
   const { file, text, tokens, given, box, alternatives, picture, maps, layers, unconstrained, pages = [], warnings = [] } = answer;
   const view = (src, alt) => () => Object.assign($("picture"), { src, alt });
@@ -85,7 +90,7 @@ function show(answer) {
   $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
   $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";
 
-  // Any one sentence is improbable, so a caption also gets the geometric mean over its words and its end.
+  // Any single sentence has a low probability, so a caption also shows the geometric mean over its words and its end token.
   const each = about.token === "word" ? `${percent(share(answer) ** (1 / (tokens.length - given + 1)))} a word, ` : "";
   const whole = `${percent(share(answer))}${each && " for the whole caption"}${given ? " after your words" : ""}`;
   const misfit = unconstrained && `Rejected: nothing in the image fits the pattern. Without it, the model reads “${unconstrained.text}” (${percent(unconstrained.confidence)}).`;
@@ -94,6 +99,7 @@ function show(answer) {
   $("result").hidden = false;
 }
 
+// Takes the first file from a paste, a drop or a file dialogue.
 function take(event, files) {
   if (!files.length) return;
   event.preventDefault();
@@ -117,7 +123,7 @@ $("choose").onclick = () => {
   camera.stop();
   $("file").click();
 };
-// A phone has its own camera app.
+// On a phone, or where the webcam API is missing, a file input opens the device's own camera app instead.
 $("camera").onclick = (event) => (matchMedia("(pointer: coarse)").matches || !navigator.mediaDevices ? $("photo").click() : camera.press(event));
 $("file").onchange = $("photo").onchange = (event) => {
   take(event, event.target.files);

@@ -1,4 +1,7 @@
-"""The page to try a model, and POST /predict. Nothing here opens a path that a client names."""
+"""The HTTP server, which has a web page for trying a model and answers POST /predict.
+
+The server never opens a path that a client names.
+"""
 
 import contextlib
 import functools
@@ -26,128 +29,166 @@ from cond_attention.runtime.console import held_notes
 from cond_attention.runtime.process import drop_damaged_cache_entry, release_freed_memory
 from cond_attention.shipping.page_answers import TOP, for_page
 
-MOST_BYTES = 32_000_000  # Of a whole request.
-_POLICY = (
+MAX_REQUEST_BYTES = 32_000_000
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
     "style-src 'unsafe-inline'; frame-ancestors 'none'"
 )
-_TRUTH = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
+_BOOLEANS = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
+# For each form field, its parser, and what an error message asks for if the parser fails.
 _FIELDS: dict[str, tuple[Callable[[str], Any], str]] = {
     "top": (int, "a whole number"),
     "min_confidence": (float, "a number"),
-    "diverse": (lambda text: _TRUTH[text.lower()], "true or false"),
+    "diverse": (lambda text: _BOOLEANS[text.lower()], "true or false"),
     "pattern": (str, ""),
     "prefix": (str, ""),
-    "lexicon": (str.splitlines, ""),  # The entries themselves.
+    "lexicon": (str.splitlines, ""),  # The field holds the entries, never a path.
 }
 
 
 def application(model: Model, name: str) -> Starlette:
-    one_at_a_time = anyio.CapacityLimiter(1)  # So only one photo is ever decoded.
+    """Returns the ASGI application for a model. The web page shows `name` as its heading."""
+    one_at_a_time = anyio.CapacityLimiter(1)  # Only one decoded photo is in memory at a time.
 
-    def post(pictured: bool) -> Callable[[Request], Any]:
+    def predict_handler(with_pictures: bool) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
-            async with _limited(request).form(max_files=4, max_part_size=MOST_BYTES) as form:
-                work = functools.partial(_answer, model, form, pictured)
+            async with _with_size_limit(request).form(
+                max_files=4, max_part_size=MAX_REQUEST_BYTES
+            ) as form:
+                work = functools.partial(_answer, model, form, with_pictures)
                 return JSONResponse(await anyio.to_thread.run_sync(work, limiter=one_at_a_time))
 
         return respond
 
-    def fixed(file: str, kind: str) -> Callable[[Request], Response]:
+    def static_file_handler(file: str, media_type: str) -> Callable[[Request], Response]:
         content = Path(__file__).with_name(file).read_bytes()
-        return lambda _: Response(content, 200, {"Content-Security-Policy": _POLICY}, kind)
+        return lambda _: Response(
+            content, 200, {"Content-Security-Policy": _CONTENT_SECURITY_POLICY}, media_type
+        )
 
-    about = {"name": name, "most_bytes": MOST_BYTES, "top": TOP} | model.predictor.usage()._asdict()
+    about = {
+        "name": name,
+        "most_bytes": MAX_REQUEST_BYTES,
+        "top": TOP,
+    } | model.predictor.usage()._asdict()
     routes = [
-        Route("/", fixed("page.html", "text/html")),
-        Route("/page.js", fixed("page.js", "text/javascript")),
-        Route("/camera.js", fixed("camera.js", "text/javascript")),
+        Route("/", static_file_handler("page.html", "text/html")),
+        Route("/page.js", static_file_handler("page.js", "text/javascript")),
+        Route("/camera.js", static_file_handler("camera.js", "text/javascript")),
         Route("/page/about", lambda _: JSONResponse(about)),
-        Route("/page/predict", post(pictured=True), methods=["POST"]),
-        Route("/predict", post(pictured=False), methods=["POST"]),
+        Route("/page/predict", predict_handler(with_pictures=True), methods=["POST"]),
+        Route("/predict", predict_handler(with_pictures=False), methods=["POST"]),
     ]
-    refusals = dict.fromkeys((InputError, HTTPException, ClientDisconnect), _refusal)
-    return Starlette(routes=routes, exception_handlers=refusals)
+    error_handlers = dict.fromkeys((InputError, HTTPException, ClientDisconnect), _error_response)
+    return Starlette(routes=routes, exception_handlers=error_handlers)
 
 
 def warm_up(model: Model) -> None:
-    """Answers as the page will ask, so that no client waits for the compiler."""
+    """Runs the requests that the web page makes, so that no client waits for compilation."""
     blank = Image.new("RGB", (64, 64))
     _, option, example, _ = model.predictor.usage()
-    for given in ({}, {option: example} if option else {}):
+    for options in ({}, {option: example} if option else {}):
         with contextlib.suppress(InputError):  # A caption may be too short for any prefix.
-            _predict(model, blank, "", {"top": TOP, **given}, pictured=True)
+            _predict(model, blank, "", {"top": TOP, **options}, with_pictures=True)
 
 
-def _limited(request: Request) -> Request:
-    """Starlette's own limit answers in plain text, where a client expects JSON."""
-    stated, received = int(request.headers.get("content-length", 0)), 0
+def _with_size_limit(request: Request) -> Request:
+    """Returns a request that raises an HTTP 413 error if its body is too large.
+
+    Starlette has a limit of its own, but that answers in plain text where clients expect JSON.
+    """
+    declared_size = int(request.headers.get("content-length", 0))
+    received = 0
 
     def check(size: int) -> None:
-        if size > MOST_BYTES:
+        if size > MAX_REQUEST_BYTES:
             raise HTTPException(
-                413, f"A request may hold {MOST_BYTES // 10**6} MB; shrink the image."
+                413, f"A request may hold {MAX_REQUEST_BYTES // 10**6} MB; shrink the image."
             )
 
     async def receive() -> Message:
         nonlocal received
         message = await request.receive()
-        check(received := received + len(message.get("body", b"")))
+        received += len(message.get("body", b""))
+        check(received)
         return message
 
-    check(stated)
+    check(declared_size)
     return Request(request.scope, receive)
 
 
-def _refusal(_: Request, error: Exception) -> Response:
-    status, reason = getattr(error, "status_code", 400), getattr(error, "detail", str(error))
+def _error_response(_: Request, error: Exception) -> Response:
+    """Returns an error as JSON, with status 400 unless the error has its own status."""
+    status = getattr(error, "status_code", 400)
+    reason = getattr(error, "detail", str(error))
     return JSONResponse({"error": reason}, status, getattr(error, "headers", None))
 
 
-def _answer(model: Model, form: FormData, pictured: bool) -> dict[str, Any]:
-    if len(uploads := form.getlist("image")) != 1 or not isinstance(uploads[0], UploadFile):
+def _answer(model: Model, form: FormData, with_pictures: bool) -> dict[str, Any]:
+    """Returns the JSON response for a posted form."""
+    uploads = form.getlist("image")
+    if len(uploads) != 1 or not isinstance(uploads[0], UploadFile):
         raise InputError("Send one file as the field `image`, as in curl -F image=@photo.jpg.")
-    name, options = uploads[0].filename or "image", _options(form)
+    name = uploads[0].filename or "image"
+    options = _parse_options(form)
     try:
-        return _predict(model, uploads[0].file.read(), name, options, pictured)
+        return _predict(model, uploads[0].file.read(), name, options, with_pictures)
     finally:
         release_freed_memory()
 
 
 def _predict(
-    model: Model, content: bytes | Image.Image, name: str, options: dict[str, Any], pictured: bool
+    model: Model,
+    content: bytes | Image.Image,
+    name: str,
+    options: dict[str, Any],
+    with_pictures: bool,
 ) -> dict[str, Any]:
-    """Returns the first page's answer, with any warnings and the answers for all pages."""
-    pages, extras = [], {}
-    # These two are not safe among threads, but the server answers one request at a time.
-    with held_notes() as notes, warnings.catch_warnings(record=True) as warned:
+    """Returns the first page's prediction, with any warnings, and all the pages if there are more.
+
+    If `with_pictures` is true, the result also has what the web page needs to show the first page.
+    """
+    pages = []
+    extras = {}
+    # These context managers are not thread-safe, but the server answers one request at a time.
+    with held_notes() as notes, warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", module="cond_attention")
         for image, number in open_pages(content, name):
             [prediction] = model.predict([image], **options)
             pages.append(
                 as_json(prediction, name, "top" in options) | ({"page": number} if number else {})
             )
-            if pictured and len(pages) == 1:
+            if with_pictures and len(pages) == 1:
                 extras = for_page(prediction, image)
-    notes += [str(x.message) for x in warned if not drop_damaged_cache_entry(str(x.message))]
-    extras |= {"warnings": list(dict.fromkeys(notes))} if notes else {}
-    return pages[0] | extras | ({"pages": pages} if len(pages) > 1 else {})
+    notes += [
+        str(warning.message)
+        for warning in caught
+        if not drop_damaged_cache_entry(str(warning.message))
+    ]
+    if notes:
+        extras["warnings"] = list(dict.fromkeys(notes))
+    if len(pages) > 1:
+        extras["pages"] = pages
+    return pages[0] | extras
 
 
-def _options(form: FormData) -> dict[str, Any]:
-    """An empty field is as good as none."""
+def _parse_options(form: FormData) -> dict[str, Any]:
+    """Returns a form's fields as arguments of `Model.predict`, ignoring empty text fields."""
     options: dict[str, Any] = {}
-    for given, value in form.items():
-        if (key := given.replace("-", "_")) == "image":
+    for field, value in form.items():
+        key = field.replace("-", "_")
+        if key == "image":
             continue
         if key not in _FIELDS:
-            raise InputError(f"There is no field {given!r}; {suggest(key, _FIELDS)}")
-        is_file, (read, wanted) = isinstance(value, UploadFile), _FIELDS[key]
+            raise InputError(f"There is no field {field!r}; {suggest(key, _FIELDS)}")
+        is_file = isinstance(value, UploadFile)
+        parse, expected = _FIELDS[key]
         text = (
             decoded(value.file.read(), "", key).content if isinstance(value, UploadFile) else value
         )
         try:
-            options |= {key: read(text)} if text or is_file else {}
+            if text or is_file:
+                options[key] = parse(text)
         except (ValueError, KeyError):
-            raise InputError(f"{key} is {text[:80]!r}; give {wanted}.") from None
+            raise InputError(f"{key} is {text[:80]!r}; give {expected}.") from None
     return options

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,32 +18,38 @@ from cond_attention.views.lettering import lettering
 
 Attention = Mapping[str, Float[np.ndarray, "tokens ..."]]
 Masks = Float[np.ndarray, "tokens channels"]
-Lettering = Image.Image
-Outline = Sequence[float] | None
+Lettering = Image.Image  # Text that `lettering` has rendered.
+Outline = Sequence[float] | None  # A box to draw, as (x, y, width, height).
 _MAX_WIDTH = 1400
-_GAP, _LINE, _TOP = 8, 24, 32
+_GAP = 8
+_LINE_HEIGHT = 24
+_TITLE_HEIGHT = 32
 
 
 class Backdrop(NamedTuple):
-    picture: Image.Image  # Upright, and shrunk for drawing.
-    size: Size  # Of the image itself, in whose pixels all boxes are.
-    seen: Box  # What the maps cover.
+    """The image over which attention maps are drawn."""
 
-    def shrunk(self, box: Sequence[float]) -> list[int]:
+    picture: Image.Image  # The upright image, resized for drawing.
+    size: Size  # The original image's size. All boxes are in that image's pixels.
+    seen: Box  # The part of the image that the attention maps cover.
+
+    def to_picture_pixels(self, box: Sequence[float]) -> list[int]:
+        """Converts a box from the original image's pixels to the picture's."""
         scale = np.divide(self.picture.size, self.size)
         return np.rint(np.multiply(box, np.tile(scale, 2))).astype(int).tolist()
 
     def outlined(self, box: Outline) -> Image.Image:
+        """Returns a copy of the picture, with the box drawn on it if there is one."""
         picture = self.picture.copy()
         if box:
-            left, top, width, height = self.shrunk(box)
+            left, top, width, height = self.to_picture_pixels(box)
             corners = (left, top, left + width, top + height)
             ImageDraw.Draw(picture).rectangle(corners, outline="lime", width=2)
         return picture
 
 
 def thumbnail(image: Image.Image) -> Image.Image:
-    """The image at the size at which it is drawn: six to a row, or fewer if it is a long strip."""
+    """Resizes an image for drawing, so that six fit in a row, or fewer if it is a long strip."""
     aspect = image.width / image.height
     height = min(max(220 / aspect, 66), 220, 660 / aspect)
     size = (max(round(height * aspect), 8), max(round(height), 8))
@@ -50,11 +57,12 @@ def thumbnail(image: Image.Image) -> Image.Image:
 
 
 def encoded(picture: Image.Image, path: PathLike, **options: Any) -> bytes:
-    """In the format that the name ends with."""
-    form = Image.registered_extensions().get(os.path.splitext(path)[1].lower())
-    if form not in Image.SAVE:
+    """Returns the picture as the bytes of a file, in the format that the path's extension names."""
+    image_format = Image.registered_extensions().get(os.path.splitext(path)[1].lower())
+    if image_format not in Image.SAVE:
         raise InputError(f"{path} names no picture format; end it with .png or .jpg.")
-    picture.save(file := io.BytesIO(), form, **options)
+    file = io.BytesIO()
+    picture.save(file, image_format, **options)
     return file.getvalue()
 
 
@@ -64,9 +72,14 @@ def data_url(picture: Image.Image) -> str:
 
 
 def one_map(backdrop: Backdrop, attention: Attention, token: int) -> Image.Image:
-    """For a page: the deepest layer's map, or else the mask over channels."""
-    if maps := [maps for name, maps in attention.items() if name != "channels"]:
-        return overlay(backdrop, min(maps, key=np.size)[token])
+    """Draws one token's attention, for a web page.
+
+    It uses the deepest layer, which has the smallest map. If the model has no spatial attention, it
+    draws the mask over channels instead.
+    """
+    spatial_maps = [maps for name, maps in attention.items() if name != "channels"]
+    if spatial_maps:
+        return overlay(backdrop, min(spatial_maps, key=np.size)[token])
     colours, _ = mask_colours(attention["channels"])
     return Image.fromarray(colours[token][None]).resize((768, 96), Image.Resampling.NEAREST)
 
@@ -78,24 +91,26 @@ def draw_attention(
     title: Lettering,
     labels: Sequence[Lettering],
 ) -> Image.Image:
-    """The maps over places, and under them any masks over channels."""
-    maps, sheets = {name: a for name, a in attention.items() if name != "channels"}, []
-    if maps:
-        sheets.append(_draw_maps(backdrop, box, maps, title, labels))
+    """Draws every token's spatial attention maps, and below them any masks over channels."""
+    spatial_maps = {name: maps for name, maps in attention.items() if name != "channels"}
+    sheets = []
+    if spatial_maps:
+        sheets.append(_draw_maps(backdrop, box, spatial_maps, title, labels))
     if "channels" in attention:
-        sheets.append(_draw_strip(backdrop.picture, attention["channels"], title, labels))
+        sheets.append(_draw_channel_masks(backdrop.picture, attention["channels"], title, labels))
     size = max(sheet.width for sheet in sheets), sum(sheet.height for sheet in sheets)
-    whole = Image.new("RGB", size, "white")
-    whole.paste(sheets[0])
-    whole.paste(sheets[-1], (0, size[1] - sheets[-1].height))
-    return whole
+    combined = Image.new("RGB", size, "white")
+    combined.paste(sheets[0])
+    combined.paste(sheets[-1], (0, size[1] - sheets[-1].height))
+    return combined
 
 
 def stacked(blocks: Sequence[tuple[Lettering, Image.Image]]) -> Image.Image:
     """Puts pictures one below the other, each under its heading and with a line between them."""
     width = 2 * _GAP + max(part.width for block in blocks for part in block)
     heights = [heading.height + picture.height + 2 * _GAP for heading, picture in blocks]
-    sheet, top = Image.new("RGB", (width, sum(heights)), "white"), 0
+    sheet = Image.new("RGB", (width, sum(heights)), "white")
+    top = 0
     for (heading, picture), height in zip(blocks, heights, strict=True):
         if top:
             ImageDraw.Draw(sheet).line((0, top, width, top), "grey")
@@ -112,73 +127,86 @@ def _draw_maps(
     title: Lettering,
     labels: Sequence[Lettering],
 ) -> Image.Image:
-    """A band for each layer: the plain picture, then one panel a token, wrapped to fit."""
+    """Draws a band for each layer: the plain picture, then each token's map, wrapped into rows."""
     picture = backdrop.outlined(box)
     widest = max(label.width for label in [*map(lettering, attention), *labels])
-    width, height = max(picture.width, widest) + _GAP, picture.height + _LINE + _GAP
-    columns = min(len(labels) + 1, max(_MAX_WIDTH // width, 1))
-    rows = -(-(len(labels) + 1) // columns)
-    sheet = _sheet(title, columns * width, len(attention) * rows * height)
+    panel_width = max(picture.width, widest) + _GAP
+    panel_height = picture.height + _LINE_HEIGHT + _GAP
+    columns = min(len(labels) + 1, max(_MAX_WIDTH // panel_width, 1))
+    rows = math.ceil((len(labels) + 1) / columns)
+    sheet = _titled_sheet(title, columns * panel_width, len(attention) * rows * panel_height)
     for band, (layer, maps) in enumerate(attention.items()):
         panels = [picture, *(overlay(backdrop, weights) for weights in maps)]
         for index, (label, image) in enumerate(
             zip([lettering(layer), *labels], panels, strict=True)
         ):
             row, column = divmod(index, columns)
-            x, y = _GAP + column * width, _TOP + (band * rows + row) * height
+            x = _GAP + column * panel_width
+            y = _TITLE_HEIGHT + (band * rows + row) * panel_height
             sheet.paste(label, (x, y + 2))
-            sheet.paste(image, (x, y + _LINE))
+            sheet.paste(image, (x, y + _LINE_HEIGHT))
     return sheet
 
 
-def _draw_strip(
+def _draw_channel_masks(
     picture: Image.Image, masks: Masks, title: Lettering, labels: Sequence[Lettering]
 ) -> Image.Image:
-    """A row for each word, with the mask that was on the image's channels when it was chosen."""
-    colours, reach = mask_colours(masks)
-    strip = Image.fromarray(colours).resize((1024, _LINE * len(labels)), Image.Resampling.NEAREST)
+    """Draws a row for each word, showing the mask on the image's channels when it was chosen."""
+    colours, max_deviation = mask_colours(masks)
+    strip = Image.fromarray(colours).resize(
+        (1024, _LINE_HEIGHT * len(labels)), Image.Resampling.NEAREST
+    )
     left = picture.width + 2 * _GAP
     strip_left = left + max(label.width for label in labels)
-    sheet = _sheet(title, strip_left + 1024, max(picture.height, strip.height) + _LINE + _GAP)
+    sheet = _titled_sheet(
+        title, strip_left + 1024, max(picture.height, strip.height) + _LINE_HEIGHT + _GAP
+    )
     legend = (
         f"Text-conditional attention is over channels, not places: {masks.shape[1]} channels, "
-        f"weighted from {1 - reach:.2f} (blue) through 1 (white) to {1 + reach:.2f} (red)"
+        f"weighted from {1 - max_deviation:.2f} (blue) through 1 (white) "
+        f"to {1 + max_deviation:.2f} (red)"
     )
-    sheet.paste(lettering(legend), (strip_left, _TOP + 2))
-    sheet.paste(picture, (_GAP, _TOP + _LINE))
-    sheet.paste(strip, (strip_left, _TOP + _LINE))
+    sheet.paste(lettering(legend), (strip_left, _TITLE_HEIGHT + 2))
+    sheet.paste(picture, (_GAP, _TITLE_HEIGHT + _LINE_HEIGHT))
+    sheet.paste(strip, (strip_left, _TITLE_HEIGHT + _LINE_HEIGHT))
     for row, label in enumerate(labels, start=1):
-        sheet.paste(label, (left, _TOP + row * _LINE + 2))
+        sheet.paste(label, (left, _TITLE_HEIGHT + row * _LINE_HEIGHT + 2))
     return sheet
 
 
 def mask_colours(masks: Masks) -> tuple[UInt8[np.ndarray, "tokens channels 3"], float]:
-    """White at 1, and the distance from 1 at which they are fully blue or red."""
-    reach = max(np.abs(masks - 1).max(), 1e-6)
-    return _colours("RdBu_r")(0.5 + (masks - 1) / (2 * reach), bytes=True)[..., :3], reach
+    """Returns the masks as colours, and the largest distance of any value from 1.
+
+    A value of 1 is white. At that largest distance, a value is fully blue below 1 or red above it.
+    """
+    max_deviation = max(np.abs(masks - 1).max(), 1e-6)
+    rgba = _colour_map("RdBu_r")(0.5 + (masks - 1) / (2 * max_deviation), bytes=True)
+    return rgba[..., :3], max_deviation
 
 
-def _colours(name: str) -> Callable[..., np.ndarray]:
-    import matplotlib  # Slow to import, and only drawing needs it.
+def _colour_map(name: str) -> Callable[..., np.ndarray]:
+    import matplotlib  # This is slow to import, and only drawing needs it.
 
     return matplotlib.colormaps[name]
 
 
-def _sheet(title: Lettering, width: int, height: int) -> Image.Image:
-    sheet = Image.new("RGB", (_GAP + max(width, title.width), _TOP + height), "white")
+def _titled_sheet(title: Lettering, width: int, height: int) -> Image.Image:
+    """Returns a white picture with the title at the top, and room of this size below it."""
+    sheet = Image.new("RGB", (_GAP + max(width, title.width), _TITLE_HEIGHT + height), "white")
     sheet.paste(title, (_GAP, _GAP // 2))
     return sheet
 
 
 def overlay(backdrop: Backdrop, weights: Float[np.ndarray, "height width"]) -> Image.Image:
-    """Lights up the picture where the weights are high, relative to their own maximum."""
-    picture, (left, top, width, height) = backdrop.picture, backdrop.shrunk(backdrop.seen)
+    """Draws an attention map over the picture as a heat map, scaled to the map's own maximum."""
+    picture = backdrop.picture
+    left, top, width, height = backdrop.to_picture_pixels(backdrop.seen)
     scaled = Image.fromarray((weights / weights.max()).astype(np.float32))
     canvas = Image.new("F", picture.size)
     canvas.paste(
         scaled.resize((max(width, 1), max(height, 1)), Image.Resampling.BILINEAR), (left, top)
     )
     heat = np.asarray(canvas)
-    colour = _colours("inferno")(heat * 0.9)[..., :3] * 255
+    colour = _colour_map("inferno")(heat * 0.9)[..., :3] * 255
     grey = np.asarray(picture.convert("L"))[..., None]
     return Image.fromarray((0.45 * grey + 0.55 * colour).astype(np.uint8))
