@@ -1,4 +1,4 @@
-"""`cond-attention tables`: trains what is missing, and writes the table after each run."""
+"""Runs `cond-attention tables`: trains the missing runs, and rewrites the table after each one."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,21 +18,27 @@ from cond_attention.tasks import task_for
 
 
 class Request(NamedTuple):
+    """The options of one `tables` command."""
+
     table: Table
-    rows: Sequence[Row]  # Those to run.
-    scale: str
-    seeds: int
+    rows: Sequence[Row]  # The rows to run.
+    scale: str  # "small" or "full".
+    seeds: int  # The number of runs for each row.
     overrides: Mapping[str, str]
     workdir: Path
-    command: str
+    command: str  # The command line, which is stored with each outcome.
 
 
 def make_table(request: Request) -> int:
-    """Returns the exit status. A row that fails is named, and the others are still run."""
+    """Trains the requested rows, writes the table's files, and returns the exit status.
+
+    In a table of scores, a row that fails is reported, and the other rows are still run.
+    """
     table, rows, _, seeds, _, workdir, command = request
-    _refuse_foreign_files(stem := workdir / table.name)
+    stem = workdir / table.name
+    _refuse_foreign_files(stem)
     runs, task = _open_runs(request)
-    setting = _setting(request, task)
+    setting = _describe_setting(request, task)
     if table.product != "scores":
         cells = PRODUCTS[table.product](stem, table, lambda row: runs[row.config].model(command))
         text = f"# {table.title}\n\n{setting} {table.note}\n\n{markdown(*cells)}"
@@ -46,7 +52,7 @@ def make_table(request: Request) -> int:
     reasons: dict[str, str] = {}
 
     def write() -> str:
-        results = {config: own.outcomes() for config, own in runs.items()}
+        results = {config: row_runs.outcomes() for config, row_runs in runs.items()}
         return write_scores(stem, table, setting, results, reasons)
 
     for row in rows:
@@ -61,22 +67,29 @@ def make_table(request: Request) -> int:
             reasons[row.config] = "failed"
             note(f"Error: {row.name}: {error}")
     say(f"\n{write()}\nWritten to {stem}.md, .csv and .png")
-    return 2 * ("failed" in reasons.values())
+    return 2 if "failed" in reasons.values() else 0
 
 
 def _refuse_foreign_files(stem: Path) -> None:
-    """The page is written first, and vouches for the files beside it."""
+    """Raises an error if the table would replace files that this command did not write.
+
+    Only the Markdown file is inspected. It is written first, so if it is ours then the CSV file and
+    the chart beside it are taken to be ours too.
+    """
     page, *others = (stem.with_suffix(suffix) for suffix in (".md", ".csv", ".png"))
-    taken = [file.name for file in (page, *others) if file.exists()]
-    if taken and not (page.exists() and b"\n\nOurs: " in page.read_bytes()):
+    existing = [file.name for file in (page, *others) if file.exists()]
+    if existing and not (page.exists() and b"\n\nOurs: " in page.read_bytes()):
         raise InputError(
-            f"{stem.parent} has {', '.join(taken)}, which is no earlier table and would be "
+            f"{stem.parent} has {', '.join(existing)}, which is no earlier table and would be "
             "replaced; move it, or choose another --workdir."
         )
 
 
 def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:
-    """By config; and the first chosen row's task. The data is prepared, to know what it holds."""
+    """Returns each row's runs by the row's config, and the task of the first requested row.
+
+    This prepares the data, because a run is identified partly by the content of its data.
+    """
     table, rows, scale, _, overrides, workdir, _ = request
     if table.product not in ("scores", *PRODUCTS):
         raise InputError(f"{table.name}: a product is one of scores, {', '.join(PRODUCTS)}.")
@@ -84,23 +97,30 @@ def _open_runs(request: Request) -> tuple[dict[str, Runs], Task]:
     if len({config.task for config in configs.values()}) > 1:
         raise InputError(f"The rows of {table.name} must be all readers or all captioners.")
     remove_partials(workdir, older_than=3600)  # Other jobs may be writing here.
-    prepared: dict[str, Task] = {}
+    prepared_tasks: dict[str, Task] = {}
     runs = {}
     for name, config in configs.items():
-        data = repr([x for x in config.data.items() if x[0] not in ("height", "width", "trim")])
-        if data not in prepared:
-            prepared[data] = task_for(config)
-            prepared[data].prepare()
-        search, task = scale == "small", prepared[data]
+        # Rows whose data differs only in the input size share the same prepared task.
+        size_keys = ("height", "width", "trim")
+        data_key = repr(
+            [(key, value) for key, value in config.data.items() if key not in size_keys]
+        )
+        if data_key not in prepared_tasks:
+            prepared_tasks[data_key] = task_for(config)
+            prepared_tasks[data_key].prepare()
+        search = scale == "small"
+        task = prepared_tasks[data_key]
         runs[name] = Runs(
             workdir, table.name, Path(name).stem, config, search, data_of(task, config)
         )
         runs[name].import_format_1(task, overrides)
-    return runs, next(iter(prepared.values()))
+    return runs, next(iter(prepared_tasks.values()))
 
 
-def _setting(request: Request, task: Task) -> str:
-    train, split = task.config.train, task.last_split
+def _describe_setting(request: Request, task: Task) -> str:
+    """Returns the sentences that say at what scale and on which data our runs were made."""
+    train = task.config.train
+    split = task.last_split
     sizes = f"{len(task.prepared['train']):,} training and {len(task.prepared[split]):,} {split}"
     data = f"on {Path(task.config.data.path).name or 'the default data'} ({sizes} images)"
     text = f"Ours: each config's own setting, {data}."
@@ -108,4 +128,6 @@ def _setting(request: Request, task: Task) -> str:
         steps = f"{train.steps:,} steps of {train.batch_size} images"
         text = f"Ours: small models, {steps}, {data}; not comparable with the published figures."
     changes = [f"{key}={value}" for key, value in request.overrides.items() if key != "data.path"]
-    return text + f" Changed in every row: {', '.join(changes)}." * bool(changes)
+    if changes:
+        text += f" Changed in every row: {', '.join(changes)}."
+    return text

@@ -1,4 +1,7 @@
-"""Takes over outcomes of format 1: a file a run, named by a hash, with no word of its test data."""
+"""Imports outcomes that were stored in format 1.
+
+That format has one file for each run, named by a hash, and does not record the test data.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,19 +23,26 @@ def import_format_1(
     task: Task,
     overrides: Mapping[str, str],
 ) -> None:
-    """A score is kept, as `unchecked`, if the test data has as many images as it was taken on."""
-    old, data = workdir / f"data_{task.spec.labels}", data_of(task, config)
-    if revision(config) != 1 or not old.is_dir():
+    """Moves a config's run folder and outcome from format 1 to the current layout, if they exist.
+
+    The outcome is marked as `unchecked`. Its scores count for the current test data only if that
+    data has as many images as the scores were computed on.
+    """
+    old_folder = workdir / f"data_{task.spec.labels}"
+    data = data_of(task, config)
+    if revision(config) != 1 or not old_folder.is_dir():
         return
-    with file_lock(old / ".lock"):
-        if (run := old / "runs" / format_1_run_name(config, overrides)).is_dir():
+    with file_lock(old_folder / ".lock"):
+        run = old_folder / "runs" / format_1_run_name(config, overrides)
+        if run.is_dir():
             (workdir / "runs").mkdir(exist_ok=True)
             run.rename(workdir / "runs" / run_name(config, data))
-        if (path := old / "outcomes" / f"{run.name}.json").exists():
-            found = read_json(path)
-            check_version(found.pop("format_version"), path)
-            tested = sum(map(bool, task.prepared[task.last_split].texts))
-            if found.get("scores", {}).get("examples") != tested:
+        path = old_folder / "outcomes" / f"{run.name}.json"
+        if path.exists():
+            outcome = read_json(path)
+            check_version(outcome.pop("format_version"), path)
+            test_size = sum(map(bool, task.prepared[task.last_split].texts))
+            if outcome.get("scores", {}).get("examples") != test_size:
                 data = data._replace(test="")
-            outcomes.add(row, config, data, {"unchecked": True, "provenance": {}} | found)
+            outcomes.add(row, config, data, {"unchecked": True, "provenance": {}} | outcome)
             path.unlink()

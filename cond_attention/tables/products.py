@@ -1,4 +1,4 @@
-"""The tables that are not scores: neighbours, people's ratings, and a submission."""
+"""Builds the tables that hold no scores: nearest words, human ratings and a COCO submission."""
 
 import io
 import itertools
@@ -20,10 +20,10 @@ from cond_attention.storage.files import write_atomically, write_json
 from cond_attention.tables import ratings
 from cond_attention.tables.definitions import Row, Table
 
-Cells = list[list[Any]]  # The header first.
-ModelOf = Callable[[Row], Model]
+Cells = list[list[Any]]  # A table's rows, starting with its header.
+ModelOf = Callable[[Row], Model]  # Returns a row's model, and trains it first if necessary.
 
-_NEIGHBOURS = {  # As published.
+_PUBLISHED_NEIGHBOURS = {
     "dog": "bear three woman cat girl person",
     "banana": "it carrots fruits six onto includes",
     "red": "UNK blue three several man yellow",
@@ -33,8 +33,10 @@ _NEIGHBOURS = {  # As published.
 
 
 def neighbours(stem: Path, table: Table, model_of: ModelOf) -> Cells:
-    model, cells = model_of(table.rows[0]).predictor, [["word", "ours", "published"]]
-    for word, published in _NEIGHBOURS.items():
+    """Returns Zhou et al.'s Table 4: the words whose masks are nearest to each of five words."""
+    model = model_of(table.rows[0]).predictor
+    cells = [["word", "ours", "published"]]
+    for word, published in _PUBLISHED_NEIGHBOURS.items():
         known = word in model.spec.vocabulary
         ours = " ".join(nearest_words(model, word)) if known else "(not in the vocabulary)"
         cells.append([word, ours, published])
@@ -42,26 +44,36 @@ def neighbours(stem: Path, table: Table, model_of: ModelOf) -> Cells:
 
 
 def rated(stem: Path, table: Table, model_of: ModelOf) -> Cells:
-    """Sheets are made once. People may be filling them in, so no later model replaces them."""
-    folder, key = stem.with_name(f"{stem.name}_sheets"), stem.with_name(f"{stem.name}_key.json")
-    if not key.exists():
-        ratings.write_sheets(folder, key, {row.name: model_of(row) for row in table.rows})
-    found = ratings.tally(folder, key)
+    """Returns Zhou et al.'s Table 6: the mean ratings that people have entered in the sheets.
+
+    The sheets are written on the first call only. People may be filling them in, so they are not
+    replaced when the models change.
+    """
+    folder = stem.with_name(f"{stem.name}_sheets")
+    key_file = stem.with_name(f"{stem.name}_key.json")
+    if not key_file.exists():
+        ratings.write_sheets(folder, key_file, {row.name: model_of(row) for row in table.rows})
+    all_ratings = ratings.tally(folder, key_file)
     cells: Cells = [["row", "content", "ratings", "published", "grammar", "ratings", "published"]]
     for row in table.rows:
         cells.append([row.name])
         for quality, published in itertools.zip_longest(table.metrics, row.published, fillvalue=""):
-            given = found.get((row.name, quality), [])
-            mean = f"{statistics.mean(given):.2f}" if given else "not rated"
-            cells[-1] += [mean, len(given), published]
+            row_ratings = all_ratings.get((row.name, quality), [])
+            mean = f"{statistics.mean(row_ratings):.2f}" if row_ratings else "not rated"
+            cells[-1] += [mean, len(row_ratings), published]
     return cells
 
 
 def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
-    """The server wants a zip with a caption for every image of val2014 and of test2014."""
+    """Writes a zip file for COCO's evaluation server for each row, and returns a table of them.
+
+    The server needs a caption for every image of val2014 and of test2014.
+    """
     cells: Cells = [["row", "images", "captions", "file"]]
     for row in table.rows:
-        model, name, files = model_of(row), Path(row.config).stem.replace("_", ""), {}
+        model = model_of(row)
+        name = Path(row.config).stem.replace("_", "")
+        files = {}
         for split in ("val2014", "test2014"):
             folder = Path(model.config.data.path, split)
             file = f"captions_{split}_{name}_results.json"
@@ -70,12 +82,15 @@ def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
                 cells.append([row.name, split, len(files[file]), f"{name}.zip: {file}"])
             else:
                 cells.append([row.name, split, 0, f"missing: the data has no folder {split}"])
-        if not files:  # Not COCO, so the server is no use; any COCO scorer takes this.
+        if not files:
+            # The data is not COCO, so the server cannot score it. Any COCO scorer can read these
+            # results for the test split instead.
             _, answers, examples = model.evaluation(None, "test")
             file = f"captions_test_{name}_results.json"
             files[file] = model.task.scorer.results(answers, examples)
             cells.append([row.name, "the test split", len(files[file]), f"{name}.zip: {file}"])
-        with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             for file, results in files.items():
                 archive.writestr(file, json.dumps(results))
                 write_json(stem / file, results)
@@ -84,10 +99,13 @@ def submission(stem: Path, table: Table, model_of: ModelOf) -> Cells:
 
 
 def _captions(model: Model, folder: Path) -> list[dict[str, Any]]:
+    """Captions every image in a folder, and returns the captions in COCO's results format."""
     ids = ids_from_names(map(str, find_images(folder)))
     batches = progress(folder.name, chunks(list(ids), model.predictor.batch_size), unit="batch")
-    found = (x for batch in batches for x in model.predict(map(open_image, batch)))
-    return list(map(as_coco, found, ids.values()))
+    predictions = (
+        prediction for batch in batches for prediction in model.predict(map(open_image, batch))
+    )
+    return list(map(as_coco, predictions, ids.values()))
 
 
 PRODUCTS = {"neighbours": neighbours, "ratings": rated, "submission": submission}

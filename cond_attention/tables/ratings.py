@@ -1,4 +1,4 @@
-"""Zhou et al.'s Table 6: blind rating sheets for people to fill in, and their tally."""
+"""Writes the blind rating sheets for Zhou et al.'s Table 6, and collects the ratings from them."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,8 @@ from cond_attention.inference.model import Model
 from cond_attention.storage.files import read_json, write_atomically, write_json
 from cond_attention.tables.files import as_csv
 
-_RATERS, _IMAGES = 5, 500
+_RATERS = 5
+_MAX_IMAGES = 500
 _QUALITIES = ("content", "grammar")
 _GUIDE = (
     "Rate each caption from 0 to 3 in your sheet. Content: 3 tells all that matters in the "
@@ -22,61 +23,74 @@ _GUIDE = (
 )
 
 
-def write_sheets(folder: Path, key: Path, models: Mapping[str, Model]) -> None:
-    """Every rater gets the same captions in another order. Only `key` says whose they are."""
-    rng, first = np.random.default_rng(0), next(iter(models.values()))
-    split = first.open_split(None, "test")
-    chosen = set(rng.permutation(split.size)[:_IMAGES].tolist())
+def write_sheets(folder: Path, key_file: Path, models: Mapping[str, Model]) -> None:
+    """Writes a CSV sheet and an HTML page for each rater, with captions of random test images.
+
+    Every rater gets the same captions in a different order. Only `key_file` records which model
+    wrote each caption.
+    """
+    rng = np.random.default_rng(0)
+    first_model = next(iter(models.values()))
+    split = first_model.open_split(None, "test")
+    chosen = set(rng.permutation(split.size)[:_MAX_IMAGES].tolist())
     (folder / "images").mkdir(parents=True, exist_ok=True)
     captions: dict[str, list[tuple[str, str]]] = {}
     for index, record in enumerate(split.records()):
         if index in chosen:
-            picture, file = record.picture("none"), f"images/{index}.jpg"
-            captions[file] = [(name, x.predict(picture)[0].text) for name, x in models.items()]
+            picture = record.picture("none")
+            file = f"images/{index}.jpg"
+            captions[file] = [
+                (name, model.predict(picture)[0].text) for name, model in models.items()
+            ]
             picture.thumbnail((480, 480))
             picture.save(folder / file)
 
-    owners = {}
+    model_by_item = {}
     for rater in range(1, _RATERS + 1):
         rows: list[list[str]] = []
         page = f"<!doctype html><meta charset=utf-8><title>Sheet {rater}</title><p>{_GUIDE}"
         for file in rng.permutation(list(captions)).tolist():
             page += f'<hr><img loading=lazy alt="The picture to rate" src="{file}">'
             for name, caption in rng.permutation(captions[file]).tolist():
-                owners[item := f"r{rater}i{len(rows) + 1}"] = name
+                item = f"r{rater}i{len(rows) + 1}"
+                model_by_item[item] = name
                 rows.append([item, file, caption, "", ""])
                 page += f"<p><b>{item}</b> {html.escape(caption)}"
-        if not (sheet := folder / f"sheet{rater}.csv").exists():  # It may hold somebody's work.
+        sheet = folder / f"sheet{rater}.csv"
+        if not sheet.exists():  # An existing sheet may hold somebody's ratings.
             write_atomically(sheet, as_csv([["item", "image", "caption", *_QUALITIES], *rows]))
         write_atomically(sheet.with_suffix(".html"), page + "\n")
-    write_json(key, owners)
+    write_json(key_file, model_by_item)
 
 
 def _is_header(cells: Sequence[str]) -> bool:
     return {"item", *_QUALITIES} <= {cell.casefold() for cell in cells}
 
 
-def tally(folder: Path, key: Path) -> dict[tuple[str, str], list[int]]:
-    """The ratings so far of each system and quality. A blank cell is not rated yet."""
-    owners = read_json(key)
-    seen: dict[tuple[str, str], int] = {}
+def tally(folder: Path, key_file: Path) -> dict[tuple[str, str], list[int]]:
+    """Returns the ratings entered so far, by model name and quality. Blank cells are skipped."""
+    model_by_item = read_json(key_file)
+    rating_by_item: dict[tuple[str, str], int] = {}
     for sheet in sorted(folder.glob("[!.~]*.[cC][sS][vV]")):
         lines = read_lines(sheet, read_text(sheet).content, _is_header)
-        if not (lines and _is_header(header := [cell.casefold() for cell in lines[0][1]])):
+        header = [cell.casefold() for cell in lines[0][1]] if lines else []
+        if not _is_header(header):
             raise InputError(f"{sheet} needs a header line with item, content and grammar.")
         for line, cells in lines:
-            row, place = dict(zip(header, cells, strict=False)), f"{sheet}, line {line}"
+            row = dict(zip(header, cells, strict=False))
+            where = f"{sheet}, line {line}"
             for quality in filter(row.get, _QUALITIES):
-                item, value = row.get("item", "").casefold(), row[quality].replace(",", ".")
-                if item == "item":  # The header, which sheets that were pasted together repeat.
+                item = row.get("item", "").casefold()
+                value = row[quality].replace(",", ".")  # A spreadsheet may write 2 as 2.0 or 2,0.
+                if item == "item":  # Skip the header, which repeats if sheets were pasted together.
                     continue
-                if item not in owners:
-                    raise InputError(f"{place}: there is no item {item!r}; restore its name.")
+                if item not in model_by_item:
+                    raise InputError(f"{where}: there is no item {item!r}; restore its name.")
                 if value.partition(".")[0] not in ("0", "1", "2", "3") or value[2:].strip("0"):
-                    raise InputError(f"{place}: {quality} is {row[quality]!r}; give 0, 1, 2 or 3.")
-                if seen.setdefault((item, quality), int(value[0])) != int(value[0]):
-                    raise InputError(f"{place}: {item} has two different ratings; keep one.")
+                    raise InputError(f"{where}: {quality} is {row[quality]!r}; give 0, 1, 2 or 3.")
+                if rating_by_item.setdefault((item, quality), int(value[0])) != int(value[0]):
+                    raise InputError(f"{where}: {item} has two different ratings; keep one.")
     ratings: dict[tuple[str, str], list[int]] = {}
-    for (item, quality), rating in seen.items():
-        ratings.setdefault((owners[item], quality), []).append(rating)
+    for (item, quality), rating in rating_by_item.items():
+        ratings.setdefault((model_by_item[item], quality), []).append(rating)
     return ratings

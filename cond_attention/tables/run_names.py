@@ -1,6 +1,6 @@
 """Names the workdir of each run of a table by a hash of its settings and data.
 
-A run that an earlier release kept is found by its name alone, so these hashes must not change.
+A stored run is found by its name alone, so these hashes must not change.
 """
 
 import json
@@ -12,7 +12,7 @@ from cond_attention.settings.loading import base_config
 from cond_attention.settings.models import TASK_KEYS
 from cond_attention.settings.overrides import override
 from cond_attention.storage.migration import removed_keys
-from cond_attention.tables.outcomes import UNIMPORTANT, Data, run_key
+from cond_attention.tables.outcomes import IGNORED_KEYS, Data, run_key
 
 # When format 1 was written, all the models of a task shared one of these sets of keys.
 _FORMAT_1_SHARED_KEYS = (
@@ -20,6 +20,7 @@ _FORMAT_1_SHARED_KEYS = (
     "cnn_dropout decoder_dropout norm_momentum",
     "hidden dropout lstm_dropout",
 )
+# These further keys count towards the hash only for the models that have them.
 _FORMAT_1_OWN_KEYS = """name temperature local kernel dense batch_norm multi glimpses patch zoom
     sigma reinforce project scaled positions doubly_stochastic bidirectional conditional ngram
     transfer standardise rectify squash word_width attention_width sample_rate entropy attributes
@@ -27,6 +28,7 @@ _FORMAT_1_OWN_KEYS = """name temperature local kernel dense batch_norm multi gli
 
 
 def run_name(config: Config, data: Data) -> str:
+    """Returns the name of a run's folder: its model, its seed, and a hash of what identifies it."""
     settings, revision, training_data = run_key(config, data)
     key = json.dumps((settings | removed_keys(config), revision, training_data), sort_keys=True)
     return f"{config.model.name}_seed{config.seed}_{digest([key])}"
@@ -34,20 +36,28 @@ def run_name(config: Config, data: Data) -> str:
 
 def format_1_run_name(config: Config, overrides: Mapping[str, str]) -> str:
     """Returns the name under format 1, which hashed the values that differ from the base config."""
-    base, model = base_config(config.task), config.model
+    base = base_config(config.task)
+    model = config.model
     key_sets = (set(keys.split()) for keys in _FORMAT_1_SHARED_KEYS)
-    [shared] = (keys for keys in key_sets if keys <= set(base.model))
-    # Where the model lacks a shared key, the value is the command's, the preset's or the base's.
-    overridden = changed(base, {f"model.{k}": x for k, x in model.assigned.items() if k in shared})
-    override(overridden, {k: x for k, x in overrides.items() if k.removeprefix("model.") in shared})
-    own = {key for key in _FORMAT_1_OWN_KEYS.split() if key in model}
+    [shared_keys] = (keys for keys in key_sets if keys <= set(base.model))
+    # If the model lacks a shared key, its value comes from the command line, or else from the
+    # preset, or else from the base config.
+    assigned = {
+        f"model.{key}": value for key, value in model.assigned.items() if key in shared_keys
+    }
+    overridden = changed(base, assigned)
+    shared_overrides = {
+        key: text for key, text in overrides.items() if key.removeprefix("model.") in shared_keys
+    }
+    override(overridden, shared_overrides)
+    own_keys = {key for key in _FORMAT_1_OWN_KEYS.split() if key in model}
     if model.name == "nic" and "squash" in model.keys_at_default():
-        own.remove("squash")
+        own_keys.remove("squash")
 
     values = {key: value for key, value in flatten(config).items() if not key.startswith("model.")}
-    for key in own | shared:
+    for key in own_keys | shared_keys:
         values[f"model.{key}"] = model.get(key, overridden.model.get(key))
-    in_base = {f"model.{key}" for key in (shared | TASK_KEYS) - {"lstm_dropout"}}
+    in_base = {f"model.{key}" for key in (shared_keys | TASK_KEYS) - {"lstm_dropout"}}
     defaults = {
         key: value
         for key, value in flatten(base).items()
@@ -56,6 +66,6 @@ def format_1_run_name(config: Config, overrides: Mapping[str, str]) -> str:
     differing = (
         (key, value)
         for key, value in values.items()
-        if defaults.get(key) != value and key not in UNIMPORTANT
+        if defaults.get(key) != value and key not in IGNORED_KEYS
     )
     return f"{model.name}_{digest(differing)}"

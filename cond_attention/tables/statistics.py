@@ -1,4 +1,4 @@
-"""From the outcomes of a row's seeds to a figure with an interval, and to a verdict on two rows."""
+"""Computes a row's mean score with its interval, and the paired difference between two rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,23 +8,31 @@ from scipy import stats
 
 from cond_attention.tables.outcomes import Outcome
 
-Seeds = Sequence[Outcome]  # A row's outcomes.
+Seeds = Sequence[Outcome]  # A row's outcomes, one for each seed.
 Interval = tuple[float, float]
 
 
 class Estimate(NamedTuple):
-    mean: float  # Over the seeds, times 100.
-    interval: Interval | None  # 95%, over resamplings of the test images.
+    """A row's score in one metric, times 100."""
+
+    mean: float  # The mean over seeds.
+    interval: Interval | None  # The 95% bootstrap interval over the test images.
 
 
 class Difference(NamedTuple):
+    """How far one row's score is above another's, times 100."""
+
     by_seed: list[float]
-    over_images: Interval
-    over_seeds: Interval | None  # Student's t, 95%.
+    over_images: Interval  # The 95% bootstrap interval over the test images.
+    over_seeds: Interval | None  # Student's 95% t interval, or None if there is only one seed.
 
     @property
     def verdict(self) -> str:
-        """Yes or no only if neither other test images nor other seeds would likely change it."""
+        """Says whether the first row beats the second.
+
+        The answer is yes or no only if both intervals exclude zero, so that neither other test
+        images nor other seeds would be likely to change it.
+        """
         if self.over_seeds and min(self.over_images[0], self.over_seeds[0]) > 0:
             return "yes"
         if self.over_seeds and max(self.over_images[1], self.over_seeds[1]) < 0:
@@ -32,35 +40,43 @@ class Difference(NamedTuple):
         return "can't tell"
 
 
-def _of(outcomes: Seeds, kind: str, metric: str) -> np.ndarray:
+def _percentages(outcomes: Seeds, kind: str, metric: str) -> np.ndarray:
+    """Returns each outcome's "scores" or "resampled" values of a metric, times 100."""
     return 100 * np.array([outcome[kind][metric] for outcome in outcomes])
 
 
-def _middle(resampled: np.ndarray) -> Interval:
+def _bootstrap_interval(resampled: np.ndarray) -> Interval:
+    """Returns the 95% interval of the mean over seeds, for an array of (seeds, resamplings)."""
     low, high = np.percentile(resampled.mean(axis=0), [2.5, 97.5])
     return float(low), float(high)
 
 
 def estimate(outcomes: Seeds, metric: str) -> Estimate | None:
+    """Returns a row's mean and interval, or None if it has no outcomes or one lacks the metric."""
     if not outcomes or any(metric not in outcome["scores"] for outcome in outcomes):
         return None
-    resampled = metric in outcomes[0]["resampled"]
-    interval = _middle(_of(outcomes, "resampled", metric)) if resampled else None
-    return Estimate(float(_of(outcomes, "scores", metric).mean()), interval)
+    interval = None
+    if metric in outcomes[0]["resampled"]:
+        interval = _bootstrap_interval(_percentages(outcomes, "resampled", metric))
+    return Estimate(float(_percentages(outcomes, "scores", metric).mean()), interval)
 
 
 def difference(first: Seeds, second: Seeds, metric: str) -> Difference | None:
-    """Paired twice: a seed gives both rows the same batches, and both meet the same resamplings."""
+    """Returns the first row's score minus the second's, or None if they cannot be compared.
+
+    The comparison is paired in two ways. A seed gives both rows the same batches, and both rows are
+    scored on the same resamplings of the test images.
+    """
     count = min(len(first), len(second))
     same_test = count and first[0]["data"]["test"] == second[0]["data"]["test"]
     if not (same_test and metric in first[0]["resampled"]):
         return None
     by_seed, resampled = (
-        _of(first[:count], kind, metric) - _of(second[:count], kind, metric)
+        _percentages(first[:count], kind, metric) - _percentages(second[:count], kind, metric)
         for kind in ("scores", "resampled")
     )
     over_seeds = None
     if count > 1:
-        reach = stats.t.ppf(0.975, count - 1) * by_seed.std(ddof=1) / count**0.5
-        over_seeds = float(by_seed.mean() - reach), float(by_seed.mean() + reach)
-    return Difference(by_seed.tolist(), _middle(resampled), over_seeds)
+        half_width = stats.t.ppf(0.975, count - 1) * by_seed.std(ddof=1) / count**0.5
+        over_seeds = float(by_seed.mean() - half_width), float(by_seed.mean() + half_width)
+    return Difference(by_seed.tolist(), _bootstrap_interval(resampled), over_seeds)
