@@ -1,1 +1,4 @@
-"""The captioners, one file each. docs/baselines.md says which details are ours."""
+"""The captioning models, one in each file.
+
+docs/papers.md and docs/baselines.md say where they depart from their papers.
+"""

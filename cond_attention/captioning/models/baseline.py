@@ -1,4 +1,4 @@
-"""What the baseline captioners share: an embedding, a classifier, and their view of the image."""
+"""The base classes of the recurrent baseline captioners."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -18,8 +18,13 @@ from cond_attention.settings.rules import Count, Share
 
 
 class Baseline(Decoder):
+    """A decoder with the parts that the baselines share: a word embedding and a linear classifier.
+
+    A subclass defines `start` and `step`, and reads the image's features with `vector` or `map`.
+    """
+
     hidden: Count = 512  # Width of the recurrent state.
-    word_width: Count = 512  # Width of the embedding.
+    word_width: Count = 512  # Width of the word embedding.
     standardise: bool = False  # Standardise the features, which for a ResNet are unevenly scaled.
     dropout: Share = 0.5  # Dropout in the dense layers.
     dtype: DTypeLike = jnp.float32
@@ -36,11 +41,13 @@ class Baseline(Decoder):
         return nn.Dense(width, use_bias=bias, dtype=self.dtype)
 
     def vector(self, features: Features, train: bool) -> Vectors:
+        """Returns one vector for each image. Dropout applies only if the vector is standardised."""
         return self.drop(image_vector(features, self.standardise), not (train and self.standardise))
 
     def map(self, features: Features) -> FeatureMap:
-        local = image_map(features).astype(self.dtype)
-        return nn.standardize(local) if self.standardise else local
+        """Returns the feature map in the compute dtype, standardised if `standardise` is set."""
+        feature_map = image_map(features).astype(self.dtype)
+        return nn.standardize(feature_map) if self.standardise else feature_map
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words)
@@ -50,4 +57,6 @@ class Baseline(Decoder):
 
 
 class LSTMBaseline(Baseline):
-    lstm_dropout: Share = 0.0  # Dropout around the LSTM.
+    """The base class of the baselines whose recurrent layer is an LSTM."""
+
+    lstm_dropout: Share = 0.0  # Dropout on the LSTM's input, output and hidden state.

@@ -1,4 +1,4 @@
-"""Canonical correlation analysis between images and the words of their captions."""
+"""Canonical correlation analysis (CCA) between images and the words of their captions."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -10,14 +10,23 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 Rows = Float[np.ndarray, "rows columns"]
-_RIDGE = 0.3  # Times a view's mean variance.
+_RIDGE = 0.3  # The ridge that is added to a covariance matrix, as a multiple of its mean variance.
 
 
 def tf_idf(images: Sequence[Sequence[Sequence[int]]], words: range) -> "csr_array":
-    """A unit row for each image, from all of its captions."""
-    from scipy import sparse  # Slow to import, and only fitting needs it.
+    """Returns a TF-IDF row of unit length for each image, from the word ids of all its captions.
 
-    pairs = [(i, w - words.start) for i, x in enumerate(images) for c in x for w in c if w in words]
+    There is one column for each id in `words`. Other ids are ignored.
+    """
+    from scipy import sparse  # SciPy is slow to import, and only fitting needs it.
+
+    pairs = [
+        (image, word - words.start)
+        for image, captions in enumerate(images)
+        for caption in captions
+        for word in caption
+        if word in words
+    ]
     counts = sparse.csr_array(
         (np.ones(len(pairs)), tuple(np.transpose(pairs))), (len(images), len(words))
     )
@@ -28,24 +37,31 @@ def tf_idf(images: Sequence[Sequence[Sequence[int]]], words: range) -> "csr_arra
 def cca(
     batches: Iterable[Rows], y: "csr_array", dimensions: int, ridge: float = _RIDGE
 ) -> tuple[Float[np.ndarray, " columns"], Rows, Float[np.ndarray, " dimensions"]]:
-    """The mean of x, its canonical directions, and their correlations with y, highest first.
+    """Returns the mean of x, its canonical directions, and their correlations with y.
 
-    x comes in batches, so that it need not fit in memory.
+    The directions are columns, in order of falling correlation. The rows of x come in `batches`, so
+    that x need not fit in memory.
     """
     from scipy import linalg
 
-    count, total, xx, yx = 0, np.zeros(1), np.zeros(1), np.zeros(1)
+    count = 0
+    x_sum, xx, yx = np.zeros(1), np.zeros(1), np.zeros(1)  # The sums of x, x.T @ x and y.T @ x.
     for x in batches:
-        total, xx, yx = total + x.sum(axis=0), xx + x.T @ x, yx + y[count : count + len(x)].T @ x
+        x_sum = x_sum + x.sum(axis=0)
+        xx = xx + x.T @ x
+        yx = yx + y[count : count + len(x)].T @ x
         count += len(x)
-    x_mean, y_mean = total / count, y.mean(axis=0)
+    x_mean = x_sum / count
+    y_mean = y.mean(axis=0)
 
-    def covariance(products: Rows, mean: np.ndarray) -> Rows:
-        plain = products / count - np.outer(mean, mean)
-        return plain + (ridge * plain.diagonal().mean() + 1e-9) * np.eye(len(mean))
+    def covariance(gram: Rows, mean: np.ndarray) -> Rows:
+        """Returns the covariance matrix plus the ridge, given the Gram matrix and the mean."""
+        empirical = gram / count - np.outer(mean, mean)
+        return empirical + (ridge * empirical.diagonal().mean() + 1e-9) * np.eye(len(mean))
 
     yx = yx / count - np.outer(y_mean, x_mean)
     explained = yx.T @ linalg.solve(covariance((y.T @ y).toarray(), y_mean), yx, assume_a="pos")
     top = (max(len(x_mean) - dimensions, 0), len(x_mean) - 1)
+    # The eigenvalues are the squares of the canonical correlations, in ascending order.
     squares, directions = linalg.eigh(explained, covariance(xx, x_mean), subset_by_index=top)
     return x_mean, directions[:, ::-1], squares[::-1].clip(0) ** 0.5

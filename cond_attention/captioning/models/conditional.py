@@ -1,4 +1,4 @@
-"""He et al. 2019, section 3.3: an attention LSTM makes the query, and a language LSTM the words."""
+"""The conditional attention captioner of He et al. 2019, section 3.3."""
 
 from collections.abc import Callable
 
@@ -33,19 +33,29 @@ from cond_attention.settings.rules import Count, Share
 
 
 class ConditionalCaptioner(Decoder):
-    """The defaults are the paper's."""
+    """The captioner of He et al. 2019: two LSTMs, with conditional attention over a feature map.
 
-    hidden: Count = 512  # Width of the embedding and the LSTMs.
-    project: bool = False  # Standardise and project the map; make G from its mean, not from pool5.
-    normalise: bool = False  # Make G and any projection slowly, with batch norm and no dropout.
+    At each step, an attention LSTM computes a query, which the paper calls the conditional global
+    feature. The query weighs the feature map's spatial positions. A language LSTM takes the
+    attended features, and a two-layer head predicts the next word. The attention LSTM's initial
+    state comes from the image's global feature G. The attention maps are returned as "places".
+
+    The defaults are the paper's. They compute G from the max-pooled, flattened feature map, which
+    is VGG's pool5. With `normalise`, G and any projection of the feature map come from a
+    `SlowProjection`, which learns at a tenth of the learning rate and has batch norm.
+    """
+
+    hidden: Count = 512  # Width of the word embedding and the LSTMs.
+    project: bool = False  # Standardise and project the map; its mean gives the global feature.
+    normalise: bool = False  # Image projections learn slowly, with batch norm and no dropout.
     feed_word: bool = False  # The language LSTM and the head get the word, as in the authors' code.
-    head_ratio: Count = 2  # The head's width, over `hidden`.
-    scaled: bool = False  # Divide attention scores by the square root of the channels.
+    head_ratio: Count = 2  # Width of the head's hidden layer, as a multiple of `hidden`.
+    scaled: bool = False  # Divide attention scores by the square root of the number of channels.
     compatibility: Compatibility = ""  # dot, scaled, additive or cosine; empty follows `scaled`.
-    positions: bool = False  # Add a sinusoidal code of each place to the map.
-    lstm_dropout: Share = 0.3  # Dropout around the LSTMs.
+    positions: bool = False  # Add a sinusoidal encoding of each spatial position to the map.
+    lstm_dropout: Share = 0.3  # Dropout on each LSTM's input, output and hidden state.
     dropout: Share = 0.5  # Dropout in the dense layers.
-    doubly_stochastic: float = 1.0  # The weight of eq. 3.9: look at each place once.
+    doubly_stochastic: float = 1.0  # Weight of the doubly stochastic attention penalty, eq. 3.9.
     bidirectional: bool = False  # Add a training-only head that predicts words from later ones.
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
@@ -55,6 +65,7 @@ class ConditionalCaptioner(Decoder):
             return nn.Dense(width, kernel_init=uniform, dtype=self.dtype)
 
         self.embedding = word_embedding(self.num_classes, self.hidden, self.normalise)
+        # With `normalise`, these two replace `projection` and `summary`.
         self.steady = [SlowProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
         self.projection = nn.Dense(self.hidden, dtype=self.dtype)
         self.summary = nn.Dense(self.hidden, dtype=self.dtype)
@@ -63,78 +74,93 @@ class ConditionalCaptioner(Decoder):
         self.attention = ConditionalAttention(chosen_compatibility(self.compatibility, self.scaled))
         self.attention_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.language_lstm = LSTM(self.lstm_dropout, self.dtype)
-        self.head, self.classifier = dense(self.head_ratio * self.hidden), dense(self.num_classes)
+        self.head = dense(self.head_ratio * self.hidden)
+        self.classifier = dense(self.num_classes)
         self.backward_lstm = LSTM(self.lstm_dropout, self.dtype)
         self.backward_classifier = dense(self.num_classes)
         self.drop = nn.Dropout(self.dropout)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         local = image_map(features).astype(self.dtype)
-        if self.project:  # For encoders whose map is far wider than the LSTM.
-            pooled, local = nn.standardize(local.mean(axis=(1, 2))), nn.standardize(local)
+        if self.project:  # This suits encoders that have far more channels than the LSTM has units.
+            pooled = nn.standardize(local.mean(axis=(1, 2)))
+            local = nn.standardize(local)
             local = self.steady[0](local, train) if self.normalise else self.projection(local)
-        else:  # VGG's pool5.
+        else:  # On VGG's last feature map, this pooling gives its layer pool5.
             pooled = max_pool(local, 2).reshape(len(local), -1)
         local = with_positions(local) if self.positions else local
         if self.normalise:
-            summary = nn.relu(self.steady[1](pooled, train))  # G
+            global_feature = nn.relu(self.steady[1](pooled, train))  # The paper's G.
         else:
-            summary = nn.relu(self.summary(self.drop(pooled, not train)))
-        c, h = self.initial_c(summary, train), self.initial_h(summary, train)
+            global_feature = nn.relu(self.summary(self.drop(pooled, not train)))
+        c = self.initial_c(global_feature, train)
+        h = self.initial_h(global_feature, train)
         glimpse, _ = self._attend(local, h)
-        return (local, summary), (LSTMState(c, h), zero_state(*h.shape), glimpse)
+        return (local, global_feature), (LSTMState(c, h), zero_state(*h.shape), glimpse)
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
         return self.embedding(words)
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
-        return self._advance(memory, state, embedding, lambda g: g, train)
+        return self._advance(memory, state, embedding, lambda glimpse: glimpse, train)
 
     def _advance(
-        self, memory: PyTree, state: PyTree, word: Array, guide: Callable[..., Array], train: bool
+        self,
+        memory: PyTree,
+        state: PyTree,
+        word: Array,
+        transform: Callable[..., Array],
+        train: bool,
     ) -> StepResult:
-        """`guide` may change the attended features before they are used."""
-        (local, _), (attending, language, g) = memory, state
-        inputs = jnp.concatenate([g, language.h, word], axis=-1)
-        attending, query = self.attention_lstm(attending, inputs, train)  # Eq. 3.6
-        g, weights = self._attend(local, query)  # Eq. 3.2 to 3.4
-        g = guide(g).astype(g.dtype)
-        fed = [word] * self.feed_word
-        language, h = self.language_lstm(language, jnp.concatenate([g, query, *fed], -1), train)
+        """Runs one step, applying `transform` to the attended features before they are used."""
+        local, _ = memory
+        attention_state, language_state, glimpse = state  # The glimpse is the paper's g.
+        inputs = jnp.concatenate([glimpse, language_state.h, word], axis=-1)
+        attention_state, query = self.attention_lstm(attention_state, inputs, train)  # Eq. 3.6
+        glimpse, weights = self._attend(local, query)  # Eq. 3.2 to 3.4
+        glimpse = transform(glimpse).astype(glimpse.dtype)
+        word_if_fed = [word] if self.feed_word else []
+        inputs = jnp.concatenate([glimpse, query, *word_if_fed], -1)
+        language_state, h = self.language_lstm(language_state, inputs, train)
         aux = Aux({"places": weights}, conditional_global_feature=query)
-        return (attending, language, g), jnp.concatenate([g, h, *fed], -1), aux
+        output = jnp.concatenate([glimpse, h, *word_if_fed], -1)
+        return (attention_state, language_state, glimpse), output, aux
 
     def readout(self, output: Outputs, train: bool) -> Outputs:
         hidden = jnp.tanh(self.head(self.drop(output, not train)))
         return self.classifier(self.drop(hidden, not train))  # Eq. 3.7
 
     def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
-        (_, summary), words, mask = unrolled.memory, unrolled.words, unrolled.mask
+        """Returns the attention penalty of eq. 3.9, and the backward head's loss if it is on."""
+        _, global_feature = unrolled.memory
+        words, mask = unrolled.words, unrolled.mask
         term = doubly_stochastic(unrolled.attention["places"], mask, self.axis_name)
         terms = {"doubly_stochastic": self.doubly_stochastic * term}
         if self.bidirectional:
-            logits = self.backward(summary, words, mask, train=True).astype(jnp.float32)
+            logits = self.backward(global_feature, words, mask, train=True).astype(jnp.float32)
             errors = optax.softmax_cross_entropy_with_integer_labels(logits, words)
             terms["backward"] = masked_mean(errors, mask, self.axis_name)
         return terms
 
-    def backward(self, summary: Vectors, words: Words, mask: Mask, train: bool) -> Outputs:
-        """A training-only head that predicts each word from the image and the words after it."""
-        summary = for_each_caption(summary.astype(jnp.float32), words.shape[1])
+    def backward(self, global_feature: Vectors, words: Words, mask: Mask, train: bool) -> Outputs:
+        """Returns each word's logits given the image and the words after it, for training only."""
+        image = for_each_caption(global_feature.astype(jnp.float32), words.shape[1])
 
         def body(module: ConditionalCaptioner, state: LSTMState, inputs: PyTree) -> PyTree:
-            word, real = inputs
-            read, _ = module.backward_lstm(state, jnp.concatenate([summary, word], axis=-1), train)
-            # The output is the state from before this word was read. Padding is not read.
-            return jax.tree.map(lambda new, old: jnp.where(real, new, old), read, state), state.h
+            word, is_real = inputs
+            updated, _ = module.backward_lstm(state, jnp.concatenate([image, word], axis=-1), train)
+            # Padding leaves the state unchanged.
+            updated = jax.tree.map(lambda new, old: jnp.where(is_real, new, old), updated, state)
+            return updated, state.h  # The output is the state from before this word was read.
 
         inputs = self.embedding(words), mask[..., None]
-        _, after = scan_over_time(body, reverse=True)(self, zero_state(*summary.shape), inputs)
-        return self.backward_classifier(self.drop(after, not train))
+        _, outputs = scan_over_time(body, reverse=True)(self, zero_state(*image.shape), inputs)
+        return self.backward_classifier(self.drop(outputs, not train))
 
     def _attend(
         self, local: FeatureMap, query: Units
     ) -> tuple[Units, Float[Array, "batch *n h w"]]:
+        """Returns the attended features, and the attention weights in the feature map's shape."""
         batch, height, width, channels = local.shape
         glimpse, weights = self.attention(local.reshape(batch, -1, channels), query)
         return glimpse, weights.reshape(*query.shape[:-1], height, width)

@@ -1,8 +1,9 @@
-"""What every captioner's decoder is: a start, one step, and a readout.
+"""The base class of every captioner's decoder, and the helpers that the decoders share.
 
-Training scans the step over a caption's words, and beam search loops over the same step. `captions`
-below is an image's captions in training and its beams in search. The memory has no such axis, so an
-image's features are never copied.
+Training scans a decoder's step over a caption's words, and beam search loops over the same step.
+The axis `captions` holds an image's captions in training, and its beams in search. A decoder's
+memory, which is what it computes once from the image, has no such axis, so an image's features are
+never copied.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,74 +22,93 @@ from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors, check_shape
 from cond_attention.runtime import devices
 
-Features = Float[Array, "batch *places channels"]
+Features = Float[Array, "batch *positions channels"]
 Outputs = Float[Array, "*any outputs"]
 WordErrors = Float[Array, "batch captions time"]  # Each word's cross entropy.
 
 
 class Aux(NamedTuple):
-    """What a step tells besides its output. Arrays start with (batch, captions)."""
+    """The auxiliary outputs of one step. Their arrays have the shape (batch, captions, ...)."""
 
     attention: Mapping[str, Array] = {}  # Maps of (height, width), or a mask named "channels".
-    extras: PyTree = None  # For the model's own `losses`.
+    extras: PyTree = None  # Anything else that the model's `losses` needs.
     conditional_global_feature: Array | None = None  # The query of conditional attention.
 
 
-StepResult = tuple[PyTree, Outputs, Aux]  # The first is the next state.
+StepResult = tuple[PyTree, Outputs, Aux]  # The next state, the output and the auxiliary outputs.
 
 
 class Unrolled(NamedTuple):
-    """All the steps over a batch's captions. Arrays of steps start with (batch, captions, time)."""
+    """The result of running a decoder over all the words of a batch's captions.
+
+    Except in `memory`, the arrays have the shape (batch, captions, time, ...).
+    """
 
     logits: Float[Array, "batch captions time classes"] | None  # Only `__call__` computes these.
     attention: Mapping[str, Array]
     conditional_global_feature: Float[Array, "batch captions time hidden"] | None
-    outputs: Outputs  # What the steps give to the readout.
-    extras: PyTree
-    memory: PyTree
+    outputs: Outputs  # The steps' outputs, which `readout` turns into logits.
+    extras: PyTree  # The steps' `Aux.extras`.
+    memory: PyTree  # The memory that `start` returned.
     words: Words
-    mask: Mask
+    mask: Mask  # True for real words, and false for padding.
 
 
 def from_float16(features: Features) -> Features:
-    """A cache holds them in float16, in which no model computes."""
+    """Casts cached float16 features to float32, because no model computes in float16."""
     return features.astype(jnp.float32) if features.dtype == jnp.float16 else features
 
 
 def as_aux(aux: Aux | dict[str, Any]) -> Aux:
-    """A user's captioner returns a dict, as docs/your-model.md describes."""
+    """Converts the dict that a user's captioner returns (see docs/your-model.md) to an `Aux`."""
     return aux if isinstance(aux, Aux) else Aux(aux.get("attention", {}), aux)
 
 
 class Decoder(nn.Module):
-    """The base class of a captioner. It defines `start`, `embed`, `step` and `readout`."""
+    """The base class of captioners, which predict each word from an image and the words before it.
 
-    revision = 1  # A model raises its own when a change makes its old results stale.
+    A decoder takes an encoder's features and the word ids of one or more captions for each image.
+    Calling it returns the words' logits under teacher forcing, and `beam_search` writes captions
+    with it. Class 0 (EOS) ends a caption, and class 1 is the unknown word.
+
+    A subclass defines `start`, `embed`, `step` and `readout`. It may also override `teacher_force`,
+    `losses` and `fit`. docs/your-model.md has an example.
+    """
+
+    revision = 1  # A subclass increases this when a change makes its stored table results stale.
 
     num_classes: int
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        """The memory and the first state, with arrays of shape (batch, ...)."""
+        """Returns the memory and the initial state, both with arrays of shape (batch, ...).
+
+        The memory is whatever the steps need from the image. It stays the same at every step.
+        """
         raise NotImplementedError
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:
+        """Returns the embeddings that `step` takes, for word ids of any shape."""
         raise NotImplementedError
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
-        """The state and the embedding have arrays of shape (batch, captions, ...)."""
+        """Takes the previous word's embedding, and returns the next state, an output and an `Aux`.
+
+        The state and the embedding have arrays of shape (batch, captions, ...).
+        """
         raise NotImplementedError
 
     def readout(self, output: Outputs, train: bool) -> Float[Array, "*any classes"]:
+        """Returns the logits for outputs of `step`, which may have any leading axes."""
         raise NotImplementedError
 
     def teacher_force(
         self, memory: PyTree, state: PyTree, embeddings: PyTree, train: bool
     ) -> tuple[Outputs, Aux | dict[str, Any]]:
-        """Returns what `step` would at every time, given each time's previous word.
+        """Returns the output and the `Aux` of every step, given each step's previous word.
 
-        The embeddings and the results have arrays of shape (batch, captions, time, ...). This
-        scans `step`. A model that can compute all times at once, as a Transformer can, overrides
-        it, and then uses `step` only for decoding.
+        The embeddings and the results have arrays of shape (batch, captions, time, ...). The
+        default scans `step`. A model that can compute all the steps at once, such as a Transformer,
+        overrides this method, and then uses `step` only for decoding.
         """
 
         def body(decoder: Decoder, state: PyTree, embedding: PyTree) -> tuple[PyTree, PyTree]:
@@ -98,12 +118,16 @@ class Decoder(nn.Module):
         return scan_over_time(body)(self, state, embeddings)[1]
 
     def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
-        """Terms to add to the cross entropy in training."""
+        """Returns named loss terms, which training adds to the cross entropy."""
         return {}
 
     @nn.nowrap
     def fit(self, features: Iterator[np.ndarray], captions: Sequence[Sequence[Any]]) -> PyTree:
-        """Collections that are computed once, from the training images' features and words."""
+        """Returns variable collections that are fitted to the training data once, before training.
+
+        `features` yields batches of the images' features. `captions` has the word ids of each
+        image's captions, in the same order.
+        """
         return {}
 
     def __call__(
@@ -130,14 +154,15 @@ class Decoder(nn.Module):
         previous = jnp.pad(words[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
         outputs, aux = self.teacher_force(memory, state, self.embed(previous), train)
         attention, extras, query = as_aux(aux)
-        for name, maps in attention.items():  # Drawing would find this only after training.
+        # Without this check, a wrong shape would fail only when the maps are drawn, after training.
+        for name, maps in attention.items():
             if maps.ndim != (4 if name == "channels" else 5):
                 raise InputError(f"A step's attention {name!r} must be (batch, n, height, width).")
         return Unrolled(None, attention, query, outputs, extras, memory, words, mask)
 
 
 def with_max_length(decoder: Decoder, max_words: int) -> Decoder:
-    """Makes a field `max_length`, if there is one, fit a caption's words and its end."""
+    """Returns the decoder with an unset `max_length` field sized for `max_words` and the EOS."""
     if not hasattr(decoder, "max_length"):
         return decoder
     return decoder.clone(max_length=decoder.max_length or max_words + 1)
@@ -149,18 +174,23 @@ def word_embedding(
     beside_normalised_image: bool = False,
     init: Callable[..., Array] = uniform,
 ) -> nn.Embed:
-    """Returns the embedding layer. Next to a normalised image it starts at a similar scale."""
+    """Returns the word embedding layer.
+
+    If the image's features are normalised, the embeddings are initialised at a similar scale.
+    """
     init = nn.initializers.normal(0.3) if beside_normalised_image else init
     return nn.Embed(classes, width, embedding_init=init)
 
 
 def image_vector(features: Features, standardise: bool) -> Vectors:
+    """Returns one float32 vector for each image, averaging a feature map over its positions."""
     pooled = features.astype(jnp.float32)
     pooled = pooled.mean(axis=(1, 2)) if pooled.ndim == 4 else pooled
     return nn.standardize(pooled) if standardise else pooled
 
 
 def image_map(features: Features) -> FeatureMap:
+    """Returns the features unchanged, after checking that they are a spatial feature map."""
     if features.ndim != 4:
         raise InputError(
             "This model attends to spatial positions, so it takes features of shape (batch, "
@@ -171,21 +201,27 @@ def image_map(features: Features) -> FeatureMap:
 
 
 def scan_over_time(body: Any, reverse: bool = False) -> Any:
-    """An accelerator's time here goes on launches, most of which would store something for later.
+    """Returns a function that scans `body` over the time axis of (batch, captions, time, ...).
 
-    So there the gradient recomputes all but the products, and three steps share each store.
+    On an accelerator, this loop's time goes on kernel launches, most of which would only store
+    activations for the backward pass. The backward pass there recomputes everything except the
+    matrix multiplications, and the loop is unrolled so that three steps share each store.
     """
-    lean = devices.accelerated()
+    accelerated = devices.accelerated()
     return scan_steps(
-        nn.remat(body, prevent_cse=False, policy=_is_kept) if lean else body,
+        nn.remat(body, prevent_cse=False, policy=_is_saved_for_backward) if accelerated else body,
         in_axes=2,
         out_axes=2,
         reverse=reverse,
-        unroll=3 if lean else 1,
+        unroll=3 if accelerated else 1,
     )
 
 
-def _is_kept(primitive: Any, *inputs: Any, **_: Any) -> bool:
-    """Products, and weight matrices in the compute type, which are then cast once for all steps."""
-    weights = primitive.name == "convert_element_type" and inputs[0].ndim == 2
-    return weights or primitive.name == "dot_general"
+def _is_saved_for_backward(primitive: Any, *inputs: Any, **_: Any) -> bool:
+    """Returns whether an operation's result is saved for the backward pass, or else recomputed.
+
+    Matrix multiplications are saved. So are casts of weight matrices to the compute dtype, which
+    then happen once for all the steps.
+    """
+    is_weight_cast = primitive.name == "convert_element_type" and inputs[0].ndim == 2
+    return is_weight_cast or primitive.name == "dot_general"

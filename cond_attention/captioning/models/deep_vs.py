@@ -1,4 +1,4 @@
-"""Karpathy and Fei-Fei 2015 (Deep VS): a ReLU RNN, with the image as a bias of its first step."""
+"""The caption generator of Karpathy and Fei-Fei 2015 (Deep VS)."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -9,18 +9,29 @@ from cond_attention.captioning.models.baseline import Baseline
 from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 
 
-def _keeping(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Float[Array, "..."]:
-    """The identity on h (Le et al. 2015), or the image is lost within a few words."""
+def _identity_recurrence(
+    key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike
+) -> Float[Array, "..."]:
+    """Initialises the RNN's kernel: randomly for the word, and as the identity for the state.
+
+    Without the identity (Le et al. 2015), the RNN forgets the image within a few words.
+    """
     inputs, hidden = shape
-    words = nn.initializers.lecun_normal()(key, (inputs - hidden, hidden), dtype)
-    return jnp.concatenate([words, jnp.eye(hidden, dtype=dtype)])
+    word_kernel = nn.initializers.lecun_normal()(key, (inputs - hidden, hidden), dtype)
+    return jnp.concatenate([word_kernel, jnp.eye(hidden, dtype=dtype)])
 
 
 class DeepVS(Baseline):
+    """The caption generator of Karpathy and Fei-Fei 2015 (Deep VS): a plain RNN with a ReLU.
+
+    The image's feature vector is projected and added as a bias in the first step only, so the RNN
+    must remember it. The model has no attention.
+    """
+
     def setup(self) -> None:
         super().setup()
         self.projection = self.dense(self.hidden)
-        self.recurrence = nn.Dense(self.hidden, kernel_init=_keeping, dtype=self.dtype)
+        self.recurrence = nn.Dense(self.hidden, kernel_init=_identity_recurrence, dtype=self.dtype)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         image = self.projection(self.vector(features, train)).astype(jnp.float32)
@@ -30,4 +41,4 @@ class DeepVS(Baseline):
         h, image = state
         inputs = jnp.concatenate([self.drop(embedding, not train), h], axis=-1)
         h = nn.relu(self.recurrence(inputs) + image)
-        return (h, jnp.zeros_like(image)), h, Aux()
+        return (h, jnp.zeros_like(image)), h, Aux()  # Later steps get zeros in place of the image.

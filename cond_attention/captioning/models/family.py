@@ -1,4 +1,4 @@
-"""The captioners' names."""
+"""Registers the built-in captioners under the names that `model.name` takes."""
 
 from cond_attention.captioning.models.att_fcn import AttFCN
 from cond_attention.captioning.models.conditional import ConditionalCaptioner

@@ -1,4 +1,4 @@
-"""An encoder and a decoder as one module, and beam search for either kind of captioner."""
+"""A module that joins an encoder to a decoder, and beam search for it or for a decoder alone."""
 
 import functools
 from typing import Any, cast
@@ -22,11 +22,15 @@ from cond_attention.storage.trees import get_part
 
 
 class ImageCaptioner(nn.Module):
-    """A captioner that takes images. Its variables have the parts "encoder" and "decoder"."""
+    """An image encoder followed by a `Decoder`: a captioner that takes images instead of features.
+
+    The images have the shape (batch, height, width, 3), and are standardised as the encoder
+    expects. The module's variables have the parts "encoder" and "decoder".
+    """
 
     encoder: nn.Module
     decoder: Decoder
-    pooled: bool = False  # Give the decoder the mean of the encoder's map.
+    pooled: bool = False  # Give the decoder the mean of the encoder's feature map.
 
     def __call__(
         self, images: Images, words: Words, mask: Mask | None = None, train: bool = False
@@ -35,18 +39,24 @@ class ImageCaptioner(nn.Module):
         return self.decoder(self.encode(images, train), words, mask, train)
 
     def encode(self, images: Images, train: bool = False) -> Features:
+        """Returns the images' features, in the form that the decoder takes."""
         check_shape("ImageCaptioner", "images", images, "(batch, height, width, 3)")
         return decoder_input(self.encoder(images, train), self.pooled)
 
 
 def decoder_input(encoded: Array, pooled: bool) -> Features:
+    """Checks an encoder's output and returns it, averaged over spatial positions if `pooled`."""
     if encoded.ndim not in (2, 4):
         raise InputError("An encoder must return (batch, height, width, channels).")
     return encoded.mean(axis=(1, 2)) if pooled and encoded.ndim == 4 else encoded
 
 
 def start_decoding(decoder: Decoder, variables: PyTree, features: Features) -> tuple[Step, PyTree]:
-    """Returns the step function and the initial state, which is all that a search needs."""
+    """Returns the step function and the initial state, which are all that a search needs.
+
+    The step function maps a state and the previous words to the next state, the logits and the
+    attention maps.
+    """
     run: Any = functools.partial(decoder.apply, variables)
     memory, state = run(from_float16(features), False, method="start")
 
@@ -84,7 +94,8 @@ def beam_search(
     """
     if isinstance(captioner, ImageCaptioner):
         inputs = cast(Features, captioner.apply(variables, inputs, method="encode"))
-        captioner, variables = captioner.decoder, get_part(variables, "decoder")
+        captioner = captioner.decoder
+        variables = get_part(variables, "decoder")
     shapes = "(batch, height, width, channels)", "(batch, channels)"
     check_shape("beam_search", "features", inputs, *shapes)
     captioner = with_max_length(captioner, max_words)

@@ -1,4 +1,4 @@
-"""Mao et al. 2015 (m-RNN): the image joins the word after the recurrence, and never enters it."""
+"""The multimodal recurrent neural network (m-RNN) of Mao et al. 2015."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -9,6 +9,13 @@ from cond_attention.captioning.models.decoder import Aux, Features, StepResult
 
 
 class MultimodalRNN(Baseline):
+    """The m-RNN of Mao et al. 2015, in which the image enters after the recurrent layer.
+
+    A ReLU RNN reads only the words. At every step, a multimodal layer combines the RNN's state, the
+    word's embedding and the image's feature vector, and the next word is predicted from the result.
+    The model has no attention.
+    """
+
     def setup(self) -> None:
         super().setup()
         self.second_embedding = self.dense(self.hidden)
@@ -24,6 +31,6 @@ class MultimodalRNN(Baseline):
         return self.second_embedding(self.embedding(words)).astype(jnp.float32)
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
-        r = nn.relu(self.recurrence(state) + embedding)
-        m = self.multimodal(jnp.concatenate([embedding, r], axis=-1)) + memory[:, None]
-        return r, 1.7159 * jnp.tanh(2 / 3 * m), Aux()
+        state = nn.relu(self.recurrence(state) + embedding)
+        combined = self.multimodal(jnp.concatenate([embedding, state], axis=-1)) + memory[:, None]
+        return state, 1.7159 * jnp.tanh(2 / 3 * combined), Aux()  # LeCun's scaled tanh.

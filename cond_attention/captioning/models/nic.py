@@ -1,4 +1,4 @@
-"""Vinyals et al. 2015 (NIC), and NeuralTalk2: the image is the LSTM's first input only."""
+"""The Neural Image Caption model (NIC) of Vinyals et al. 2015, which NeuralTalk2 also uses."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,17 +10,24 @@ from cond_attention.layers.lstm import LSTM, zero_state
 
 
 class NIC(LSTMBaseline):
-    squash: bool = True  # h = o * tanh(c), as in NeuralTalk2; False is the paper's o * c.
+    """The Neural Image Caption model of Vinyals et al. 2015: an LSTM that sees the image once.
+
+    The image's feature vector is projected to the width of a word embedding, and is the LSTM's
+    first input. Every later input is a word. The model has no attention.
+    """
+
+    squash: bool = True  # Output o * tanh(c), as in NeuralTalk2; False is the paper's o * c.
 
     def setup(self) -> None:
         super().setup()
         self.projection = self.dense(self.word_width)
-        # With the usual bias of 1, an untrained cell keeps 4% of the image after ten words.
+        # With the usual forget bias of 1, an untrained cell keeps 4% of the image after ten words.
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash, forget_bias=3.0)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         image = self.projection(self.vector(features, train))
-        if self.standardise:  # At a high rate the projection grows until it saturates the gates.
+        if self.standardise:
+            # At a high learning rate, the projection would grow until it saturated the gates.
             image = nn.standardize(image.astype(jnp.float32))
         state, _ = self.lstm(zero_state(len(features), self.hidden), image, train)
         return None, state

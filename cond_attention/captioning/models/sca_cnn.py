@@ -1,4 +1,4 @@
-"""Chen et al. 2017 (SCA-CNN), in its one-layer form: attention over channels, then over places."""
+"""The spatial and channel-wise attention captioner of Chen et al. 2017 (SCA-CNN)."""
 
 import flax.linen as nn
 import jax
@@ -13,8 +13,17 @@ from cond_attention.settings.rules import Count
 
 
 class SCACNN(LSTMBaseline):
-    attention_width: Count = 512  # Width of the scoring network.
-    project: bool = False  # Project the map to `hidden` channels.
+    """The SCA-CNN of Chen et al. 2017: an LSTM with channel-wise and spatial attention.
+
+    At each step, the LSTM's previous state first weighs the feature map's channels (beta), and then
+    the spatial positions of the reweighted map (alpha). The LSTM takes the attended features
+    together with the previous word. The spatial attention maps are returned as "places".
+
+    This is the one-layer form, which attends only to the encoder's last feature map.
+    """
+
+    attention_width: Count = 512  # Width of the networks that score attention.
+    project: bool = False  # Project the feature map to `hidden` channels.
 
     def setup(self) -> None:
         super().setup()
@@ -34,19 +43,23 @@ class SCACNN(LSTMBaseline):
         layer, keys = memory
         batch, height, width, channels = layer.shape
         local = layer.reshape(batch, -1, channels)
-        by_channel, by_place = jnp.split(self.queries(state.h)[:, :, None], 2, axis=-1)
-        scores = self.channel_score(jnp.tanh(keys[:, None] + by_channel))[..., 0]
-        beta = channels * nn.softmax(scores.astype(jnp.float32))  # 1 on average.
-        keys = self._place_keys(local, beta)
-        alpha = nn.softmax(self.place_score(jnp.tanh(keys + by_place))[..., 0].astype(jnp.float32))
-        x = beta * (alpha @ local)
-        x *= jax.lax.rsqrt((x**2).mean(axis=-1, keepdims=True) + 1e-6)
-        state, h = self.lstm(state, jnp.concatenate([embedding, x], axis=-1), train)
+        channel_query, spatial_query = jnp.split(self.queries(state.h)[:, :, None], 2, axis=-1)
+        scores = self.channel_score(jnp.tanh(keys[:, None] + channel_query))[..., 0]
+        beta = channels * nn.softmax(scores.astype(jnp.float32))  # Channel weights, with mean 1.
+        keys = self._spatial_keys(local, beta)
+        scores = self.place_score(jnp.tanh(keys + spatial_query))[..., 0]
+        alpha = nn.softmax(scores.astype(jnp.float32))  # Spatial weights.
+        attended = beta * (alpha @ local)
+        attended *= jax.lax.rsqrt((attended**2).mean(axis=-1, keepdims=True) + 1e-6)
+        state, h = self.lstm(state, jnp.concatenate([embedding, attended], axis=-1), train)
         aux = Aux({"places": alpha.reshape(batch, -1, height, width)})
         return state, jnp.concatenate([embedding, h], axis=-1), aux
 
-    def _place_keys(self, local: Local, beta: Hidden) -> Float[Array, "batch n places width"]:
-        """`place_key(beta * local)`. einsum scales the map or the kernel, whichever is smaller."""
+    def _spatial_keys(self, local: Local, beta: Hidden) -> Float[Array, "batch n positions width"]:
+        """Returns `place_key(beta * local)`, the attention keys of the reweighted feature map.
+
+        A single einsum can apply beta to the feature map or to the kernel, whichever is smaller.
+        """
         bias = self.place_key(jnp.zeros(local.shape[-1]))
         factors = local, beta, self.place_key.variables["params"]["kernel"]
         return jnp.einsum("bpc,bnc,cw->bnpw", *(x.astype(self.dtype) for x in factors)) + bias

@@ -25,19 +25,19 @@ from cond_attention.layers.attention import with_positions
 from cond_attention.layers.shapes import FeatureMap
 from cond_attention.settings.rules import Count, Share
 
-Words = Float[Array, "batch captions time hidden"]  # In decoding, `time` is 1.
+Activations = Float[Array, "batch captions time hidden"]  # In decoding, `time` is 1.
 Maps = Float[Array, "batch captions time height width"]
 
 
 class Cache(NamedTuple):
-    """What one layer's self-attention keeps of the words so far."""
+    """The keys and values of the words so far, for one layer's self-attention."""
 
     keys_and_values: Float[Array, "batch captions max_length 2*hidden"]
     time: Int[Array, "batch captions"]  # The index at which the next word is written.
 
 
 class DecoderLayer(nn.Module):
-    """Self-attention, attention to the image and an MLP, each after a layer norm."""
+    """A pre-norm Transformer layer: causal self-attention, attention to the image, and an MLP."""
 
     hidden: int
     heads: int
@@ -56,8 +56,8 @@ class DecoderLayer(nn.Module):
         self.drop = nn.Dropout(self.dropout)
 
     def __call__(
-        self, x: Words, image: FeatureMap, cache: Cache | None, train: bool
-    ) -> tuple[Words, Maps, Cache | None]:
+        self, x: Activations, image: FeatureMap, cache: Cache | None, train: bool
+    ) -> tuple[Activations, Maps, Cache | None]:
         """Returns the new activations, the heads' mean attention to the image, and the cache.
 
         `image` has this layer's keys and values, from `image_keys`.
@@ -66,7 +66,8 @@ class DecoderLayer(nn.Module):
         context = self.word_keys(normed)
         visible: Bool[Array, "..."] = jnp.tri(x.shape[2], dtype=bool)
         if cache:
-            times, now = jnp.arange(cache.keys_and_values.shape[2]), cache.time[..., None]
+            times = jnp.arange(cache.keys_and_values.shape[2])
+            now = cache.time[..., None]
             context = jnp.where((times == now)[..., None], context, cache.keys_and_values)
             visible = (times <= now)[:, :, None, None]
             cache = Cache(context, cache.time + 1)
@@ -88,6 +89,7 @@ class DecoderLayer(nn.Module):
         keys_and_values: Float[Array, "*batch keys 2*hidden"],
         visible: Bool[Array, "..."] | None = None,
     ) -> tuple[Float[Array, "*batch queries hidden"], Float[Array, "*batch queries keys"]]:
+        """Returns the result of multi-head attention, and its weights averaged over the heads."""
         query, key, value = (
             x.reshape(*x.shape[:-1], self.heads, -1)
             for x in (queries, *jnp.split(keys_and_values, 2, axis=-1))
@@ -99,9 +101,17 @@ class DecoderLayer(nn.Module):
 
 
 class TransformerCaptioner(Decoder):
-    """Its attention map is the last layer's attention to the image, averaged over the heads."""
+    """A small Transformer decoder (Vaswani et al. 2017) that attends to the image's feature map.
 
-    hidden: Count = 512  # Width of the embedding and of every layer.
+    Each layer has causal self-attention over the words, cross-attention to the spatial positions,
+    and an MLP. Training computes all the words in parallel. Decoding takes one word at a time, and
+    caches the earlier words' keys and values.
+
+    The attention maps, returned as "places", are the last layer's attention to the image, averaged
+    over the heads.
+    """
+
+    hidden: Count = 512  # Width of the word embedding and of every layer.
     layers: Count = 3  # Number of decoder layers.
     heads: Count = 8  # Attention heads in each layer. They must divide `hidden`.
     positions: bool = True  # Add a sinusoidal encoding of each spatial position to the map.
@@ -149,7 +159,8 @@ class TransformerCaptioner(Decoder):
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:
         x = self.drop(embedding + _time_encoding(state[0].time, self.hidden), not train)
-        x, caches = x[:, :, None], []
+        x = x[:, :, None]  # The layers take a time axis.
+        caches = []
         for block, image, cache in zip(self.blocks, memory, state, strict=True):
             x, maps, cache = block(x, image, cache, train)
             caches.append(cache)
@@ -160,7 +171,7 @@ class TransformerCaptioner(Decoder):
 
 
 def _time_encoding(times: Int[Array, "*any"], width: int) -> Float[Array, "*any width"]:
-    """Returns sines and cosines of the word's index. A caption is short, and so are the periods."""
+    """Returns a sinusoidal encoding of each word's index, with short periods for short captions."""
     channels = np.arange(width)
     frequencies = 100.0 ** -(channels // 2 * 2 / width)
     return jnp.sin(times[..., None] * frequencies + np.pi / 2 * (channels % 2))
