@@ -1,1 +1,1 @@
-"""Describing an image in words: its models, data, losses and scores."""
+"""The image captioning task: its models, data sets, losses and metrics."""

@@ -1,4 +1,4 @@
-"""The captions that come next after the best one."""
+"""Chooses alternatives to the best caption, for requests that ask for more than one."""
 
 import math
 from collections.abc import Sequence
@@ -12,31 +12,40 @@ from cond_attention.engine.predictor import Decoded, Request
 
 
 def rules_for_alternatives(rules: SearchRules, request: Request) -> SearchRules:
-    """A beam's captions are nearly the same, so only a wide one holds some that differ."""
+    """Returns the rules with a wider beam, because a narrow beam's captions are nearly the same."""
     return rules._replace(beam_size=rules.beam_size + request.top * (32 if request.diverse else 4))
 
 
-def next_best(best: Decoded, found: Hypotheses, request: Request, given: int) -> list[Decoded]:
-    """`found` is of one image, and all its captions start with the same `given` words.
+def next_best(
+    best: Decoded, hypotheses: Hypotheses, request: Request, prefix_length: int
+) -> list[Decoded]:
+    """Returns up to `request.top - 1` alternatives to the best caption, the most confident first.
 
-    They are chosen by their scores, and listed by confidence. Any that is surer than the best one
-    is left out, so that asking for more changes no answer.
+    The hypotheses are for one image, and all start with the same `prefix_length` words. They are
+    chosen by their beam search scores. A hypothesis that is more confident than the best caption is
+    left out, so that asking for more captions never changes the first one.
     """
-    [words], [log_p], [scores] = found
-    ceiling = best.log_p.sum()
-    taken, others = [best.ids[given : best.length].tolist()], []
+    [words], [log_p], [scores] = hypotheses
+    best_log_p = best.log_p.sum()
+    chosen = [best.ids[prefix_length : best.length].tolist()]  # Captions without the prefix.
+    alternatives = []
     for slot in np.argsort(-scores, kind="stable"):
-        if len(taken) == request.top or scores[slot] == -np.inf:
+        if len(chosen) == request.top or scores[slot] == -np.inf:
             break
         length = (words[slot] != EOS).sum()
-        own = words[slot, given:length].tolist()
-        if log_p[slot].sum() <= ceiling and all(_differ(own, x, request.diverse) for x in taken):
-            taken.append(own)
-            others.append(Decoded(words[slot], log_p[slot], length, {}))
-    return sorted(others, key=lambda other: -other.log_p.sum())
+        candidate = words[slot, prefix_length:length].tolist()
+        if log_p[slot].sum() <= best_log_p and all(
+            _differ(candidate, caption, request.diverse) for caption in chosen
+        ):
+            chosen.append(candidate)
+            alternatives.append(Decoded(words[slot], log_p[slot], length, {}))
+    return sorted(alternatives, key=lambda alternative: -alternative.log_p.sum())
 
 
 def _differ(a: Sequence[int], b: Sequence[int], diverse: bool) -> bool:
-    """Diverse captions are two words apart or more, and a third of the longer one."""
-    needed = max(2, math.ceil(max(len(a), len(b)) / 3)) if diverse else 1
-    return Levenshtein.distance(a, b) >= needed
+    """Returns whether two captions differ enough for both to be listed.
+
+    If `diverse`, their edit distance must be at least two words and a third of the longer caption.
+    """
+    min_distance = max(2, math.ceil(max(len(a), len(b)) / 3)) if diverse else 1
+    return Levenshtein.distance(a, b) >= min_distance

@@ -1,4 +1,4 @@
-"""A trained captioner."""
+"""The predictor for captioning, which runs an encoder and a decoder with their weights."""
 
 import itertools
 from collections.abc import Generator, Iterable, Sequence
@@ -52,32 +52,38 @@ from cond_attention.storage.trees import get_part, join_parts
 if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
 
-_BATCH = 8  # For each device. A CPU encodes fastest while a batch's activations fit its cache.
+# The images that each device encodes at once. A CPU is fastest if the activations fit its cache.
+_ENCODER_BATCH_SIZE = 8
 
 
 class Captioner(Predictor):
+    """Encodes images into features, and decodes the features into captions by beam search."""
+
     batch_size = max_pending_images = 32
 
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
-        self.decoder, self._encode = self.build(), jax.jit(self._stored_features)
+        self.decoder = self.build()
+        self._encode = jax.jit(self._stored_features)
         encoder = build_encoder(self.config.encoder, dtype=self.dtype)
         self.module = ImageCaptioner(encoder, self.decoder, self.config.encoder.output == "vector")
         self._search = jax.jit(self._best_caption, static_argnames="rules")
-        self._finished = jax.jit(self._every_caption, static_argnames="rules")
+        self._search_all = jax.jit(self._every_caption, static_argnames="rules")
 
     def build(self, axis_name: str | None = None) -> Any:
+        """Returns the decoder module. `axis_name` is the axis of devices in a training step."""
         count = len(self.spec.vocabulary)
         decoder = build_model(self.config, num_classes=count, dtype=self.dtype, axis_name=axis_name)
         return with_max_length(decoder, max_tokens(self.config.data))
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         encoder_key, decoder_key = jax.random.split(key)
-        view, words = self.blank_input(), jnp.zeros((1, 1, 2), int)
+        image = self.blank_input()
+        words = jnp.zeros((1, 1, 2), int)
         encoder = build_encoder(self.config.encoder, dtype=self.dtype).init(
-            encoder_key, view, False
+            encoder_key, image, False
         )
-        features, _ = self.features(join_parts(encoder=encoder), view)
+        features, _ = self.features(join_parts(encoder=encoder), image)
         decoder = self.decoder.init(decoder_key, features, words, words == 0, train=True)
         return join_parts(encoder=encoder, decoder=decoder)
 
@@ -88,56 +94,71 @@ class Captioner(Predictor):
         settings = self.config.encoder
         return (pixels / 255 - jnp.array(settings.mean)) / jnp.array(settings.std)
 
-    def features(self, variables: PyTree, views: Pixels, rngs: Any = None) -> tuple[Features, Any]:
-        """Returns the features and the encoder's updated batch statistics. `rngs` means training."""
-        settings, own, train = self.config.encoder, get_part(variables, "encoder"), rngs is not None
+    def features(self, variables: PyTree, crops: Pixels, rngs: Any = None) -> tuple[Features, Any]:
+        """Returns the features of cropped images, and the encoder's updated batch statistics.
+
+        The encoder runs in training mode if `rngs` is given.
+        """
+        settings = self.config.encoder
+        encoder_variables = get_part(variables, "encoder")
+        train = rngs is not None
         encoder = build_encoder(settings, dtype=self.dtype, axis_name=AXIS if train else None)
-        images = self._standardised(views)
-        mutable = [kind for kind in own if train and kind != "params"]
-        found, changed = encoder.apply(own, images, train, rngs=rngs, mutable=mutable)
-        return decoder_input(found, pooled=settings.output == "vector"), changed
+        images = self._standardised(crops)
+        mutable = [kind for kind in encoder_variables if train and kind != "params"]
+        encoded, updates = encoder.apply(
+            encoder_variables, images, train, rngs=rngs, mutable=mutable
+        )
+        return decoder_input(encoded, pooled=settings.output == "vector"), updates
 
     def _stored_features(self, variables: PyTree, pixels: Pixels) -> Float16[Array, "batch ..."]:
-        """Rounded to 16 bits even if never stored, so that `predict` agrees with `eval`."""
+        """Returns the features of the images' centre crops in float16, as the cache stores them.
+
+        Features that are never cached are rounded too, so that `predict` agrees with `eval`.
+        """
         features, _ = self.features(variables, centre_crop(pixels, self.config.data.trim))
         return features.astype(jnp.float32).clip(-65504, 65504).astype(jnp.float16)
 
     def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
-        """The cache holds the encoder's features."""
+        """Returns a loader of the examples' cached features, or of their pixels if not `cache`."""
         if not cache:
             return examples.pixels
 
         def encoded(indices: list[int]) -> Generator[np.ndarray, None, None]:
-            size, running = _BATCH * jax.local_device_count(), None
+            """Yields each batch's features, while the devices already encode the next batch."""
+            size = _ENCODER_BATCH_SIZE * jax.local_device_count()
+            current = None
             for pixels in examples.pixel_batches(indices, size):
-                earlier, running = (
-                    running,
-                    self._encode(self.variables, devices.pad_and_shard(pixels, size)),
-                )
-                if earlier is not None:  # The devices go on while it is fetched and stored.
-                    yield np.asarray(earlier)
-            yield np.asarray(running)[: len(pixels)]
+                previous = current
+                current = self._encode(self.variables, devices.pad_and_shard(pixels, size))
+                if previous is not None:
+                    yield np.asarray(previous)
+            yield np.asarray(current)[: len(pixels)]
 
-        encoder, one = self.config.encoder, jax.ShapeDtypeStruct((1, *examples.shape, 3), np.uint8)
-        traced = self._encode.trace(self.variables, one)
-        code = "" if is_built_in(encoder) else traced.lower().as_text()  # Its author may edit it.
+        encoder = self.config.encoder
+        one_image = jax.ShapeDtypeStruct((1, *examples.shape, 3), np.uint8)
+        traced = self._encode.trace(self.variables, one_image)
+        # A user may edit their own encoder, so its code is part of the cache's key.
+        code = "" if is_built_in(encoder) else traced.lower().as_text()
         weights = weights_digest(get_part(self.variables, "encoder"))
-        view = examples.shape, self.config.data.trim, encoder.mean, encoder.std, str(self.dtype)
-        name = f"features_{digest([(examples.key, weights, code, encoder.output, view)])}"
+        trim = self.config.data.trim
+        preprocessing = examples.shape, trim, encoder.mean, encoder.std, str(self.dtype)
+        name = f"features_{digest([(examples.key, weights, code, encoder.output, preprocessing)])}"
         row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
         return cached(name, len(examples), row, encoded, "Encoding")
 
     def _encoded(self, inputs: Array) -> Array:
-        """Takes pixels, or their cached features."""
+        """Encodes the inputs if they are pixels, and returns cached features unchanged."""
         return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
 
     def _rules(self) -> SearchRules:
+        """Returns the beam search settings from the config's `decode` section."""
         settings = self.config.decode.to_dict()
         words = set(settings.pop("never_last").lower().split())
         ids = tuple(i for i, word in enumerate(self.spec.vocabulary) if word in words)
         return SearchRules(max_words=max_tokens(self.config.data), never_last=ids, **settings)
 
     def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
+        """Returns the best captions for a batch of pixels or of cached features."""
         decoder = get_part(self.variables, "decoder")
         return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
 
@@ -152,45 +173,43 @@ class Captioner(Predictor):
 
     def search(self, request: Request) -> Search:
         words, prefix = read_prefix(request.prefix, self.spec.vocabulary, self.config.data)
-        decoder, rules = (
-            get_part(self.variables, "decoder"),
-            rules_for_alternatives(self._rules(), request),
-        )
+        decoder = get_part(self.variables, "decoder")
+        rules = rules_for_alternatives(self._rules(), request)
 
         def decode(pixels: Pixels) -> tuple[Decoded, Array]:
             features = self._encoded(pixels)
             return self.decode(features, prefix), features
 
         def captions(best: Decoded, features: np.ndarray) -> list[Decoded]:
-            others = []
-            if request.top > 1:  # One image at a time, since the beam is wide.
-                found = jax.device_get(self._finished(decoder, features[None], rules, prefix))
-                others = next_best(best, found, request, len(words))
-            return [decoded._replace(details=words) for decoded in (best, *others)]
+            """Returns one image's best caption, followed by any requested alternatives."""
+            alternatives = []
+            if request.top > 1:  # This searches one image at a time, because the beam is wide.
+                hypotheses = self._search_all(decoder, features[None], rules, prefix)
+                alternatives = next_best(best, jax.device_get(hypotheses), request, len(words))
+            return [decoded._replace(details=words) for decoded in (best, *alternatives)]
 
         def run(inputs: Any) -> list[list[Decoded]]:
-            found = devices.run_batch(
+            best_and_features = devices.run_batch(
                 decode, np.asarray(inputs), padded_size(len(inputs), self.batch_size)
             )
-            return list(itertools.starmap(captions, found))
+            return list(itertools.starmap(captions, best_and_features))
 
         return run
 
     def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+        """Decodes one image greedily, in a form that can be exported to ONNX."""
         pixels = crop(None, self.config.data.height, self.config.data.width)
         features = self._stored_features(self.variables, pixels)
-        found = greedy(
-            *start_decoding(self.decoder, get_part(self.variables, "decoder"), features),
-            self._rules(),
-        )
-        words, log_p, maps = jax.tree.map(lambda x: x[0], found)
+        step, state = start_decoding(self.decoder, get_part(self.variables, "decoder"), features)
+        best = greedy(step, state, self._rules())
+        words, log_p, maps = jax.tree.map(lambda x: x[0], best)
         return Decoded(words, log_p, (words != EOS).sum(), maps)
 
     def _best_caption(
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Decoded:
-        found = beam_search(*start_decoding(self.decoder, variables, features), rules, prefix)
-        return Decoded(found.words, found.log_p, (found.words != EOS).sum(axis=1), found.aux)
+        best = beam_search(*start_decoding(self.decoder, variables, features), rules, prefix)
+        return Decoded(best.words, best.log_p, (best.words != EOS).sum(axis=1), best.aux)
 
     def _every_caption(
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
@@ -198,15 +217,18 @@ class Captioner(Predictor):
         return all_hypotheses(*start_decoding(self.decoder, variables, features), rules, prefix)
 
     def tokens(self, decoded: Decoded) -> list[str]:
-        """Its details are the user's own first words, of which the model may know only some."""
-        given = decoded.details or []
-        return [*given, *super().tokens(decoded)[len(given) :]]
+        """Returns the caption's tokens, starting with the user's prefix if there is one.
+
+        The prefix's words come from `decoded.details`, because some may not be in the vocabulary.
+        """
+        prefix = decoded.details or []
+        return [*prefix, *super().tokens(decoded)[len(prefix) :]]
 
     def prefix_length(self, decoded: Decoded) -> int:
         return len(decoded.details or [])
 
     def usage(self) -> Usage:
-        words = self.spec.vocabulary[len(SPECIAL) :]  # The commonest is first.
+        words = self.spec.vocabulary[len(SPECIAL) :]  # The most frequent word is first.
         limits = (
             f"up to {max_tokens(self.config.data)} words, from the {len(words):,} that it knows"
         )

@@ -1,4 +1,4 @@
-"""Exports a captioner. A compact export names its encoder on the model hub instead of holding it."""
+"""Exports a captioner. A compact export refers to its encoder's weights on the model hub."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +18,8 @@ from cond_attention.storage.trees import NamedArrays, checksum, join_parts, to_n
 
 
 class CaptionerExporter:
+    """The `Exporter` for captioners. An ONNX export decodes greedily."""
+
     onnx_settings: Mapping[str, Any] = {"decode.beam_size": 1}
 
     def card_facts(self, spec: Spec) -> CardFacts:
@@ -25,15 +27,19 @@ class CaptionerExporter:
         return CardFacts("Captions photos", "image-captioning", "Vocabulary", vocabulary)
 
     def without_encoder_weights(self, spec: Spec, weights: NamedArrays) -> tuple[Spec, NamedArrays]:
-        encoder = {name: x for name, x in weights.items() if name.split("/")[1] == "encoder"}
+        """Replaces the encoder's weights by a reference, if the model hub has identical ones."""
+        encoder = {
+            name: array for name, array in weights.items() if name.split("/")[1] == "encoder"
+        }
         source = pin_revision(weights_source(spec.config.encoder))
         if not (source and checksum(_published_weights(spec, source)) == checksum(encoder)):
             note("The encoder is kept, since the model hub does not have these very weights.")
             return spec, weights
-        rest = {name: x for name, x in weights.items() if name not in encoder}
+        rest = {name: array for name, array in weights.items() if name not in encoder}
         return spec._replace(encoder={"source": source, "checksum": checksum(encoder)}), rest
 
     def with_encoder_weights(self, spec: Spec, weights: NamedArrays) -> NamedArrays:
+        """Adds the encoder's weights that a compact export refers to, and checks their checksum."""
         if not spec.encoder:
             return weights
         source = spec.encoder["source"]
@@ -55,7 +61,9 @@ class CaptionerExporter:
 
 
 def _published_weights(spec: Spec, source: str) -> NamedArrays:
-    settings, images = spec.config.encoder, jnp.zeros(input_shape(spec.config.data))
+    """Loads the encoder's weights from `source`, under the names that a stored model gives them."""
+    settings = spec.config.encoder
+    images = jnp.zeros(input_shape(spec.config.data))
     shapes = jax.eval_shape(lambda: build_encoder(settings).init(jax.random.key(0), images, False))
     weights = load_weights(source, shapes, find_encoder(settings.name).names)
     return to_named(join_parts(encoder=weights))

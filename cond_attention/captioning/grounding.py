@@ -1,4 +1,4 @@
-"""The places of an attention map that a phrase's boxes cover, and those as targets in training."""
+"""Maps a phrase's boxes onto the grid of an attention map, to supervise or score the attention."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -19,11 +19,15 @@ Grids = Mapping[str, tuple[int, int]]  # The height and width of each of a model
 
 
 def attention_grids(model: Captioner) -> Grids:
+    """Returns the size of each spatial attention map, or raises an error if the model has none."""
+
     def maps() -> Mapping[str, jax.Array]:
         variables = model.initial_variables(jax.random.key(0))
         features, _ = model.features(variables, model.blank_input())
         step, state = start_decoding(model.decoder, get_part(variables, "decoder"), features)
-        return step(jax.tree.map(lambda x: x[:, None], state), jax.numpy.zeros((1, 1), int))[2]
+        state = jax.tree.map(lambda x: x[:, None], state)  # The image has one caption.
+        _, _, attention = step(state, jax.numpy.zeros((1, 1), int))
+        return attention
 
     grids = {name: x.shape[2:] for name, x in jax.eval_shape(maps).items() if name != "channels"}
     if not grids:
@@ -35,14 +39,21 @@ def attention_grids(model: Captioner) -> Grids:
 
 
 def coverage(boxes: Boxes, grid: tuple[int, int], data: ConfigDict) -> Float[np.ndarray, "h w"]:
-    """The exact share of each place that is in any box. A map covers the image less its trim."""
+    """Returns the exact fraction of each grid cell that lies in the union of the boxes.
 
-    def strips(ends: np.ndarray, places: int, pixels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Cuts an axis at every edge. Which strips each box has; and their parts of each place."""
-        ends = ((ends * pixels - data.trim) / (pixels - 2 * data.trim)).clip(0, 1) * places
-        edges = np.union1d(ends, np.arange(places + 1))
+    The grid spans the image once `data.trim` is cut from each side.
+    """
+
+    def strips(ends: np.ndarray, cells: int, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Cuts one axis into strips at every edge of a box or a cell.
+
+        Returns whether each box includes each strip, of shape (boxes, strips), and the fraction of
+        each cell that each strip takes up, of shape (strips, cells).
+        """
+        ends = ((ends * pixels - data.trim) / (pixels - 2 * data.trim)).clip(0, 1) * cells
+        edges = np.union1d(ends, np.arange(cells + 1))
         inside = (ends[:, :1] <= edges[:-1]) & (edges[1:] <= ends[:, 1:])
-        return inside, np.eye(places)[edges[:-1].astype(int)] * np.diff(edges)[:, None]
+        return inside, np.eye(cells)[edges[:-1].astype(int)] * np.diff(edges)[:, None]
 
     rows, heights = strips(boxes[:, 1::2], grid[0], data.height)
     columns, widths = strips(boxes[:, ::2], grid[1], data.width)
@@ -50,21 +61,26 @@ def coverage(boxes: Boxes, grid: tuple[int, int], data: ConfigDict) -> Float[np.
 
 
 class Supervision:
-    """The boxes of the words of the training captions."""
+    """The targets of the attention loss: the area that each word of a training caption names.
+
+    `images` has the tokenised captions of each image, and `names` has the images' file names.
+    """
 
     def __init__(
         self, data: ConfigDict, names: Sequence[str], images: list[list[list[str]]], grids: Grids
     ) -> None:
         def on_grids(phrase: Phrase) -> tuple[Sequence[int], dict[str, np.ndarray]]:
             maps = {name: coverage(phrase.boxes, grid, data) for name, grid in grids.items()}
-            return phrase.words, {name: x.astype(np.float16) for name, x in maps.items()}
+            return phrase.words, {name: area.astype(np.float16) for name, area in maps.items()}
 
-        pairs = zip(images, read_entities(data.entities, names, data.tokens), strict=True)
-        self._grids, self._phrases = (
-            grids,
-            [[list(map(on_grids, _matched(c, theirs))) for c in ours] for ours, theirs in pairs],
-        )
-        say(f"Phrases with boxes: {sum(len(c) for image in self._phrases for c in image)} train")
+        annotated = read_entities(data.entities, names, data.tokens)
+        self._grids = grids
+        self._phrases = [
+            [list(map(on_grids, _phrases_of(caption, sentences))) for caption in captions]
+            for captions, sentences in zip(images, annotated, strict=True)
+        ]
+        count = sum(len(phrases) for image in self._phrases for phrases in image)
+        say(f"Phrases with boxes: {count} train")
 
     def covered(
         self,
@@ -72,32 +88,42 @@ class Supervision:
         chosen: Sequence[np.ndarray],
         is_word: Bool[np.ndarray, "batch captions time"],
     ) -> dict[str, Float[np.ndarray, "batch captions time h w"]]:
-        """For the `chosen` captions of each image. All is 0 for a word that has no box."""
-        found = {
-            k: np.zeros((*is_word.shape, *grid), np.float32) for k, grid in self._grids.items()
+        """Returns the `coverage` of each word's boxes, for the `chosen` captions of each image.
+
+        A word that has no box gets a map of zeros.
+        """
+        targets = {
+            name: np.zeros((*is_word.shape, *grid), np.float32)
+            for name, grid in self._grids.items()
         }
         for image, (index, choices) in enumerate(zip(indices, chosen, strict=True)):
             for slot, choice in enumerate(choices):
                 length = is_word[image, slot].sum()
                 for words, maps in self._phrases[index][choice]:
+                    times = [time for time in words if time < length]
                     for name, covered in maps.items():
-                        found[name][image, slot, [w for w in words if w < length]] = covered
-        return found
+                        targets[name][image, slot, times] = covered
+        return targets
 
 
-def _matched(caption: list[str], sentences: Sequence[Sentence]) -> list[Phrase]:
-    """Entities' sentences are in another order than the data's, and differ here and there."""
-    if same := [sentence for sentence in sentences if sentence.words == caption]:
-        return same[0].phrases
-    matchers = [difflib.SequenceMatcher(None, x.words, caption) for x in sentences]
+def _phrases_of(caption: list[str], sentences: Sequence[Sentence]) -> list[Phrase]:
+    """Returns a caption's phrases, from the annotated sentence that is most like the caption.
+
+    Flickr30k Entities lists an image's sentences in a different order from the data set, and some
+    are worded differently. A caption that resembles none of them has no phrases.
+    """
+    if identical := [sentence for sentence in sentences if sentence.words == caption]:
+        return identical[0].phrases
+    matchers = [difflib.SequenceMatcher(None, sentence.words, caption) for sentence in sentences]
     ratios = [matcher.ratio() for matcher in matchers]
     if max(ratios, default=0) < 0.6:
         return []
     nearest = int(np.argmax(ratios))
     blocks = matchers[nearest].get_matching_blocks()
-    ours = {a + i: b + i for a, b, size in blocks for i in range(size)}
-    moved = (
-        Phrase([ours[word] for word in phrase.words if word in ours], phrase.boxes)
+    # This maps a word's index in the sentence to its index in the caption.
+    caption_index = {a + i: b + i for a, b, size in blocks for i in range(size)}
+    aligned = (
+        Phrase([caption_index[i] for i in phrase.words if i in caption_index], phrase.boxes)
         for phrase in sentences[nearest].phrases
     )
-    return [phrase for phrase in moved if phrase.words]
+    return [phrase for phrase in aligned if phrase.words]

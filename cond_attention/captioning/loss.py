@@ -18,24 +18,30 @@ from cond_attention.layers.windows import random_crop
 from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.trees import get_part, join_parts
 
-PADDING = -1  # After a caption's end, and in place of a missing caption.
+PADDING = -1  # The word id after a caption's end, and throughout a missing caption.
 
 
 def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    config, features, encoder = model.config, batch["inputs"], join_parts()
-    if features.dtype == jnp.uint8:  # Pixels: each image is encoded once for all its captions.
-        window = jax.vmap(lambda pixels, key: random_crop(pixels, key, config.data.trim))
-        features, encoder = model.features(variables, window(features, keys.examples), keys.model)
-    smoothing, words = config.train.label_smoothing, batch["words"]
-    (errors, terms), decoder = _word_errors(
-        model, variables, features, batch, keys.model, smoothing
+    """Returns the mean cross entropy of the words plus any extra terms, with updates and metrics.
+
+    The batch's inputs are cached features, or pixels if the encoder is being trained.
+    """
+    config = model.config
+    features = batch["inputs"]
+    encoder_updates = join_parts()
+    if features.dtype == jnp.uint8:  # Each image is encoded once for all of its captions.
+        crop = jax.vmap(lambda pixels, key: random_crop(pixels, key, config.data.trim))
+        crops = crop(features, keys.examples)
+        features, encoder_updates = model.features(variables, crops, keys.model)
+    (errors, terms), decoder_updates = _word_errors(
+        model, variables, features, batch, keys.model, config.train.label_smoothing
     )
-    loss, metrics = with_terms(errors.sum() / mean_count(words != PADDING, AXIS), terms)
-    return loss, (join_parts(encoder=encoder, decoder=decoder), metrics)
+    loss, metrics = with_terms(errors.sum() / mean_count(batch["words"] != PADDING, AXIS), terms)
+    return loss, (join_parts(encoder=encoder_updates, decoder=decoder_updates), metrics)
 
 
 def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Keys) -> Loss:
-    """REINFORCE on sampled captions. Dropout is off, as it was when they were drawn."""
+    """Returns the REINFORCE loss of sampled captions. Dropout is off, as it was in sampling."""
     words, rewards = batch["words"], batch["rewards"]
     (errors, _), _ = _word_errors(model, variables, batch["inputs"], batch, None, 0.0)
     baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
@@ -44,77 +50,97 @@ def self_critical_loss(model: Captioner, variables: PyTree, batch: PyTree, keys:
 
 
 def _word_errors(
-    model: Captioner, variables: PyTree, features: Array, batch: PyTree, rngs: Any, smooth: float
+    model: Captioner, variables: PyTree, features: Array, batch: PyTree, rngs: Any, smoothing: float
 ) -> tuple[tuple[WordErrors, Scalars], PyTree]:
-    """With the model's own terms, and changed collections. Random `rngs` turn training on."""
-    module, decoder, train = model.build(AXIS), get_part(variables, "decoder"), rngs is not None
-    words, mask = jnp.maximum(batch["words"], EOS), batch["words"] != PADDING
+    """Returns each word's cross entropy, the extra loss terms, and the updated collections.
 
-    # JAX 0.7 cannot keep a key for the gradient of a conditional, so the pieces get its bits.
-    bits = {name: jax.random.key_data(key) for name, key in (rngs or {}).items()}
+    The decoder runs in training mode if `rngs` is given. `smoothing` is the label smoothing.
+    """
+    module = model.build(AXIS)
+    decoder_variables = get_part(variables, "decoder")
+    train = rngs is not None
+    words = jnp.maximum(batch["words"], EOS)
+    mask = batch["words"] != PADDING
 
-    def errors(piece: int, outputs: Array, words: Array) -> Float[Array, " words"]:
-        wrap = jax.random.wrap_key_data
-        keys = {name: wrap(bits[name], impl=jax.random.key_impl(rngs[name])) for name in bits}
-        keys = {name: jax.random.fold_in(key, piece) for name, key in keys.items()}
-        logits = module.apply(decoder, outputs, train, rngs=keys, method="readout")
+    # JAX 0.7 cannot save a random key for the gradient of a conditional, so each chunk rebuilds the
+    # keys from their raw data.
+    key_data = {name: jax.random.key_data(key) for name, key in (rngs or {}).items()}
+
+    def cross_entropy(chunk: int, outputs: Array, words: Array) -> Float[Array, " words"]:
+        keys = {
+            name: jax.random.wrap_key_data(data, impl=jax.random.key_impl(rngs[name]))
+            for name, data in key_data.items()
+        }
+        keys = {name: jax.random.fold_in(key, chunk) for name, key in keys.items()}
+        logits = module.apply(decoder_variables, outputs, train, rngs=keys, method="readout")
         logits = logits.astype(jnp.float32)
         target = jnp.take_along_axis(logits, words[:, None], axis=-1)[:, 0]
-        if smooth:
-            target += smooth * (logits.mean(axis=-1) - target)
+        if smoothing:
+            target += smoothing * (logits.mean(axis=-1) - target)
         return jax.nn.logsumexp(logits, axis=-1) - target
 
-    def run(bound: Decoder) -> tuple[WordErrors, Scalars]:
-        unrolled = bound.unroll(features, words, mask, train)
-        found = _for_real_words(errors, unrolled.outputs, words, mask)
-        terms = bound.losses(unrolled, found) if train else {}
+    def errors_and_terms(decoder: Decoder) -> tuple[WordErrors, Scalars]:
+        unrolled = decoder.unroll(features, words, mask, train)
+        errors = _for_real_words(cross_entropy, unrolled.outputs, words, mask)
+        terms = decoder.losses(unrolled, errors) if train else {}
         if "covered" in batch:
             term = attention_loss(unrolled.attention, batch["covered"])
             terms = {**terms, "attention": model.config.train.attention_loss * term}
-        return found, terms
+        return errors, terms
 
-    mutable = [kind for kind in decoder if kind != "params"]
-    return module.apply(decoder, rngs=rngs, mutable=mutable, method=run)
+    mutable = [kind for kind in decoder_variables if kind != "params"]
+    return module.apply(decoder_variables, rngs=rngs, mutable=mutable, method=errors_and_terms)
 
 
 def attention_loss(maps: Mapping[str, Array], covered: Mapping[str, Array]) -> Scalar:
-    """Minus the log of a map's share within its word's boxes: the mean over words that have any."""
+    """Returns the negative log of the fraction of a word's attention that is inside its boxes.
 
-    def of(name: str) -> Scalar:
-        inside, boxed = (covered[name] * maps[name]).sum((-2, -1)), covered[name].any((-2, -1))
-        return -jnp.log(inside + 1e-6).sum(where=boxed) / mean_count(boxed, AXIS).clip(1e-9)
+    The loss is averaged over the words that have boxes, and then over the named maps.
+    """
 
-    return jnp.stack([of(name) for name in covered]).mean()
+    def map_loss(name: str) -> Scalar:
+        inside = (covered[name] * maps[name]).sum((-2, -1))
+        has_box = covered[name].any((-2, -1))
+        return -jnp.log(inside + 1e-6).sum(where=has_box) / mean_count(has_box, AXIS).clip(1e-9)
+
+    return jnp.stack([map_loss(name) for name in covered]).mean()
 
 
 def _for_real_words(
-    errors: Callable[[int, Array, Array], Array], outputs: Outputs, words: Words, mask: Mask
+    cross_entropy: Callable[[int, Array, Array], Array], outputs: Outputs, words: Words, mask: Mask
 ) -> WordErrors:
-    """The readout is the dearest layer, and a third to a half of a batch is padding.
+    """Returns each real word's cross entropy, and 0 for padding, most of which it skips.
 
-    So the real words go first, and a piece that holds none is skipped, all in one compiled shape.
+    The readout is the most expensive layer, and a third to a half of a batch is padding. The real
+    words are therefore sorted to the front, and the batch is cut into chunks of fixed sizes. A
+    chunk that has only padding is skipped at run time, so every batch uses the same compiled code.
+    `cross_entropy` takes a chunk's index, its outputs and its words.
     """
     order = jnp.argsort(~mask.ravel())
-    outputs, words, real = (
+    outputs, words, is_real = (
         x.reshape(mask.size, *x.shape[3:])[order] for x in (outputs, words, mask)
     )
-    ends = sorted({mask.size * parts // 16 for parts in (0, 9, 12, 16)})
+    bounds = sorted({mask.size * sixteenths // 16 for sixteenths in (0, 9, 12, 16)})
 
-    def of(piece: int) -> Float[Array, " words"]:
-        rows = slice(ends[piece], ends[piece + 1])
-        return errors(piece, outputs[rows], words[rows])
+    def chunk_errors(chunk: int) -> Float[Array, " words"]:
+        rows = slice(bounds[chunk], bounds[chunk + 1])
+        return cross_entropy(chunk, outputs[rows], words[rows])
 
-    def rest(piece: int) -> Float[Array, " words"]:
-        """This piece and those after it, unless it is all padding."""
-        zeros = jnp.zeros(mask.size - ends[piece])
-        if piece == len(ends) - 1:
+    def errors_from(chunk: int) -> Float[Array, " words"]:
+        """Returns the errors of this chunk and the later ones, or zeros if they are all padding."""
+        zeros = jnp.zeros(mask.size - bounds[chunk])
+        if chunk == len(bounds) - 1:
             return zeros
-        # The last is seldom needed. Recomputing it then spares filling its residuals with zeros.
-        own: Callable[[], Array] = functools.partial(of, piece)
-        own = jax.checkpoint(own) if piece == len(ends) - 2 else own
+        compute: Callable[[], Array] = functools.partial(chunk_errors, chunk)
+        if chunk == len(bounds) - 2:
+            # The last chunk is seldom needed. Recomputing it in the backward pass avoids filling
+            # its residuals with zeros whenever it is skipped.
+            compute = jax.checkpoint(compute)
         return jax.lax.cond(
-            real[ends[piece]], lambda: jnp.append(own(), rest(piece + 1)), lambda: zeros
+            is_real[bounds[chunk]],
+            lambda: jnp.append(compute(), errors_from(chunk + 1)),
+            lambda: zeros,
         )
 
-    unsorted = jnp.append(of(0), rest(1))[jnp.argsort(order)]
+    unsorted = jnp.append(chunk_errors(0), errors_from(1))[jnp.argsort(order)]
     return jnp.where(mask, unsorted.reshape(mask.shape), 0)

@@ -1,4 +1,4 @@
-"""The words whose text-conditional masks are most alike: Zhou et al.'s Table 4."""
+"""Finds the words whose text-conditional masks are most alike, as in Zhou et al.'s Table 4."""
 
 import numpy as np
 
@@ -8,14 +8,15 @@ from cond_attention.errors import InputError, suggest
 
 
 def nearest_words(model: Predictor, word: str, count: int = 6) -> list[str]:
-    """Returns the words whose rows of W_c are nearest to this word's, in Euclidean distance."""
+    """Returns the words whose masks (rows of W_c) are nearest to `word`'s in Euclidean distance."""
     masks = model.variables["params"].get("decoder", {}).get("text_mask")
     if masks is None or not model.config.model.get("conditional"):
         raise InputError(
             "This model has no trained text-conditional masks; use a captioner such as "
             "coco_text_1gram, trained into its last stage."
         )
-    word, words = word.lower(), model.spec.vocabulary[len(SPECIAL) :]
+    word = word.lower()
+    words = model.spec.vocabulary[len(SPECIAL) :]
     if word not in words:
         raise InputError(f"{word!r} is not in the model's vocabulary; {suggest(word, words)}")
     masks = np.asarray(masks)[len(SPECIAL) :]

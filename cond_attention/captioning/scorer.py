@@ -40,6 +40,8 @@ _MEANINGS = {
 
 
 class CaptionerScorer:
+    """The `Scorer` for captioners, which computes BLEU, METEOR, ROUGE-L and CIDEr."""
+
     meanings: Mapping[str, str] = _MEANINGS
     mistakes_caption = (
         "These are from the tenth with the lowest CIDEr. Words that no reference has are marked."
@@ -61,13 +63,15 @@ class CaptionerScorer:
         return caption_scores(captions, references, None if quick else meteor_jar())
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
-        """CIDEr keeps the whole set's n-gram weights. METEOR, which Java computes, is left out."""
-        corpus, *_ = tokenize_and_count(*_referenced(answers, labels)[1:])
+        """Returns BLEU and CIDEr on each bootstrap resampling of the images.
+
+        CIDEr keeps the n-gram weights of the whole set. METEOR, which Java computes, is left out.
+        """
+        _, captions, references = _referenced(answers, labels)
+        corpus, *_ = tokenize_and_count(captions, references)
         bleus = np.array([bleu(counts) for counts in resampled_sums(corpus.bleu_counts())])
-        scores, cider_scores = (
-            {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)},
-            corpus.cider_scores(),
-        )
+        scores = {f"Bleu_{n + 1}": bleus[:, n] for n in range(4)}
+        cider_scores = corpus.cider_scores()
         return scores | {"CIDEr": resampled_sums(cider_scores) / len(cider_scores)}
 
     def results(self, answers: Sequence[Answer], examples: "Prepared") -> list[dict[str, Any]]:
@@ -75,6 +79,7 @@ class CaptionerScorer:
         return [{"image_id": key, "caption": answer.text} for key, answer in pairs]
 
     def mistakes(self, answers: Sequence[Answer], labels: Labels) -> list[int]:
+        """Returns the indices of the tenth of the captions with the lowest CIDEr, worst first."""
         scored, captions, references = _referenced(answers, labels)
         order = np.argsort(
             tokenize_and_count(captions, references)[0].cider_scores() if scored else []
@@ -84,7 +89,7 @@ class CaptionerScorer:
     def differences(
         self, text: str, tokens: Sequence[str], labels: Sequence[str]
     ) -> list[MarkedText]:
-        """Marks the caption's words that no reference has, and shows two of the references."""
+        """Returns the caption and two references, marking the words that no reference has."""
         references = " ".join(labels).casefold()
         pieces = []
         for word in tokens:
@@ -100,6 +105,6 @@ class CaptionerScorer:
 
 
 def _referenced(answers: Sequence[Answer], labels: Labels) -> tuple[list[int], list[str], Labels]:
-    """The images that have references, their captions, and those references."""
+    """Returns the indices, captions and references of the images that have references."""
     scored = [index for index, references in enumerate(labels) if references]
     return scored, [answers[i].text for i in scored], [labels[i] for i in scored]

@@ -1,6 +1,8 @@
-"""Self-critical training (Rennie et al. 2017): sample on the device, score on the host, update.
+"""Self-critical training (Rennie et al. 2017), which maximises the CIDEr-D of sampled captions.
 
-A sample's baseline is the mean reward of the image's other samples, so no greedy pass is needed.
+Each step samples captions on the device, computes their rewards on the host, and then updates the
+weights. A sample's baseline is the mean reward of the same image's other samples, so no greedy
+decoding is needed.
 """
 
 import functools
@@ -23,37 +25,46 @@ from cond_attention.storage.trees import get_part
 
 
 def self_critical(
-    usual: StageFunctions, model: Captioner, references: References
+    cross_entropy: StageFunctions, model: Captioner, references: References
 ) -> StageFunctions:
-    """The end counts as a word. Otherwise "... with a" would earn a reward and cost none."""
-    config, vocabulary = model.config, model.spec.vocabulary
+    """Returns a self-critical stage's functions, which reuse a cross-entropy stage's inputs.
+
+    Validation is also the same. The reward counts EOS as a word, because otherwise a caption that
+    breaks off at "with a" would be rewarded for those words at no cost.
+    """
+    config = model.config
+    vocabulary = model.spec.vocabulary
     reward = CiderReward([[[*words, vocabulary[EOS]] for words in image] for image in references])
-    draw = jax.jit(
+    sample_captions = jax.jit(
         lambda weights, features, draws: sample(
             *start_decoding(model.decoder, weights, features), draws
         )
     )
 
     def load(step: int, indices: list[int]) -> PyTree:
-        return {"inputs": usual.load(step, indices)["inputs"], "indices": indices}
+        return {"inputs": cross_entropy.load(step, indices)["inputs"], "indices": indices}
+
+    def to_tokens(words: np.ndarray, mask: np.ndarray) -> list[list[str]]:
+        """Returns the tokens of each of one image's sampled captions, without the padding."""
+        return [[vocabulary[i] for i in ids[real]] for ids, real in zip(words, mask, strict=True)]
 
     def complete(variables: PyTree, batch: PyTree, step: int) -> PyTree:
+        """Samples captions with the current weights, and returns a batch with their rewards."""
         inputs, indices = batch["inputs"], batch["indices"]
-        first = jax.process_index() * len(indices)
-        rngs = (np.random.default_rng([config.seed, step, first + i]) for i in range(len(indices)))
+        # An image's random numbers depend on its position in the batch of all the hosts together.
+        offset = jax.process_index() * len(indices)
+        rngs = (np.random.default_rng([config.seed, step, offset + i]) for i in range(len(indices)))
         shape = config.train.samples, max_tokens(config.data) + 1
         draws = np.stack([rng.random(shape, np.float32) for rng in rngs])
-        given = (devices.pad_and_shard(x, len(x)) for x in (inputs, draws))
-        decoder = devices.local_copies(get_part(variables, "decoder"))
-        words, mask = jax.device_get(draw(decoder, *given))
+        sharded = (devices.pad_and_shard(array, len(array)) for array in (inputs, draws))
+        decoder_variables = devices.local_copies(get_part(variables, "decoder"))
+        words, mask = jax.device_get(sample_captions(decoder_variables, *sharded))
         rewards = [
-            reward(
-                index, [[vocabulary[i] for i in ids[real]] for ids, real in zip(*x, strict=True)]
-            )
-            for index, *x in zip(indices, words, mask, strict=True)
+            reward(index, to_tokens(image_words, image_mask))
+            for index, image_words, image_mask in zip(indices, words, mask, strict=True)
         ]
         words = np.where(mask, words, PADDING)
         return {"inputs": inputs, "words": words, "rewards": np.array(rewards, np.float32)}
 
     objective = functools.partial(self_critical_loss, model)
-    return StageFunctions(objective, load, usual.validate, complete)
+    return StageFunctions(objective, load, cross_entropy.validate, complete)

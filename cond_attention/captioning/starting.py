@@ -1,4 +1,4 @@
-"""Where a captioner's first weights come from, and the input that its encoder's were trained on."""
+"""Loads a new captioner's starting weights, and chooses preprocessing that suits its encoder."""
 
 from typing import Any
 
@@ -22,9 +22,10 @@ _STATISTICS = ("encoder.mean", "encoder.std")
 
 
 def choose_preprocessing(config: Config) -> None:
-    """Takes the input size and statistics of a new run from its encoder's weights.
+    """Sets a new run's image size, mean and standard deviation to suit its encoder's weights.
 
-    Keys that the user or the config has set are kept, with a warning if they do not fit.
+    Keys that the user or the config has set are kept. A mean or a standard deviation that differs
+    from the one that the weights were trained with causes a warning.
     """
     base = flatten(base_config(config.task))
     for key, value in _preprocessing_of_weights(config).items():
@@ -35,38 +36,49 @@ def choose_preprocessing(config: Config) -> None:
 
 
 def _preprocessing_of_weights(config: Config) -> dict[str, Any]:
-    if config.init_from and _same_encoder(
-        config, theirs := read_spec(find_model(config.init_from))
-    ):
-        return {key: theirs.config[key] for key in _STATISTICS}
+    """Returns the preprocessing that the encoder's starting weights expect, by config key."""
+    if config.init_from:
+        stored_spec = read_spec(find_model(config.init_from))
+        if _same_encoder(config, stored_spec):
+            return {key: stored_spec.config[key] for key in _STATISTICS}
     source = weights_source(config.encoder)
-    usual = is_built_in(config.encoder) and not config.encoder.weights
-    stated = {} if usual or source == "random" else preprocessing(source)
-    return {**find_encoder(config.encoder.name).statistics, **stated}
+    has_default_weights = is_built_in(config.encoder) and not config.encoder.weights
+    published = {} if has_default_weights or source == "random" else preprocessing(source)
+    return {**find_encoder(config.encoder.name).statistics, **published}
 
 
-def _same_encoder(config: Config, theirs: Spec) -> bool:
-    ours, other = config.encoder, theirs.config.get("encoder")
-    same = other is not None and ours.name == other.name
-    return same and (ours.output == other.output or not find_encoder(ours.name).has_vector_head)
+def _same_encoder(config: Config, stored_spec: Spec) -> bool:
+    """Returns whether a stored model's encoder has the same layers as the config's encoder."""
+    encoder = config.encoder
+    stored = stored_spec.config.get("encoder")
+    if stored is None or encoder.name != stored.name:
+        return False
+    return encoder.output == stored.output or not find_encoder(encoder.name).has_vector_head
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:
-    """Those of `init_from`, with words matched by their text; and else the encoder's own."""
+    """Returns the random variables, with those replaced for which there are trained weights.
+
+    The weights come from the model `init_from`, whose words are matched by their text. The encoder
+    gets its own pretrained weights if there is no such model, or if that has a different encoder.
+    """
     if not spec.config.init_from:
-        return _with_encoder(random, spec.config.encoder)
-    theirs, stored = read_model(spec.config.init_from)
-    if not _same_encoder(spec.config, theirs):
-        # A deeper ResNet has every layer of a shallower one, so names and shapes cannot tell.
-        stored = {name: array for name, array in stored.items() if "/encoder/" not in name}
-        random = _with_encoder(random, spec.config.encoder)
+        return _with_pretrained_encoder(random, spec.config.encoder)
+    stored_spec, weights = read_model(spec.config.init_from)
+    if not _same_encoder(spec.config, stored_spec):
+        # Matching by name and shape is not enough, because a deeper ResNet has every layer of a
+        # shallower one.
+        weights = {name: array for name, array in weights.items() if "/encoder/" not in name}
+        random = _with_pretrained_encoder(random, spec.config.encoder)
     else:
-        stored = CaptionerExporter().with_encoder_weights(theirs, stored)
-    return warm_start(Captioner, spec, random, theirs, stored)
+        weights = CaptionerExporter().with_encoder_weights(stored_spec, weights)
+    return warm_start(Captioner, spec, random, stored_spec, weights)
 
 
-def _with_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:
-    say(f"Encoder: {settings.name}, weights: {(source := weights_source(settings))}")
+def _with_pretrained_encoder(variables: PyTree, settings: ConfigDict) -> PyTree:
+    """Returns the variables with the encoder's weights loaded, unless their source is "random"."""
+    source = weights_source(settings)
+    say(f"Encoder: {settings.name}, weights: {source}")
     if source == "random":
         return variables
     loaded = load_weights(source, get_part(variables, "encoder"), find_encoder(settings.name).names)

@@ -1,4 +1,4 @@
-"""The captioning task: its stages, its vocabulary and its batches."""
+"""Connects captioners to the training engine: their stages, vocabulary and batches."""
 
 import functools
 import itertools
@@ -55,6 +55,8 @@ _OBJECTIVE = one_of("cross_entropy", "self_critical")
 
 
 class Captioning(Task):
+    """The task of training an encoder and a decoder to write captions for images."""
+
     scorer = CaptionerScorer()
     exporter = CaptionerExporter()
     best_by = "CIDEr"
@@ -79,8 +81,8 @@ class Captioning(Task):
         typical={"small": (8000, 2600), "full": (123_287, 10_000)},  # Flickr8k and COCO.
         efficiency=0.55,
     )
-    _grids: Grids | None = None  # Of the maps that are supervised.
-    _stored_vocabulary: Sequence[str] = ()
+    _grids: Grids | None = None  # The attention maps' sizes, if boxes supervise the attention.
+    _stored_vocabulary: Sequence[str] = ()  # The vocabulary of the run that is being resumed.
 
     def predictor(self, spec: Spec, variables: PyTree = None) -> Captioner:
         return Captioner(spec, variables)
@@ -104,18 +106,22 @@ class Captioning(Task):
             raise InputError("Every stage has a share of 0; raise stages.stage1.share.")
 
     def stages(self) -> list[Stage]:
-        def stage(name: str, given: ConfigDict) -> Stage:
+        """Returns the config's stages, without those whose share of the steps is 0."""
+
+        def stage(name: str, settings: ConfigDict) -> Stage:
             model = self.config.model
-            unmasked = "conditional" in model and not (given.conditional and model.conditional)
-            parts = "decoder and encoder" if given.encoder_rate else "decoder"
-            return Stage(name, given.share, parts, given.rate)._replace(
-                rates={"encoder": given.encoder_rate},
-                objective=given.objective,
+            unmasked = "conditional" in model and not (settings.conditional and model.conditional)
+            parts = "decoder and encoder" if settings.encoder_rate else "decoder"
+            return Stage(name, settings.share, parts, settings.rate)._replace(
+                rates={"encoder": settings.encoder_rate},
+                objective=settings.objective,
                 model={"conditional": False} if unmasked else {},
                 unused=_MASK_KEYS if unmasked and find_registered(model.name).built_in else (),
             )
 
-        return [stage(name, given) for name, given in self.config.stages.items() if given.share]
+        return [
+            stage(name, settings) for name, settings in self.config.stages.items() if settings.share
+        ]
 
     def source(self, model: Spec | None = None) -> Source:
         from cond_attention.captioning.datasets.sources import open_data
@@ -128,23 +134,29 @@ class Captioning(Task):
         self._stored_vocabulary = stored.vocabulary if stored else ()
         if not stored:
             choose_preprocessing(self.config)
-        model = Captioner(Spec(self.config, [*SPECIAL, "word"]))  # The smallest real vocabulary.
+        # Tracing the model with a one-word vocabulary finds bad settings before the data is read.
+        model = Captioner(Spec(self.config, [*SPECIAL, "word"]))
         jax.eval_shape(model.initial_variables, jax.random.key(0))
         self._grids = attention_grids(model) if self.config.train.attention_loss else None
 
     def read_labels(self) -> list[str]:
-        data, texts = self.config.data, self.prepared["train"].texts
+        """Tokenises the training captions, stores them as word ids, and returns the vocabulary."""
+        data = self.config.data
+        texts = self.prepared["train"].texts
         if data.tokens == "auto":
             data.tokens = choose_token_unit(itertools.chain(*texts))
-        limit, unit = max_tokens(data), "characters" if data.tokens == "characters" else "words"
+        limit = max_tokens(data)
+        unit = "characters" if data.tokens == "characters" else "words"
         if unit == "characters":
             note("The captions have no spaces between their words, and are learnt by characters.")
-        images = [
-            list(filter(None, (caption_tokens(x, data.tokens) for x in own))) for own in texts
+        captions_by_image = [
+            list(filter(None, (caption_tokens(text, data.tokens) for text in image_texts)))
+            for image_texts in texts
         ]
-        captions = [caption for image in images for caption in image]
+        captions = [caption for image in captions_by_image for caption in image]
         vocabulary = build_vocabulary(captions, data.min_count)
-        if set(vocabulary) == set(self._stored_vocabulary):  # Edits may have reordered the words.
+        # Edited captions can change the words' order of frequency. A resumed run keeps its own ids.
+        if set(vocabulary) == set(self._stored_vocabulary):
             vocabulary = list(self._stored_vocabulary)
         if len(vocabulary) == len(SPECIAL):
             raise InputError(
@@ -154,25 +166,35 @@ class Captioning(Task):
         if not any(self.prepared["validation"].texts):
             raise InputError(f"{data.path} has no validation captions; add some.")
 
-        # A caption that is cut short loses its EOS too, so that it teaches no false ending.
-        ids, self._references = {word: i for i, word in enumerate(vocabulary)}, images
-        self._captions = [
-            [[ids.get(word, UNK) for word in c[:limit]] + [EOS] * (len(c) <= limit) for c in image]
-            for image in images
-        ]
-        slots = min(self.config.train.captions_per_image, max(map(len, images)))
-        self._shape = slots, max(len(caption) for image in self._captions for caption in image)
-        self.usable = [index for index, image in enumerate(images) if image]
-        if skipped := len(images) - len(self.usable):
+        ids = {word: i for i, word in enumerate(vocabulary)}
+
+        def to_ids(caption: list[str]) -> list[int]:
+            word_ids = [ids.get(word, UNK) for word in caption[:limit]]
+            # A truncated caption gets no EOS, so that the model does not learn a false ending.
+            return [*word_ids, EOS] if len(caption) <= limit else word_ids
+
+        self._references = captions_by_image
+        self._captions = [[to_ids(caption) for caption in image] for image in captions_by_image]
+        per_image = min(self.config.train.captions_per_image, max(map(len, captions_by_image)))
+        longest = max(len(caption) for image in self._captions for caption in image)
+        self._target_shape = per_image, longest
+        self.usable = [index for index, image in enumerate(captions_by_image) if image]
+        if skipped := len(captions_by_image) - len(self.usable):
             note(f"Skipping {skipped} training images that have no caption.")
         if self._grids:
-            self._boxes = Supervision(data, self.prepared["train"].names, images, self._grids)
+            names = self.prepared["train"].names
+            self._supervision = Supervision(data, names, captions_by_image, self._grids)
         cut = sum(len(caption) > limit for caption in captions)
         say(f"Captions: {len(captions)} train, {cut} cut to {limit} {unit}; vocabulary {len(ids)}")
         return vocabulary
 
     def targets(self, step: int, indices: list[int]) -> Batch:
-        words, chosen = np.full((len(indices), *self._shape), PADDING, np.int32), []
+        """Returns the padded word ids of a random choice of each image's captions.
+
+        If boxes supervise the attention, "covered" has the area that each word should attend to.
+        """
+        words = np.full((len(indices), *self._target_shape), PADDING, np.int32)
+        chosen = []
         for rows, index in zip(words, indices, strict=True):
             captions = self._captions[index]
             rng = np.random.default_rng([self.config.seed, step, index])
@@ -181,9 +203,10 @@ class Captioning(Task):
                 row[: len(captions[choice])] = captions[choice]
         if not self._grids:
             return {"words": words}
-        return {"words": words, "covered": self._boxes.covered(indices, chosen, words > EOS)}
+        return {"words": words, "covered": self._supervision.covered(indices, chosen, words > EOS)}
 
     def first_variables(self, random: PyTree) -> PyTree:
+        """Returns the starting weights, with whatever the decoder fits to the training data."""
         variables = starting_weights(random, self.spec)
         model = Captioner(self.spec, devices.replicate(variables, local=True))
 
@@ -194,13 +217,17 @@ class Captioning(Task):
         return with_updates(variables, join_parts(decoder=fitted))
 
     def inputs(self, model: Captioner, split: str, stage: Stage) -> Inputs:
-        """A frozen encoder's features, and else pixels."""
-        examples, tuned = self.prepared[split], stage.rate_of("encoder")
-        return cached_pixels(examples, examples.shape) if tuned else model.inputs(examples)
+        """Returns a loader of pixels if the stage trains the encoder, or else of its features."""
+        examples = self.prepared[split]
+        if stage.rate_of("encoder"):
+            return cached_pixels(examples, examples.shape)
+        return model.inputs(examples)
 
     def functions(self, model: Captioner, stage: Stage) -> StageFunctions:
-        usual, sampled = super().functions(model, stage), stage.objective == "self_critical"
-        return self_critical(usual, model, self._references) if sampled else usual
+        cross_entropy = super().functions(model, stage)
+        if stage.objective == "self_critical":
+            return self_critical(cross_entropy, model, self._references)
+        return cross_entropy
 
     def attention_scorer(
         self, model: Captioner, examples: "Prepared", entities: PathLike
@@ -208,11 +235,21 @@ class Captioning(Task):
         return Correctness(model, examples.names, entities)
 
     def cost(self, model: Captioner, variables: PyTree) -> tuple[float, int]:
-        config, view, stages = self.config, model.blank_input(), self.stages()
-        row, _ = jax.eval_shape(model.features, variables, view)
+        """Returns the forward FLOPs for one training image, and its cached features' bytes."""
+        config = self.config
+        image = model.blank_input()
+        stages = self.stages()
+        features, _ = jax.eval_shape(model.features, variables, image)
         words = jnp.ones((1, config.train.captions_per_image, max_tokens(config.data) + 1), int)
         forward = functools.partial(model.decoder.apply, words=words, mask=words > 0, train=False)
-        total = flops(forward, get_part(variables, "decoder"), row)
-        tuned = np.average([x.rate_of("encoder") > 0 for x in stages], 0, [x.share for x in stages])
-        total += float(tuned) * flops(model.features, variables, view)
-        return total, 2 * row.size * (2 if 0 < tuned < 1 else 1)
+        total = flops(forward, get_part(variables, "decoder"), features)
+        # The encoder runs only in the fraction of the steps that fine-tune it.
+        tuned_fraction = np.average(
+            [stage.rate_of("encoder") > 0 for stage in stages],
+            axis=0,
+            weights=[stage.share for stage in stages],
+        )
+        total += float(tuned_fraction) * flops(model.features, variables, image)
+        # A run with both frozen and fine-tuning stages is counted as caching its features twice.
+        copies = 2 if 0 < tuned_fraction < 1 else 1
+        return total, 2 * features.size * copies  # A float16 has two bytes.

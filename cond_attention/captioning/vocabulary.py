@@ -1,4 +1,4 @@
-"""The words that a captioner knows."""
+"""Builds a captioner's vocabulary, and converts between captions and tokens."""
 
 import re
 import sys
@@ -14,30 +14,32 @@ from cond_attention.captioning.metrics.scripts import tokens_of
 from cond_attention.decoding.words import EOS, UNK
 from cond_attention.errors import InputError
 
-# Classes EOS and UNK. They are in upper case, so no word of a caption can be one of them.
+# The tokens of the classes EOS and UNK. Captions are lower-cased, so no word can equal either.
 SPECIAL = ("<EOS>", "<UNK>")
-_BRACKET = re.compile(r"-[lr][rsc]b-")
+_BRACKET = re.compile(r"-[lr][rsc]b-")  # The tokeniser's names for brackets, such as "-lrb-".
 _CLITIC = re.compile(r" (n't|'(?:[smd]|re|ve|ll))(?= |$)")
 
 
 def max_tokens(data: ConfigDict) -> int:
-    """Where the tokens are characters, three of them count as a word."""
+    """Returns the most tokens in a caption. If tokens are characters, three count as a word."""
     return data.max_words * (3 if data.tokens == "characters" else 1)
 
 
 def caption_tokens(caption: str, unit: str = "words") -> list[str]:
-    """The scorer's tokens, so that a model learns to write what is scored.
+    """Splits a caption into the same tokens as the metrics do, and drops any brackets.
 
-    COCO has six million, so equal ones share their memory.
+    A model therefore learns to write what is scored. The tokens are interned to save memory,
+    because COCO has six million of them.
     """
     return [sys.intern(word) for word in tokens_of(caption, unit) if not _BRACKET.fullmatch(word)]
 
 
 def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[list[str], Any]:
-    """Its words, and them as beam search takes them."""
+    """Returns a prefix's words, and their ids padded for beam search (None if it has no words)."""
     if not isinstance(text, str):
         raise InputError(f'prefix is {text!r}; give words, as in "a dog".')
-    words, limit = caption_tokens(text, data.tokens), max_tokens(data)
+    words = caption_tokens(text, data.tokens)
+    limit = max_tokens(data)
     if len(words) >= limit:
         raise InputError(f"This model's captions have at most {limit} tokens; shorten the prefix.")
     for word in (word for word in words if word not in vocabulary):
@@ -45,15 +47,17 @@ def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[lis
             f"The model does not know {word!r}, and takes it as a rare word.", stacklevel=1
         )
     ids = [vocabulary.index(word) if word in vocabulary else UNK for word in words]
-    return words, np.array(ids + [EOS] * (limit + 1 - len(ids))) if words else None
+    padded_ids = np.array(ids + [EOS] * (limit + 1 - len(ids))) if words else None
+    return words, padded_ids
 
 
 def sentence(words: Iterable[str]) -> str:
+    """Joins words with spaces, but attaches clitics such as "n't" and "'s" to the word before."""
     return _CLITIC.sub(r"\1", " ".join(words))
 
 
 def build_vocabulary(captions: Iterable[Sequence[str]], min_count: int) -> list[str]:
-    """The special tokens, then the words from the commonest down."""
+    """Returns the special tokens, then the words seen `min_count` times or more, by frequency."""
     counts = Counter(word for caption in captions for word in caption)
-    kept = (word for word, count in counts.items() if count >= min_count)
-    return [*SPECIAL, *sorted(kept, key=lambda word: (-counts[word], word))]
+    frequent = (word for word, count in counts.items() if count >= min_count)
+    return [*SPECIAL, *sorted(frequent, key=lambda word: (-counts[word], word))]
