@@ -1,6 +1,8 @@
-"""The small conditional captioner on your own images and captions: see docs/your-images.md.
+"""The small conditional attention captioner, on your own images and captions.
 
-cond-attention train --config=captioner --config.data.path=FOLDER
+    cond-attention train --config=captioner --config.data.path=FOLDER
+
+docs/your-images.md describes the data that it takes.
 """
 
 from ml_collections import ConfigDict
@@ -15,5 +17,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config.data.update(url="", split_url="", min_count=2, max_words=20)
     config.data.update(validation_share=0.1, test_share=0.1)
     config.encoder.name = "siglip2"
-    config.train.eval_every = 100  # A small data set is at its best early.
+    config.train.eval_every = 100  # On a small data set, the validation score peaks early.
     return config

@@ -1,9 +1,10 @@
-"""The captioning task's keys. The captioners start from this; see docs/configs.md.
+"""Defines the captioning task's keys, which docs/configs.md explains. Every captioner starts here.
 
-`:small` has a frozen ResNet-50, whose cached features all the small captioners share.
-`:fast` has the paper's sizes and encoder, and `:small`'s recipe, in which the encoder is frozen.
+`:small` has a frozen ResNet-50, so the small captioners can share its cached features.
+`:fast` has the paper's sizes and encoder, but trains as `:small` does, with the encoder frozen.
 
-A stored model that lacks a key takes the plain value here, unless storage/migration.py lists it.
+If a stored model's config lacks a key, it gets the value that this file gives with no preset,
+unless storage/migration.py lists another.
 """
 
 from ml_collections import ConfigDict

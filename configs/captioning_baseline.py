@@ -1,4 +1,4 @@
-"""What the baseline captioners' configs start from: NIC's model on frozen features."""
+"""The config that the baseline captioners start from: the NIC model, with a frozen encoder."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Zhou et al. 2017, Table 5: You et al.'s ATT-FCN, one model, with predicted attributes."""
+"""Zhou et al. 2017, Table 5: You et al.'s ATT-FCN, with predicted attributes and no ensemble."""
 
 from ml_collections import ConfigDict
 

@@ -2,7 +2,8 @@
 
     python -m experiments.main --config=configs/coco_cond.py[:small|:fast] --config.data.path=COCO
 
-Published: BLEU-4 30.3, CIDEr 89.5. Our scores and run times: docs/results.md.
+The paper reports BLEU-4 30.3 and CIDEr 89.5. docs/results.md has our scores for `:small`, which we
+trained on Flickr8k.
 """
 
 from ml_collections import ConfigDict

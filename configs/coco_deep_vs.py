@@ -1,4 +1,4 @@
-"""He et al. 2019, Table 4: the generator of Karpathy and Fei-Fei's Deep VS."""
+"""He et al. 2019, Table 4: the caption generator of Karpathy and Fei-Fei's Deep VS."""
 
 from ml_collections import ConfigDict
 

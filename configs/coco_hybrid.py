@@ -1,6 +1,7 @@
-"""Both attentions in one captioner: coco_cond, with a sentence-conditional mask on its glimpses.
+"""Both kinds of attention: coco_cond, with a sentence-conditional mask on its attended features.
 
-Zhou et al. name this as future work. Our scores and run times: docs/results.md.
+Zhou et al. name this combination as future work. docs/results.md has the validation CIDEr and the
+attention scores of one short run of `:small`.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,7 @@
-"""He et al. 2019, Table 4: SCA-CNN on VGG-16, in its one-layer form. `:small` keeps VGG too."""
+"""He et al. 2019, Table 4: SCA-CNN on VGG-16, in its one-layer form.
+
+`:small` uses VGG-16 too, instead of that preset's usual ResNet-50.
+"""
 
 from ml_collections import ConfigDict
 

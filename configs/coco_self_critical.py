@@ -1,6 +1,6 @@
-"""coco_cond, and then self-critical training on CIDEr-D.
+"""The captioner coco_cond, followed by as many steps of self-critical training on CIDEr-D.
 
-Any captioner can add that stage: see docs/captions.md. Our scores: docs/results.md.
+Any captioner can add that stage, as docs/captions.md explains. We report no score for this config.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 5: sentence-conditional attention on VGG-16.
 
-Like the table's other rows, `:small` has ResNet-50 instead.
+With `:small` the encoder is ResNet-50 instead, as in the table's other rows.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 1: 1-gram word-conditional attention.
 
-Published: BLEU-4 29.5, CIDEr 94.6. Run it as coco_text_sentence is run.
+The paper reports BLEU-4 29.5 and CIDEr 94.6. See coco_text_sentence.py for the command.
 """
 
 from ml_collections import ConfigDict

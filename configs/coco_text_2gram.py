@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 1: 2-gram word-conditional attention.
 
-Published: BLEU-4 30.2, CIDEr 97.3. Run it as coco_text_sentence is run.
+The paper reports BLEU-4 30.2 and CIDEr 97.3. See coco_text_sentence.py for the command.
 """
 
 from ml_collections import ConfigDict

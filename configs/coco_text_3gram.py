@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 1: 3-gram word-conditional attention.
 
-Published: BLEU-4 29.9, CIDEr 96.1. Run it as coco_text_sentence is run.
+The paper reports BLEU-4 29.9 and CIDEr 96.1. See coco_text_sentence.py for the command.
 """
 
 from ml_collections import ConfigDict

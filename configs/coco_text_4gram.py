@@ -1,6 +1,6 @@
 """Zhou et al. 2017, Table 1: 4-gram word-conditional attention.
 
-Published: BLEU-4 30.3, CIDEr 97.0. Run it as coco_text_sentence is run.
+The paper reports BLEU-4 30.3 and CIDEr 97.0. See coco_text_sentence.py for the command.
 """
 
 from ml_collections import ConfigDict

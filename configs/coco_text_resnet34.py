@@ -1,4 +1,4 @@
-"""Zhou et al. 2017, Table 3: sentence-conditional attention on ResNet-34, in `:small` too."""
+"""Zhou et al. 2017, Table 3: sentence-conditional attention on ResNet-34, with any preset."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Zhou et al. 2017, Table 3: sentence-conditional attention on ResNet-50, in `:small` too."""
+"""Zhou et al. 2017, Table 3: sentence-conditional attention on ResNet-50, with any preset."""
 
 from ml_collections import ConfigDict
 

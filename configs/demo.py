@@ -1,8 +1,8 @@
-"""The small att2 reader on house numbers that the package renders. It needs no download.
+"""The small att2 reader on synthetic house numbers. It needs no download.
 
     cond-attention train --config=demo
 
-Our scores and run times: docs/results.md.
+docs/results.md has our scores and run times.
 """
 
 from ml_collections import ConfigDict

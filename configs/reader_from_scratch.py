@@ -1,8 +1,8 @@
-"""The small att2 reader on your own images, from random weights. `reader` learns from far fewer.
+"""The small att2 reader on your own images, trained from random weights.
 
     cond-attention train --config=reader_from_scratch --config.data.path=FOLDER
 
-Our scores and run times: docs/results.md.
+The config `reader` needs far fewer images. docs/results.md has our scores on synthetic data.
 """
 
 from ml_collections import ConfigDict
@@ -14,7 +14,8 @@ NO_FAST_PRESET = True
 
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reading_base:small")
-    config.data.update(crop="auto", height=0, width=0, alphabet="", max_length=0)  # From the data.
+    # These values are all chosen from the data.
+    config.data.update(crop="auto", height=0, width=0, alphabet="", max_length=0)
     config.data.update(trim=0, validation_share=0.1)
     config.augment.update(keep_whole=True, rotate=3.0, overlong=0.1)
     config.model.update(positions=True, sweep=3.0)

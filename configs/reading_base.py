@@ -1,10 +1,11 @@
-"""The reading task's keys. The other readers start from this; docs/configs.md explains it.
+"""Defines the reading task's keys, which docs/configs.md explains. Every reader starts here.
 
-The values are He et al. 2019's att2 (section 4.1), and their code's where the paper is silent.
-`:small` is the same model sized and tuned for two CPU cores. `:fast` has the paper's size and
-`:small`'s recipe, for an accelerator.
+The values are those of He et al. 2019's model att2 (section 4.1), or of the authors' code where the
+paper gives none. `:small` is the same model, sized and tuned for two CPU cores. `:fast` is for an
+accelerator: it has the paper's size, but trains as `:small` does.
 
-A stored model that lacks a key takes the plain value here, unless storage/migration.py lists it.
+If a stored model's config lacks a key, it gets the value that this file gives with no preset,
+unless storage/migration.py lists another.
 """
 
 from ml_collections import ConfigDict
@@ -45,7 +46,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "wear": 0.0,
         "overlong": 0.0,
     }
-    # The model adds its own.
+    # The model adds its own keys.
     config.model = {"name": "conditional_reader", "temperature": 1.0, "spelling": 0.0}
     config.locator = {"boxes": False, "name": "", "share": 0.5, "height": 40, "width": 128}
     config.optimizer = {

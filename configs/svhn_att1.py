@@ -1,8 +1,8 @@
-"""He et al. 2019, Table 2, conditional-model-att1: SVHN crops, attention on L2 alone.
+"""He et al. 2019, Table 2, conditional-model-att1: SVHN crops, attention on one layer (L2).
 
     python -m experiments.main --config=configs/svhn_att1.py[:small|:fast] --config.data.path=SVHN
 
-Published: 96.98%, very probably per digit.
+The paper reports an accuracy of 96.98%, which is very probably per digit.
 """
 
 from ml_collections import ConfigDict

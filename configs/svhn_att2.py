@@ -2,7 +2,8 @@
 
     python -m experiments.main --config=configs/svhn_att2.py[:small|:fast] --config.data.path=SVHN
 
-Published: 97.15%, very probably per digit. Our scores and run times: docs/results.md.
+The paper reports an accuracy of 97.15%, which is very probably per digit.
+docs/results.md has our scores and run times, on a subset of SVHN.
 """
 
 from ml_collections import ConfigDict

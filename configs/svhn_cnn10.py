@@ -1,4 +1,7 @@
-"""He et al. 2019, Table 2: the 10-layer CNN, here the 11-layer one less its local layer."""
+"""He et al. 2019, Table 2: the 10-layer CNN.
+
+We build it as the 11-layer CNN without its locally connected layer.
+"""
 
 from ml_collections import ConfigDict
 

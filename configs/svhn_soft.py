@@ -1,4 +1,4 @@
-"""He et al. 2019, Table 2: standard soft attention, on the 4x4 map of an ordinary VGG."""
+"""He et al. 2019, Table 2: standard soft attention, on the 4x4 feature map of an ordinary VGG."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""He et al. 2019, Table 2: modified soft attention, on the finer map that att1 attends to."""
+"""He et al. 2019, Table 2: modified soft attention, on the same finer feature map as att1."""
 
 from ml_collections import ConfigDict
 

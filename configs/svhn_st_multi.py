@@ -1,4 +1,4 @@
-"""He et al. 2019, Table 2: ST-CNN Multi, with a transformer before each of four convolutions."""
+"""He et al. 2019, Table 2: ST-CNN Multi, with spatial transformers before four convolutions."""
 
 from ml_collections import ConfigDict
 

@@ -1,8 +1,9 @@
-"""Locate, then read: a whole-photo reader's attention gives a crop, and a second reader reads it.
+"""Two readers in sequence: the first one's attention locates the number, and the second reads it.
 
     cond-attention train --config=svhn_two_pass[:small] --config.data.path=SVHN
 
-It trains on labels alone, with no box. Our scores and run times: docs/results.md.
+The first reader sees the whole photo, and the second sees a crop. Training needs labels but no
+boxes. docs/results.md has our scores and run time for `:small`, on a subset of SVHN.
 """
 
 from ml_collections import ConfigDict
@@ -17,6 +18,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.locator.update(name="attention", boxes=True)
     config.train.steps *= 2
     config.train.epochs *= 2
-    if preset == "small":  # The first pass is svhn_weak_att2:small.
+    if preset == "small":  # The first pass then trains for as long as svhn_weak_att2:small.
         config.train.steps = 8400
     return config

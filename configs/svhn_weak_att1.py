@@ -1,8 +1,8 @@
-"""He et al. 2019, Table 3, conditional-model-att1: whole photos, attention on L2 alone.
+"""He et al. 2019, Table 3, conditional-model-att1: whole photos, attention on one layer (L2).
 
     python -m experiments.main --config=configs/svhn_weak_att1.py[:small] --config.data.path=SVHN
 
-Published: 79.04%, very probably per digit.
+The paper reports an accuracy of 79.04%, which is very probably per digit.
 """
 
 from ml_collections import ConfigDict

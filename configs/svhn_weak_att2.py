@@ -2,7 +2,8 @@
 
     python -m experiments.main --config=configs/svhn_weak_att2.py[:small] --config.data.path=SVHN
 
-Published: 80.45%, very probably per digit. Our scores and run times: docs/results.md.
+The paper reports an accuracy of 80.45%, which is very probably per digit.
+docs/results.md has our scores and run times, on a subset of SVHN.
 """
 
 from ml_collections import ConfigDict
@@ -15,8 +16,9 @@ def get_config(preset: str = "") -> ConfigDict:
     config.data.crop = "none"
     config.locator.boxes = True
     if preset in ("small", "fast"):
-        # The photos are wide and their digits narrow. A digit may touch the edge, and keeping the
-        # whole photo in view shrinks it by as much as it is warped, so the warps are slight.
+        # The input is wide because the photos are wide and their digits are narrow. A digit may
+        # touch the edge, so augmentation keeps the whole photo in view. That shrinks the photo by
+        # as much as it is warped, so the warps are slight.
         config.data.update(height=40, width=128, trim=0)
         config.augment.update(keep_whole=True, zoom=0.1, rotate=1.5, shear=0.15)
         config.model.positions = True

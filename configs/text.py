@@ -1,9 +1,9 @@
-"""The bundled reader `text`, which learns from pictures that the package draws as it goes.
+"""The bundled reader `text`, which trains on synthetic text that is rendered during training.
 
     python -m experiments.text_corpus CORPUS
     cond-attention train --config=text --config.data.corpus=CORPUS --config.data.path=IIIT5K
 
-The real images are only for validation. Its model card is docs/text.md.
+The real images are used only for evaluation. The model card is docs/text.md.
 """
 
 import string

@@ -1,4 +1,7 @@
-"""`text`'s encoder under a CTC head: the baseline for its attention. See docs/text.md."""
+"""The encoder of `text` with a CTC head, as a baseline for its attention decoder.
+
+See docs/text.md.
+"""
 
 from ml_collections import ConfigDict
 
