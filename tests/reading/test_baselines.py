@@ -7,16 +7,20 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from helpers import configured, numpy_dense, randomised, softmax
+from helpers import configured, noise, numpy_dense, randomised, softmax
 from scipy import ndimage, stats
 
 from cond_attention import InputError
 from cond_attention.decoding.positions import most_probable
+from cond_attention.engine.step import Keys
 from cond_attention.layers.additive import AdditiveAttention
-from cond_attention.layers.endings import up_to_end
 from cond_attention.reading.models import dram, goodfellow
 from cond_attention.reading.models.soft import SoftReader
 from cond_attention.reading.models.st_cnn import SpatialTransformerCNN, Transformer, bilinear
+from cond_attention.reading.reader import Reader
+from cond_attention.reading.training.loss import reading_loss
+from cond_attention.runtime.devices import AXIS
+from cond_attention.storage.spec import Spec
 from cond_attention.tasks import task_for
 
 pytestmark = pytest.mark.slow
@@ -108,7 +112,7 @@ def test_drams_policy_gradient_is_that_of_the_expected_reward():
         )
         logits = jnp.stack([at - 0.1, 0 * at, 0 * at - 9], axis=-1)[:, None]
         labels = np.zeros((len(noise), 1), int)
-        return dram.losses(logits, looks, 1.0, labels, 0.0 * labels)["policy"]
+        return dram.losses(logits, looks, 1.0, labels, 0.0 * labels)["policy"].mean()
 
     assert -jax.grad(policy)(0.4) == pytest.approx(stats.norm(0.4, sigma).pdf(0.1), rel=0.02)
 
@@ -119,10 +123,28 @@ def test_dram_learns_nothing_after_its_first_mistake_or_the_end():
 
     def loss(errors):
         own = dram.losses(logits, dram.Looks(none, none), 1, labels, errors)
-        return (errors * up_to_end(labels, 2)).mean() + sum(own.values())
+        return sum(own.values()).mean()
 
     weights = jax.grad(loss)(np.ones((2, 4)))
     np.testing.assert_array_equal(8 * weights, [[1, 1, 0, 0], [1, 1, 0, 0]])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", [{"augment.overlong": 0.99}, {"train.loss_knee": 1.0}])
+def test_dram_s_loss_is_not_lowered_by_confident_mistakes(setting):
+    small = {"model.widths": "2,2,2", "model.hidden": 4, "model.dense": 4, "model.glimpses": 1}
+    config = configured("svhn_dram:small", small | setting)
+    model = Reader(Spec(config, list("01")))
+    variables = jax.jit(model.initial_variables)(KEY)
+    variables["params"]["classifier"]["bias"] = jnp.array([0.0, 50.0, 0.0])
+    batch = {"inputs": np.stack([noise(64, 64)] * 2), "labels": np.zeros((2, 5), int)}
+    keys = Keys(jax.random.split(KEY), {"dropout": KEY})
+
+    def loss(_):
+        return reading_loss(model, variables, batch, keys)
+
+    total, (_, metrics) = jax.jit(jax.vmap(loss, axis_name=AXIS))(np.zeros(1))
+    assert min(total, *(x for name, x in metrics.items() if name.startswith("loss/"))) >= 0
 
 
 def test_only_reinforce_moves_drams_glimpses():
@@ -135,7 +157,7 @@ def test_only_reinforce_moves_drams_glimpses():
             {"params": params}, IMAGES, True, rngs={"dropout": KEY}
         )
         errors = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-        return losses(labels, errors) | {"cross_entropy": errors.mean()}
+        return jax.tree.map(jnp.mean, losses(labels, errors))
 
     gradients = jax.jit(jax.jacrev(terms))(params)
     moved = {name for name, tree in gradients.items() if tree["emission"]["kernel"].any()}

@@ -154,7 +154,7 @@ class DRAM(ReaderModel):
         maps = maps.sum(axis=2) + 1e-9
         attention = {"glimpses": maps / maps.sum(axis=(-2, -1), keepdims=True)}
         loss_terms = Partial(losses, logits, policy_outputs, self.reinforce)
-        return ReaderOutput(logits, attention, stops=True, losses=loss_terms)
+        return ReaderOutput(logits, attention, stops=True, losses=loss_terms, cross_entropy=False)
 
     def glimpse_step(self, state: PyTree, grey: GreyImages, train: bool) -> tuple[PyTree, PyTree]:
         """Chooses a location, takes a glimpse there, and updates both LSTMs.
@@ -192,7 +192,7 @@ class DRAM(ReaderModel):
 def losses(
     logits: Logits, policy_outputs: Looks, weight: float, labels: Ids, errors: Errors
 ) -> Scalars:
-    """Returns the REINFORCE terms, and a term that cancels part of the cross entropy.
+    """Returns the cross entropy and the REINFORCE terms, each with a value for every image.
 
     An image is trained only up to and including its first wrong prediction. The reward at each
     position is the number of correct predictions so far.
@@ -201,10 +201,9 @@ def losses(
     in_label = up_to_end(labels, logits.shape[-1] - 1)
     counted = in_label & before_any(~correct)
     advantage = jnp.cumsum(correct, axis=1)[..., None] - policy_outputs.baseline
+    policy = reinforce(policy_outputs.log_p, -advantage).sum(axis=-1)
     return {
-        # This subtracts the cross entropy of the positions after the first wrong prediction.
-        "unlearnt": -(errors * (in_label & ~counted)).mean(),
-        "policy": weight
-        * (reinforce(policy_outputs.log_p, -advantage).sum(axis=-1) * counted).mean(),
-        "baseline": ((advantage**2).mean(axis=-1) * counted).mean(),
+        "cross_entropy": (errors * counted).mean(axis=1),
+        "policy": weight * (policy * counted).mean(axis=1),
+        "baseline": ((advantage**2).mean(axis=-1) * counted).mean(axis=1),
     }

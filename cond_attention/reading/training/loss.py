@@ -35,6 +35,8 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     # This is eq. 3.8. Every blank position counts too, unless the model stops at the first blank.
     counted = up_to_end(labels, logits.shape[-1] - 1) if stops else 1
     terms = dict(losses(labels, errors) if losses else {})
+    if not has_cross_entropy:
+        errors = jnp.zeros_like(errors)
     if too_long is not None:
         # No answer is correct for these images, so their target is the uniform distribution.
         log_p = jax.nn.log_softmax(logits.astype(jnp.float32))
@@ -46,7 +48,7 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
             attention_box_loss(maps, batch["boxes"]) for maps in attention.values()
         )
     mean = functools.partial(log_damped_mean, model.config.train.loss_knee / labels.shape[1])
-    cross_entropy = mean((errors * counted).mean(axis=1)) if has_cross_entropy else 0.0
+    cross_entropy = mean((errors * counted).mean(axis=1))
     loss, metrics = with_terms(cross_entropy, jax.tree.map(mean, terms))
     for name, maps in attention.items():  # An entropy near 0 shows that the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
