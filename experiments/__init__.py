@@ -1,1 +1,1 @@
-"""Entry points for a checkout."""
+"""Scripts that run from a checkout of the repository. They are not installed with the package."""

@@ -1,4 +1,4 @@
-"""`python -m experiments.main --config=configs/svhn_att2.py` is `cond-attention train`."""
+"""Runs `cond-attention train`: `python -m experiments.main --config=configs/svhn_att2.py`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`python -m experiments.tables he_table2` is `cond-attention tables he_table2`."""
+"""Runs `cond-attention tables`: `python -m experiments.tables he_table2`."""
 
 import sys
 

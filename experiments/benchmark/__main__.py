@@ -1,8 +1,8 @@
-"""Times this package beside PyTorch, pycocoevalcap and RapidOCR, and checks shared answers.
+"""Times this package beside PyTorch, pycocoevalcap and RapidOCR, and compares their outputs.
 
     python -m experiments.benchmark [--json] [CASE ...]
 
-The status is 1 if any answers differ or a case fails.
+The exit status is 1 if any outputs differ or a case fails.
 """
 
 import argparse
@@ -13,12 +13,14 @@ import sys
 import traceback
 from typing import Any
 
-from experiments.benchmark.race import Case, alone, race
+from experiments.benchmark.race import Case, call_in_subprocess, race
 from experiments.benchmark.report import table
 
-# The largest relative difference that counts as agreement. It is more than rounding, because in a
-# deep network rounding flips a few ReLUs and pooling choices, and each changes the gradient.
-_FLOAT32, _BFLOAT16 = 3e-2, 2e-1
+# The largest relative differences that count as agreement. They are well above rounding error,
+# because in a deep network rounding flips a few ReLUs and pooling choices, and each flip changes
+# the gradient.
+_FLOAT32_TOLERANCE = 3e-2
+_BFLOAT16_TOLERANCE = 2e-1
 
 
 def _cases(accelerated: bool) -> dict[str, Case]:
@@ -40,13 +42,21 @@ def _cases(accelerated: bool) -> dict[str, Case]:
     return cases
 
 
-def _lacking(case: Case) -> list[str]:
-    needs = {"peers": ["torch"], "loader_peer": ["torch"], "coco_peer": ["pycocoevalcap"]}
-    needs["input_case"] = ["tensorflow_datasets", "grain"]
-    needs["onnx_case"] = ["jax2onnx", "rapidocr"]
-    names = [name for side in case[:2] for name in needs.get(side.partition(".")[0], [])]
-    lacking = [name for name in dict.fromkeys(names) if not importlib.util.find_spec(name)]
-    return lacking + ["java"] * ("pycocoevalcap" in names and not shutil.which("java"))
+def _missing_requirements(case: Case) -> list[str]:
+    """Returns the packages and programs that the case needs and that are not installed."""
+    packages_by_module = {
+        "peers": ["torch"],
+        "loader_peer": ["torch"],
+        "coco_peer": ["pycocoevalcap"],
+        "input_case": ["tensorflow_datasets", "grain"],
+        "onnx_case": ["jax2onnx", "rapidocr"],
+    }
+    modules = [function.partition(".")[0] for function in (case.ours, case.peer)]
+    packages = [name for module in modules for name in packages_by_module.get(module, [])]
+    missing = [name for name in dict.fromkeys(packages) if not importlib.util.find_spec(name)]
+    if "pycocoevalcap" in packages and not shutil.which("java"):
+        missing.append("java")
+    return missing
 
 
 def main() -> int:
@@ -61,29 +71,39 @@ def main() -> int:
     if args.turns < 1:
         parser.error("--turns must be above 0")
 
-    machine, accelerated = alone("ours.machine")
+    machine, accelerated = call_in_subprocess("ours.machine")
     report: dict[str, Any] = {"machine": machine, "cases": {}, "skipped": {}, "bfloat16": {}}
     print(machine, file=sys.stderr)
     if "bfloat16" in args.cases or (accelerated and not args.cases):
-        report["bfloat16"] = alone("ours.bfloat16_differences")
+        report["bfloat16"] = call_in_subprocess("ours.bfloat16_differences")
     failed = False
     for name, case in _cases(accelerated or bool(args.cases)).items():
         if args.cases and name not in args.cases:
             continue
-        if lacking := _lacking(case):
-            report["skipped"][name] = f"needs {', '.join(lacking)}"
+        if missing := _missing_requirements(case):
+            report["skipped"][name] = f"needs {', '.join(missing)}"
             continue
         print(f"Timing {name}", file=sys.stderr)
         try:
             report["cases"][name] = race(case, args.turns, seconds=1.5)
-        except Exception as error:  # Such as too little memory. The other cases are worth having.
+        except Exception as error:  # A case may run out of memory, for example. Run the others.
             traceback.print_exc()
-            report["skipped"][name], failed = f"failed with {type(error).__name__}", True
+            report["skipped"][name] = f"failed with {type(error).__name__}"
+            failed = True
 
     report["matmul"] = report["cases"].pop("matmul", None)
+    # The comparisons are negated so that a NaN counts as a disagreement.
     report["disagree"] = [
-        *(name for name, c in report["cases"].items() if not c.get("difference", 0) <= _FLOAT32),
-        *(f"bfloat16 {name}" for name, d in report["bfloat16"].items() if not d <= _BFLOAT16),
+        *(
+            name
+            for name, result in report["cases"].items()
+            if not result.get("difference", 0) <= _FLOAT32_TOLERANCE
+        ),
+        *(
+            f"bfloat16 {name}"
+            for name, difference in report["bfloat16"].items()
+            if not difference <= _BFLOAT16_TOLERANCE
+        ),
     ]
     print(json.dumps(report) if args.json else table(report))
     return int(failed or bool(report["disagree"]))

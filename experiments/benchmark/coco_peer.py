@@ -9,19 +9,22 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 from experiments.benchmark.side import Answers, Side
 
 
+def _tokenise(texts_by_image: list[list[str]]) -> dict[int, list[str]]:
+    annotations = ([{"caption": text} for text in texts] for texts in texts_by_image)
+    return PTBTokenizer().tokenize(dict(enumerate(annotations)))
+
+
 def score(given: tuple[list[str], list[list[str]]]) -> Side:
     captions, references = given
     scores: Answers = {}
 
     def run() -> int:
-        theirs, ours = (
-            PTBTokenizer().tokenize(dict(enumerate([{"caption": t} for t in ts] for ts in images)))
-            for images in (references, [[caption] for caption in captions])
-        )
-        bleu = Bleu(4).compute_score(theirs, ours, verbose=0)[0]
+        truths = _tokenise(references)
+        candidates = _tokenise([[caption] for caption in captions])
+        bleu = Bleu(4).compute_score(truths, candidates, verbose=0)[0]
         scores.update({f"Bleu_{n}": np.array(value) for n, value in enumerate(bleu, 1)})
-        scores["ROUGE_L"] = Rouge().compute_score(theirs, ours)[0]
-        scores["CIDEr"] = Cider().compute_score(theirs, ours)[0]
+        scores["ROUGE_L"] = Rouge().compute_score(truths, candidates)[0]
+        scores["CIDEr"] = Cider().compute_score(truths, candidates)[0]
         return len(captions)
 
     return Side({"pycocoevalcap": run}, lambda: scores)

@@ -1,4 +1,4 @@
-"""The input cases: the batches that training reads, from images prepared as usual."""
+"""Our side of the input cases, which time the training input pipeline on prepared images."""
 
 import contextlib
 import itertools
@@ -23,10 +23,13 @@ from experiments.checks import stand_ins
 
 _folder = tempfile.TemporaryDirectory()
 _STAGE = Stage(steps=range(100))
-_PASSES = 8  # Over the photos in a turn of decoding, so that starting the workers is a small part.
+# `coco_decode` makes this many passes over the photos in one call, so that starting the workers
+# takes only a small part of the time.
+_PASSES = 8
 
 
 def _config(name: str, batch_size: int) -> Any:
+    """Returns a built-in config, and moves prepared data and caches to a temporary folder."""
     logging.getLogger("absl").setLevel(logging.ERROR)
     os.environ["TFDS_DATA_DIR"] = os.environ["XDG_CACHE_HOME"] = _folder.name
     config = cond_attention.get_config(name)
@@ -34,10 +37,13 @@ def _config(name: str, batch_size: int) -> Any:
     return config
 
 
-def _reading(task: Task, load: Any) -> Callable[[], int]:
+def _batch_reader(task: Task, load: Any) -> Callable[[], int]:
+    """Returns a function that loads the batches of `_STAGE`, and returns the number of images."""
+
     def run() -> int:
         with (
-            mock.patch.object(devices, "accelerated", lambda: True),  # The cores are free.
+            # With an accelerator, the pipeline uses all the cores.
+            mock.patch.object(devices, "accelerated", lambda: True),
             contextlib.closing(
                 training_batches(task.usable, load, task.config, _STAGE.steps, 4)
             ) as batches,
@@ -48,37 +54,46 @@ def _reading(task: Task, load: Any) -> Callable[[], int]:
 
 
 def svhn(count: int, batch_size: int) -> Side:
+    """Returns our side of `svhn_input`, on `count` synthetic house numbers."""
     config = _config("svhn_att2", batch_size)
     config.data.rendered = count
-    (task := Reading(config)).prepare()
-    return Side({"ours": _reading(task, task.functions(task.predictor(task.spec), _STAGE).load)})
+    task = Reading(config)
+    task.prepare()
+    load = task.functions(task.predictor(task.spec), _STAGE).load
+    return Side({"ours": _batch_reader(task, load)})
 
 
-def _coco(count: int, batch_size: int) -> tuple[Captioning, dict[str, Any]]:
-    """`coco_cond` on photos of COCO's size, and what the peer needs to read the same."""
-    folder, rows = Path(_folder.name), ["file,text,split"]
+def _prepare_coco(count: int, batch_size: int) -> tuple[Captioning, dict[str, Any]]:
+    """Prepares `coco_cond` on photos of COCO's size. Returns the task and the peer's settings."""
+    folder = Path(_folder.name)
+    rows = ["file,text,split"]
     for index, photo in zip(range(count + 1), itertools.cycle(stand_ins.photos(32))):
         (folder / f"{index}.jpg").write_bytes(photo)
         rows += [f"{index}.jpg,{'a word ' * 5},{'train' if index else 'validation'}"] * 5
     (folder / "labels.csv").write_text("\n".join(rows))
     config = _config("coco_cond", batch_size)
     config.data.update(path=str(folder), test_share=0.0)
-    (task := Captioning(config)).prepare()
+    task = Captioning(config)
+    task.prepare()
     files = [str(folder / name) for name in task.prepared["train"].names]
     given = {"files": files, "side": config.data.height, "batch_size": batch_size}
     return task, given | {"cores": cores(), "passes": _PASSES}
 
 
 def coco(count: int, batch_size: int) -> Side:
-    task, given = _coco(count, batch_size)
+    """Returns our side of `coco_input`, which reads training batches from the cache of pixels."""
+    task, given = _prepare_coco(count, batch_size)
     load = task.functions(task.predictor(task.spec), _STAGE).load
     return Side(
-        {"ours": _reading(task, load)}, lambda: {"pixels": 1.0 * load(0, [0, 1])["inputs"]}, given
+        {"ours": _batch_reader(task, load)},
+        lambda: {"pixels": 1.0 * load(0, [0, 1])["inputs"]},
+        given,
     )
 
 
 def coco_decode(count: int, batch_size: int) -> Side:
-    task, given = _coco(count, batch_size)
+    """Returns our side of `coco_decode`, which decodes and resizes the photos."""
+    task, given = _prepare_coco(count, batch_size)
     examples = task.prepared["train"]
     return Side(
         {"ours": lambda: sum(map(len, examples.pixel_batches([*range(count)] * _PASSES)))},

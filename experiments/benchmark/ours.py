@@ -1,6 +1,6 @@
 """Our side of the cases that run a model, through the code that training and `eval` use.
 
-Nothing here imports tfds or Grain.
+This module does not import tfds or Grain, so these cases run without them.
 """
 
 import copy
@@ -28,8 +28,9 @@ from cond_attention.storage.trees import get_part, to_named
 from experiments.benchmark import inputs
 from experiments.benchmark.side import Answers, Side, worst_difference
 
-_CALLS = 10 if devices.accelerated() else 1  # Queued before the clock waits, as in training.
-_NO_DROPOUT = ("cnn_dropout", "decoder_dropout", "dropout", "lstm_dropout")
+# How many calls are queued before waiting for the result. Training also queues calls.
+_QUEUED_CALLS = 10 if devices.accelerated() else 1
+_DROPOUT_KEYS = ("cnn_dropout", "decoder_dropout", "dropout", "lstm_dropout")
 
 
 def _device_memory() -> int:
@@ -37,13 +38,15 @@ def _device_memory() -> int:
 
 
 def machine() -> tuple[str, bool]:
+    """Returns a description of the devices and JAX's version, and whether JAX is accelerated."""
     return f"{devices.describe()}; JAX {jax.__version__}", devices.accelerated()
 
 
 def bfloat16_differences() -> dict[str, float]:
-    """Of the logits and of the whole gradient.
+    """Returns the relative difference between bfloat16 and float32 in the logits and the gradient.
 
-    The attention is scaled. On made-up features the paper's saturates, and magnifies any rounding.
+    The attention scores are scaled. On synthetic features the paper's unscaled attention saturates,
+    which magnifies any rounding error.
     """
     cases: Any = {
         "reader": functools.partial(reading, "svhn_att2:small"),
@@ -53,129 +56,167 @@ def bfloat16_differences() -> dict[str, float]:
     for name, case in cases.items():
         half, full = (case(4, dtype).answers() for dtype in ("bfloat16", "float32"))
         for kind in ("logits", "gradient"):
-            a, b = (np.concatenate([x[k].ravel() for k in x if kind in k]) for x in (half, full))
-            differences[f"{name} {kind}"] = worst_difference({kind: a}, {kind: b})
+            actual, expected = (
+                np.concatenate([answers[key].ravel() for key in answers if kind in key])
+                for answers in (half, full)
+            )
+            differences[f"{name} {kind}"] = worst_difference({kind: actual}, {kind: expected})
     return differences
 
 
 def matmul() -> Side:
-    given = np.random.default_rng(0).random(
-        (8192 if devices.accelerated() else 2048,) * 2, np.float32
-    )
-    x, square = jax.numpy.asarray(given, devices.compute_dtype("auto")), jax.jit(lambda x: x @ x)
-    return Side({"JAX": lambda: 2 * len(square(x).block_until_ready()) ** 3}, given=given)
+    """Returns a side that squares a large matrix. Its run counts FLOPs instead of images."""
+    rows = 8192 if devices.accelerated() else 2048
+    given = np.random.default_rng(0).random((rows, rows), np.float32)
+    matrix = jax.numpy.asarray(given, devices.compute_dtype("auto"))
+    square = jax.jit(lambda x: x @ x)
+    return Side({"JAX": lambda: 2 * len(square(matrix).block_until_ready()) ** 3}, given=given)
 
 
-def _initialised(model: Predictor) -> PyTree:
+def _initial_variables(model: Predictor) -> PyTree:
     return jax.device_get(jax.jit(model.initial_variables)(jax.random.key(0)))
 
 
-def _exact(model: Any, dtype: str) -> Any:
-    """The same model without dropout, so that its answers can be compared."""
+def _without_dropout(model: Any, dtype: str) -> Any:
+    """Returns the model in `dtype` and without dropout, so that its outputs can be compared."""
     config = copy.deepcopy(model.config)
-    config.model.update({key: 0.0 for key in _NO_DROPOUT if key in config.model})
+    config.model.update({key: 0.0 for key in _DROPOUT_KEYS if key in config.model})
     config.dtype = dtype
     return type(model)(model.spec._replace(config=config))
 
 
-def _answers(loss: Callable[..., tuple[jax.Array, jax.Array]], *arguments: PyTree) -> Answers:
+def _logits_and_gradients(
+    loss: Callable[..., tuple[jax.Array, jax.Array]], *arguments: PyTree
+) -> Answers:
+    """Returns the logits and gradients, for a function that returns a loss and the logits."""
     with jax.default_matmul_precision("highest"):
         grads, logits = jax.jit(jax.grad(loss, has_aux=True))(*arguments)
     return to_named({"logits": logits.astype("float32"), "gradient": grads})
 
 
-def _steps(objective: Any, model: Predictor, variables: PyTree, batch: PyTree) -> Callable[[], int]:
-    """Each call also copies its batches to the device, which the peer is spared."""
-    config, stage = model.config, Stage(steps=range(model.config.train.steps))
-    params, steps = variables["params"], steps_per_call(config.train)
-    train, start = stage_step(functools.partial(objective, model), config, stage, params, steps)
-    state = train.place(State(np.int32(0), variables, start(params)))  # type: ignore[arg-type]
+def _training_run(
+    objective: Any, model: Predictor, variables: PyTree, batch: PyTree
+) -> Callable[[], int]:
+    """Returns a function that runs some train steps, and returns the number of images in them.
+
+    The function also copies its batches to the device, which the peer does not have to do.
+    """
+    config = model.config
+    stage = Stage(steps=range(config.train.steps))
+    params = variables["params"]
+    steps = steps_per_call(config.train)
+    train, init_optimizer = stage_step(
+        functools.partial(objective, model), config, stage, params, steps
+    )
+    state = State(np.int32(0), variables, init_optimizer(params))  # type: ignore[arg-type]
+    state = train.place(state)
 
     def run() -> int:
         nonlocal state
-        for _ in range(_CALLS):
+        for _ in range(_QUEUED_CALLS):
             state, _ = train(state, [batch] * train.steps)
         jax.block_until_ready(state)
-        return _CALLS * train.steps * len(batch["inputs"])
+        return _QUEUED_CALLS * train.steps * len(batch["inputs"])
 
     return run
 
 
-def reading(name: str, size: int, dtype: str = "float32") -> Side:
-    """`dtype` is that of the answers. The timed step has the backend's own."""
+def reading(name: str, batch_size: int, dtype: str = "float32") -> Side:
+    """Returns a side that trains the reader of the built-in config `name`.
+
+    `dtype` applies only to the compared outputs. The timed step uses the backend's default.
+    """
     model = Reader(Spec(cond_attention.get_config(name), list("0123456789")))
-    model.config.train.batch_size = size
-    variables, rng = _initialised(model), np.random.default_rng(0)
-    labels = rng.integers(11, size=(size, 5), dtype=np.int32)
-    batch = {"inputs": rng.integers(256, size=(size, 64, 64, 3), dtype=np.uint8), "labels": labels}
+    model.config.train.batch_size = batch_size
+    variables = _initial_variables(model)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(11, size=(batch_size, 5), dtype=np.int32)
+    batch = {
+        "inputs": rng.integers(256, size=(batch_size, 64, 64, 3), dtype=np.uint8),
+        "labels": labels,
+    }
+    # The outputs are compared on these inputs, which skip the random augmentation.
     views = rng.normal(size=(4, *model.blank_input().shape[1:])).astype(np.float32)
 
     def loss(params: PyTree) -> tuple[jax.Array, jax.Array]:
-        apply = functools.partial(_exact(model, dtype).module.apply, mutable="batch_stats")
+        apply = functools.partial(
+            _without_dropout(model, dtype).module.apply, mutable="batch_stats"
+        )
         (logits, *_), _ = apply(variables | {"params": params}, views, True)
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels[:4]).mean(), logits
 
     return Side(
-        {"JAX": _steps(reading_loss, model, variables, batch)},
-        lambda: _answers(loss, variables["params"]),
-        _given(model, variables, batch) | {"views": views},
+        {"JAX": _training_run(reading_loss, model, variables, batch)},
+        lambda: _logits_and_gradients(loss, variables["params"]),
+        _given_to_peer(model, variables, batch) | {"views": views},
         device_memory=_device_memory,
     )
 
 
-def _given(model: Predictor, variables: PyTree, batch: PyTree) -> dict[str, Any]:
+def _given_to_peer(model: Predictor, variables: PyTree, batch: PyTree) -> dict[str, Any]:
+    """Returns what the peer needs to build the same model, and run as many steps on this batch."""
     params = to_named(variables["params"])
-    steps = _CALLS * steps_per_call(model.config.train)
+    steps = _QUEUED_CALLS * steps_per_call(model.config.train)
     return {"config": model.config.to_dict(), "params": params, "batch": batch, "steps": steps}
 
 
-def _captioner(size: int) -> tuple[Captioner, PyTree, PyTree]:
+def _captioner(batch_size: int) -> tuple[Captioner, PyTree, PyTree]:
+    """Returns the `coco_cond` model, its decoder's variables, and a batch of features and words."""
     vocabulary = list(map(str, range(inputs.VOCABULARY)))
     model = Captioner(Spec(cond_attention.get_config("coco_cond"), vocabulary))
-    batch = {"inputs": inputs.features(size), "words": inputs.words(size)}
-    return model, {"params": {"decoder": _initialised(model)["params"]["decoder"]}}, batch
+    batch = {"inputs": inputs.features(batch_size), "words": inputs.words(batch_size)}
+    return model, {"params": {"decoder": _initial_variables(model)["params"]["decoder"]}}, batch
 
 
-def captioning(size: int, dtype: str = "float32", scaled: bool = False) -> Side:
-    model, variables, batch = _captioner(size)
+def captioning(batch_size: int, dtype: str = "float32", scaled: bool = False) -> Side:
+    """Returns a side that trains a captioner on cached features. `dtype` is as in `reading`."""
+    model, variables, batch = _captioner(batch_size)
     model.config.model.scaled = scaled
-    exact, mask = _exact(model, dtype), batch["words"] >= 0
-    keys = Keys(jax.random.split(jax.random.key(0), size), {})
+    deterministic = _without_dropout(model, dtype)
+    mask = batch["words"] >= 0
+    keys = Keys(jax.random.split(jax.random.key(0), batch_size), {})
 
     def loss(params: PyTree, batch: PyTree) -> tuple[jax.Array, jax.Array]:
+        # The loss needs the named replica axis, which a vmap of size 1 provides.
         value, _ = jax.vmap(
-            lambda: captioning_loss(exact, {"params": {"decoder": params}}, batch, keys),
+            lambda: captioning_loss(deterministic, {"params": {"decoder": params}}, batch, keys),
             axis_size=1,
             axis_name=devices.AXIS,
         )()
         words = batch["words"].clip(0)
-        logits, *_ = exact.decoder.apply({"params": params}, batch["inputs"], words, mask, False)
+        logits, *_ = deterministic.decoder.apply(
+            {"params": params}, batch["inputs"], words, mask, False
+        )
         return value[0], logits[mask][::50]
 
     return Side(
-        {"JAX": _steps(captioning_loss, model, variables, batch)},
-        lambda: _answers(loss, variables["params"]["decoder"], batch),
-        _given(model, get_part(variables, "decoder"), batch),
+        {"JAX": _training_run(captioning_loss, model, variables, batch)},
+        lambda: _logits_and_gradients(loss, variables["params"]["decoder"], batch),
+        _given_to_peer(model, get_part(variables, "decoder"), batch),
         device_memory=_device_memory,
     )
 
 
-def beam_search(size: int) -> Side:
-    model, variables, batch = _captioner(size)
+def beam_search(batch_size: int) -> Side:
+    """Returns a side that decodes captions of the maximum length from cached features."""
+    model, variables, batch = _captioner(batch_size)
     classifier = variables["params"]["decoder"]["classifier"]
-    classifier["bias"] = np.where(
-        np.arange(inputs.VOCABULARY) == 0, -1e4, classifier["bias"]
-    )  # No caption ends early.
-    exact = _exact(model, "float32")
-    model.variables = exact.variables = devices.replicate(variables)
+    # A very low bias for EOS keeps every caption from ending early.
+    classifier["bias"] = np.where(np.arange(inputs.VOCABULARY) == 0, -1e4, classifier["bias"])
+    deterministic = _without_dropout(model, "float32")
+    model.variables = deterministic.variables = devices.replicate(variables)
 
     def answers() -> Answers:
         with jax.default_matmul_precision("highest"):
-            return {"words": np.stack([found.ids[:-1] for found in exact.run(batch["inputs"])])}
+            return {
+                "words": np.stack(
+                    [decoded.ids[:-1] for decoded in deterministic.run(batch["inputs"])]
+                )
+            }
 
     return Side(
-        {"JAX": lambda: len(model.run(batch["inputs"], pad_to=size))},
+        {"JAX": lambda: len(model.run(batch["inputs"], pad_to=batch_size))},
         answers,
-        _given(model, get_part(variables, "decoder"), batch),
+        _given_to_peer(model, get_part(variables, "decoder"), batch),
         device_memory=_device_memory,
     )

@@ -1,7 +1,7 @@
-"""Runs the two sides of a case in turns.
+"""Times the two sides of a case, which take turns.
 
-Each has its own process, so that neither's threads disturb the other, and each has its own peak
-memory.
+Each side runs in its own process, so that its threads do not disturb the other side and its peak
+memory can be measured separately.
 """
 
 import contextlib
@@ -16,85 +16,114 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 from cond_attention.runtime.process import keep_freed_memory
-from experiments.benchmark.side import Side, worst_difference
+from experiments.benchmark.side import Answers, Side, worst_difference
 
-_work: Side  # In a side's process.
+_side: Side  # Set by `_start`, in the process that runs this side.
 
 
 class Case(NamedTuple):
-    ours: str  # A function of this package, as "module.function".
-    peer: str = ""
-    arguments: tuple[Any, ...] = ()
+    """The functions that build a case's sides, each named as "module.function" in this package."""
+
+    ours: str
+    peer: str = ""  # Empty if the case has no peer. The function takes our side's `given`.
+    arguments: tuple[Any, ...] = ()  # The arguments of `ours`.
+
+
+class _Summary(NamedTuple):
+    """What a side reports after it has been timed."""
+
+    peak_gb: float
+    flops_per_image: float
+    answers: Answers
 
 
 def _call(function: str, *arguments: Any) -> Any:
-    keep_freed_memory()  # As the commands do; the peer gets it too.
-    os.dup2(2, 1)  # Standard output is the report's alone.
+    """Sets up a child process, and calls the function that is named as "module.function"."""
+    keep_freed_memory()  # Our commands use this allocator setting, so the peer gets it too.
+    os.dup2(2, 1)  # Send all output to stderr, so that stdout has only the report.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     module, name = f"{__package__}.{function}".rsplit(".", 1)
     return getattr(importlib.import_module(module), name)(*arguments)
 
 
-def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))  # Inherits no memory.
+def _new_process() -> ProcessPoolExecutor:
+    """Returns a pool of one process, which inherits none of this process's memory."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
 
 
-def alone(function: str) -> Any:
-    """Keeps JAX out of this process, where it would hold the accelerator."""
-    with _process() as process:
+def call_in_subprocess(function: str) -> Any:
+    """Calls the named function in a new process, and returns its result.
+
+    This keeps JAX out of the main process, where it would hold on to the accelerator.
+    """
+    with _new_process() as process:
         return process.submit(_call, function).result()
 
 
 def _start(function: str, *arguments: Any) -> Any:
-    global _work
-    _work = _call(function, *arguments)
-    return _work.given
+    """Builds this process's side, and returns what that side passes to the peer."""
+    global _side
+    _side = _call(function, *arguments)
+    return _side.given
 
 
-def _turn(seconds: float) -> dict[str, tuple[float, float]]:
-    """For each way, the rate and the seconds of one call."""
+def _time_turn(seconds: float) -> dict[str, tuple[float, float]]:
+    """Runs each variant for `seconds`, or at least once. Returns its images/s and time per call."""
     results = {}
-    for name, run in _work.runs.items():
-        start, counts = time.perf_counter(), [run()]
+    for name, run in _side.runs.items():
+        start = time.perf_counter()
+        counts = [run()]
         while (elapsed := time.perf_counter() - start) < seconds:
             counts.append(run())
         results[name] = sum(counts) / elapsed, elapsed / len(counts)
     return results
 
 
-def _finish() -> tuple[float, float, Any]:
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = _work.device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return peak / 1e9, _work.flops(), _work.answers()
+def _finish() -> _Summary:
+    unit = 1 if sys.platform == "darwin" else 1024  # ru_maxrss is in bytes on macOS, else in KiB.
+    peak = _side.device_memory() or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return _Summary(peak / 1e9, _side.flops(), _side.answers())
 
 
 def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
-    """Rates are medians over the turns. A side with several ways counts with its fastest."""
+    """Times a case for `turns` turns of `seconds`, and returns its entry in the report.
+
+    Throughputs are medians over the turns. A side with several variants counts with its fastest.
+    """
+    functions = {"ours": case.ours}
+    if case.peer:
+        functions["peer"] = case.peer
     with contextlib.ExitStack() as stack:
-        sides, arguments = {}, case.arguments
-        for side, function in [("ours", case.ours), ("peer", case.peer)][: 1 + bool(case.peer)]:
-            sides[side] = stack.enter_context(_process())
-            arguments = (sides[side].submit(_start, function, *arguments).result(),)
-        first, *timed = (
-            {side: pool.submit(_turn, limit).result() for side, pool in sides.items()}
+        pools = {}
+        arguments = case.arguments
+        for side, function in functions.items():
+            pools[side] = stack.enter_context(_new_process())
+            given = pools[side].submit(_start, function, *arguments).result()
+            arguments = (given,)
+        # The warm-up turn is a single call of each variant, which includes any compilation.
+        warm_up, *timed = (
+            {side: pool.submit(_time_turn, limit).result() for side, pool in pools.items()}
             for limit in [0, *[seconds] * turns]
         )
-        ends = {side: pool.submit(_finish).result() for side, pool in sides.items()}
+        summaries = {side: pool.submit(_finish).result() for side, pool in pools.items()}
 
-    result: dict[str, Any] = {"peer": None, "ratio": None}
-    result |= {"ways": {}, "compile_seconds": {}, "peak_gb": {s: ends[s][0] for s in sides}}
-    for side in sides:
-        ways = {
-            way: [statistics.median(turn[side][way][i] for turn in timed) for i in (0, 1)]
-            for way in first[side]
+    result: dict[str, Any] = {"peer": None, "ratio": None, "ways": {}, "compile_seconds": {}}
+    result["peak_gb"] = {side: summary.peak_gb for side, summary in summaries.items()}
+    for side in pools:
+        medians = {
+            variant: [statistics.median(turn[side][variant][i] for turn in timed) for i in (0, 1)]
+            for variant in warm_up[side]
         }
-        best = max(ways, key=ways.__getitem__)
-        result[side] = ways[best][0]
-        result["ways"] |= {way: rate for way, (rate, _) in ways.items()}
-        result["compile_seconds"][side] = max(first[side][best][1] - ways[best][1], 0)
+        fastest = max(medians, key=medians.__getitem__)
+        throughput, call_seconds = medians[fastest]
+        _, first_call_seconds = warm_up[side][fastest]
+        result[side] = throughput
+        result["ways"] |= {variant: median[0] for variant, median in medians.items()}
+        result["compile_seconds"][side] = max(first_call_seconds - call_seconds, 0)
     if case.peer:
+        ours, peer = summaries["ours"], summaries["peer"]
         result["ratio"] = result["ours"] / result["peer"]
-        result["flops_per_image"] = ends["peer"][1]
-    if case.peer and ends["ours"][2]:  # Two different models have no answers to share.
-        result["difference"] = worst_difference(ends["ours"][2], ends["peer"][2])
+        result["flops_per_image"] = peer.flops_per_image
+        if ours.answers:  # A case that times two different models has no outputs to compare.
+            result["difference"] = worst_difference(ours.answers, peer.answers)
     return result

@@ -1,4 +1,4 @@
-"""Our side of the `score` case."""
+"""Our side of the `score` case, which tokenises and scores captions."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from experiments.benchmark.side import Answers, Side
 
 
 def score(count: int) -> Side:
-    captions, references = given = inputs.corpus(count)
+    given = inputs.corpus(count)
+    captions, references = given
 
     def answers() -> Answers:
         scores = caption_scores(captions, references)

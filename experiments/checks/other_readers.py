@@ -2,8 +2,8 @@
 
     python -m experiments.checks.other_readers DATA... [--model=MODEL]...
 
-It needs `pip install rapidocr onnxruntime` and the `tesseract` command, with English.
-Each reads every test image from its file, one at a time, on the cores that it is given.
+It needs `pip install rapidocr onnxruntime`, and the `tesseract` command with its English model.
+Each reader reads every test image from its file, one at a time, on the cores that this process has.
 """
 
 import argparse
@@ -25,18 +25,23 @@ from cond_attention.storage.models import read_model
 
 
 class Contender(NamedTuple):
+    """One of the readers that are compared."""
+
     name: str
-    size: int  # Of its weights, in bytes.
-    read: Callable[[Sequence[str]], list[str]]
+    size: int  # The size of the weights, in bytes.
+    read: Callable[[Sequence[str]], list[str]]  # Returns the text of each image file.
 
 
 def ours(name: str) -> Contender:
-    model, size = cond_attention.load(name), sum(x.nbytes for x in read_model(name)[1].values())
-    return Contender(name, size, lambda files: [model.predict(x)[0].text for x in files])
+    """Loads one of this package's readers, by its name or path."""
+    model = cond_attention.load(name)
+    _, weights = read_model(name)
+    size = sum(array.nbytes for array in weights.values())
+    return Contender(name, size, lambda files: [model.predict(file)[0].text for file in files])
 
 
 def rapid_recogniser() -> Callable[[Any], str]:
-    """Of a file or an array. Its package holds its weights."""
+    """Returns a function that reads an image file or array with RapidOCR's bundled recogniser."""
     import rapidocr
 
     settings = {"Global.log_level": "error", "Global.text_score": 0.0}
@@ -47,21 +52,22 @@ def rapid_recogniser() -> Callable[[Any], str]:
 
 def rapid_ocr() -> Contender:
     [weights] = Path(str(resources.files("rapidocr"))).glob("models/*_rec_*.onnx")
-    name, read = f"RapidOCR ({weights.stem})", rapid_recogniser()
+    name = f"RapidOCR ({weights.stem})"
+    read = rapid_recogniser()
     return Contender(name, weights.stat().st_size, lambda files: list(map(read, files)))
 
 
 def tesseract() -> Contender:
-    def run(*words: str) -> str:
-        env = os.environ | {"OMP_THREAD_LIMIT": "1"}  # Its threads only slow it on a word.
-        command = ["tesseract", *words]
+    def run(*arguments: str) -> str:
+        env = os.environ | {"OMP_THREAD_LIMIT": "1"}  # On one word, more threads are slower.
+        command = ["tesseract", *arguments]
         return subprocess.check_output(command, env=env, text=True, stderr=subprocess.DEVNULL)
 
     def read(files: Sequence[str]) -> list[str]:
-        """In one process, each as a line of text."""
-        with tempfile.NamedTemporaryFile("w", suffix=".txt") as listed:
-            print(*files, sep="\n", file=listed, flush=True)
-            return [x.strip() for x in run(listed.name, "-", "--psm", "7").split("\f")]
+        """Reads all the files in one Tesseract process, treating each as a single line of text."""
+        with tempfile.NamedTemporaryFile("w", suffix=".txt") as file_list:
+            print(*files, sep="\n", file=file_list, flush=True)
+            return [page.strip() for page in run(file_list.name, "-", "--psm", "7").split("\f")]
 
     [folder] = re.findall(r'"(.*)"', run("--list-langs"))
     name = run("--version").splitlines()[0].capitalize()
@@ -71,23 +77,30 @@ def tesseract() -> Contender:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="+", type=Path)
-    parser.add_argument("--model", action="append", default=["text"], help="another of ours")
+    parser.add_argument(
+        "--model", action="append", default=["text"], help="another of our models to compare"
+    )
     args = parser.parse_args()
     tune_for_jax()
-    sets = [list(cond_attention.load("text").open_split(x, "test").records()) for x in args.data]
-    say(f"| reader | {' | '.join(x.name for x in args.data)} | ms an image | MB |")
-    say("|---" * (len(sets) + 3) + "|")
+    datasets = [
+        list(cond_attention.load("text").open_split(path, "test").records()) for path in args.data
+    ]
+    say(f"| reader | {' | '.join(path.name for path in args.data)} | ms an image | MB |")
+    say("|---" * (len(datasets) + 3) + "|")
     for name, size, read in (*map(ours, args.model), rapid_ocr(), tesseract()):
-        cells, seconds = [], 0.0
-        for records in sets:
-            files, labels = [x.origin for x in records], [x.texts[0] for x in records]
-            read(files[:3])
-            start, texts = time.perf_counter(), read(files)
+        cells = []
+        seconds = 0.0
+        for records in datasets:
+            files = [record.origin for record in records]
+            labels = [record.texts[0] for record in records]
+            read(files[:3])  # Warm up before timing.
+            start = time.perf_counter()
+            texts = read(files)
             seconds += time.perf_counter() - start
             scores = deployment_scores(texts, labels, [1.0] * len(labels))
             cells.append(f"{scores['alnum_accuracy']:.1%}")
-        each = 1000 * seconds / sum(map(len, sets))
-        say(f"| {name} | {' | '.join(cells)} | {each:.1f} | {size / 1e6:.1f} |")
+        ms_per_image = 1000 * seconds / sum(map(len, datasets))
+        say(f"| {name} | {' | '.join(cells)} | {ms_per_image:.1f} | {size / 1e6:.1f} |")
 
 
 if __name__ == "__main__":

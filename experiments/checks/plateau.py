@@ -1,9 +1,9 @@
-"""Which of He et al.'s training settings keep their reader on its long first plateau?
+"""Finds which of He et al.'s training settings keep their reader on its long initial loss plateau.
 
-    python -m experiments.checks.plateau SVHN_FOLDER [--config=svhn_weak_att2] [--steps=N] [SETTING ...]
+    python -m experiments.checks.plateau SVHN_FOLDER [--config=NAME] [--steps=N] [SETTING ...]
 
-Every run has the small network. A row changes one setting: of the paper's recipe to that of
-`:small`, and the other way round. Only validation data is scored.
+Every run uses the small network. Each row of the table changes one setting: first in the paper's
+recipe, to its value in `:small`, and then the other way round. Only validation data is scored.
 """
 
 import argparse
@@ -21,7 +21,8 @@ from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for_run
 
-_NETWORK = [f"model.{key}" for key in ("widths", "depths", "pools", "first_stride", "attend")]
+_NETWORK_KEYS = [f"model.{key}" for key in ("widths", "depths", "pools", "first_stride", "attend")]
+# The config keys that make up each setting.
 _SETTINGS = {
     "rate": ["optimizer.learning_rate", "optimizer.schedule"],
     "cnn_dropout": ["model.cnn_dropout"],
@@ -35,20 +36,22 @@ _SETTINGS = {
 }
 
 
-def _config(name: str, modern: Collection[str]) -> ConfigDict:
-    config, small = cond_attention.get_config(name), cond_attention.get_config(f"{name}:small")
-    keys = [*_NETWORK, "model.hidden", "data.validation_share"]
-    keys += [key for setting in modern for key in _SETTINGS[setting]]
+def _config(name: str, from_small: Collection[str]) -> ConfigDict:
+    """Returns the paper's recipe with the small network, and `:small`'s values of `from_small`."""
+    config = cond_attention.get_config(name)
+    small = cond_attention.get_config(f"{name}:small")
+    keys = [*_NETWORK_KEYS, "model.hidden", "data.validation_share"]
+    keys += [key for setting in from_small for key in _SETTINGS[setting]]
     config.update_from_flattened_dict({key: flatten(small)[key] for key in keys})
     return config
 
 
-def _outcome(args: argparse.Namespace, modern: Collection[str]) -> str:
-    """The last validation accuracy, and the last training loss."""
-    config = _config(args.config, modern)
+def _train_and_report(args: argparse.Namespace, from_small: Collection[str]) -> str:
+    """Trains one variant, and returns its last validation accuracy and training loss as text."""
+    config = _config(args.config, from_small)
     config.data.path = args.data
     config.train.update(steps=args.steps, eval_every=500)
-    run = absolute(args.workdir) / args.config / ("+".join(sorted(modern)) or "paper")
+    run = absolute(args.workdir) / args.config / ("+".join(sorted(from_small)) or "paper")
     workdir = Workdir(run)
     task = task_for_run(config, workdir)
     with workdir.locked():
@@ -75,10 +78,17 @@ def main() -> None:
         parser.error(f"the recipes do not differ in {min(unknown)!r}")
     tune_for_jax()
 
-    rows = [("changed", "from the paper's recipe", "from today's"), ("---",) * 3]
-    rows.append(("nothing", _outcome(args, ()), _outcome(args, differing)))
+    header = (
+        "setting changed",
+        "starting from the paper's recipe",
+        "starting from `:small`'s recipe",
+    )
+    rows = [header, ("---",) * 3]
+    rows.append(("None", _train_and_report(args, ()), _train_and_report(args, differing)))
     for name in args.settings or sorted(differing):
-        rows.append((name, _outcome(args, {name}), _outcome(args, differing - {name})))
+        rows.append(
+            (name, _train_and_report(args, {name}), _train_and_report(args, differing - {name}))
+        )
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 

@@ -1,4 +1,4 @@
-"""Archives with the layouts and counts of SVHN and COCO, made from a few drawn images."""
+"""Writes archives with the layouts and counts of SVHN and COCO, from a few synthetic images."""
 
 import io
 import itertools
@@ -25,47 +25,60 @@ Digit = Sequence[float]  # Label, left, top, width, height.
 
 
 def write_digit_struct(path: Path, entries: Iterable[Sequence[Digit]]) -> None:
-    """As MATLAB does: one digit's values are stored plainly, and several as references."""
-    with h5py.File(path, "w", userblock_size=512) as file:
-        store, numbers = file.create_group("#refs#").id, itertools.count()
+    """Writes SVHN's digitStruct.mat, with an entry for each image.
 
-        def keep(group: Any, name: str, values: Sequence[Any], dtype: Any) -> Any:
-            """In h5py's low-level calls, for there are three million of these."""
+    As in MATLAB's files, an image with one digit has its values stored directly, and an image with
+    several has references to them.
+    """
+    with h5py.File(path, "w", userblock_size=512) as file:
+        refs_group = file.create_group("#refs#").id
+        object_ids = itertools.count()
+
+        def write_column(group: Any, name: str, values: Sequence[Any], dtype: Any) -> Any:
+            """Writes the values as a dataset, and returns a reference to it.
+
+            An empty name is replaced by a unique one. This uses h5py's faster low-level API,
+            because the full data set needs three million calls.
+            """
             column = np.array(values, dtype)[:, None]
-            kind, space = (
-                h5py.h5t.py_create(dtype, logical=True),
-                h5py.h5s.create_simple(column.shape),
-            )
-            dataset = h5py.h5d.create(group, (name or f"{next(numbers):x}").encode(), kind, space)
+            hdf5_type = h5py.h5t.py_create(dtype, logical=True)
+            space = h5py.h5s.create_simple(column.shape)
+            name = name or f"{next(object_ids):x}"
+            dataset = h5py.h5d.create(group, name.encode(), hdf5_type, space)
             dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, column)
             return h5py.h5r.create(dataset, b".", h5py.h5r.OBJECT)
 
         names, boxes = [], []
         for number, digits in enumerate(entries, start=1):
-            names.append(keep(store, "", [*map(ord, f"{number}.png")], np.uint16))
-            group = h5py.h5g.create(store, f"{next(numbers):x}".encode())
+            names.append(write_column(refs_group, "", [*map(ord, f"{number}.png")], np.uint16))
+            group = h5py.h5g.create(refs_group, f"{next(object_ids):x}".encode())
             fields = ("label", "left", "top", "width", "height")
             for field, values in zip(fields, zip(*digits, strict=True), strict=True):
                 if len(values) == 1:
-                    keep(group, field, values, float)
+                    write_column(group, field, values, float)
                 else:
-                    keep(
-                        group, field, [keep(store, "", [v], float) for v in values], h5py.ref_dtype
-                    )
+                    references = [write_column(refs_group, "", [v], float) for v in values]
+                    write_column(group, field, references, h5py.ref_dtype)
             boxes.append(h5py.h5r.create(group, b".", h5py.h5r.OBJECT))
-        top = file.create_group("digitStruct").id
-        keep(top, "name", names, h5py.ref_dtype)
-        keep(top, "bbox", boxes, h5py.ref_dtype)
+        struct_group = file.create_group("digitStruct").id
+        write_column(struct_group, "name", names, h5py.ref_dtype)
+        write_column(struct_group, "bbox", boxes, h5py.ref_dtype)
 
 
 def write_svhn(folder: Path, share: float) -> None:
-    rng, samples = np.random.default_rng(0), []
+    """Writes SVHN's three archives, with `share` of the real number of images."""
+    rng = np.random.default_rng(0)
+    samples = []
     for _ in range(200):
-        number: Any = house_number("", rng)
-        [text], (left, top, width, height) = number.texts, number.box
-        each = width / len(text)
-        digits = [(int(c) or 10, left + i * each, top, each, height) for i, c in enumerate(text)]
-        samples.append((_encoded(number.image, "PNG"), np.rint(digits).tolist()))
+        record: Any = house_number("", rng)
+        [text] = record.texts
+        left, top, width, height = record.box
+        digit_width = width / len(text)
+        digits = [
+            (int(digit) or 10, left + i * digit_width, top, digit_width, height)  # 0 has label 10.
+            for i, digit in enumerate(text)
+        ]
+        samples.append((_encode(record.image, "PNG"), np.rint(digits).tolist()))
     for part, count in SVHN.items():
         chosen = [samples[i] for i in rng.integers(len(samples), size=round(count * share))]
         with (
@@ -76,26 +89,32 @@ def write_svhn(folder: Path, share: float) -> None:
                 member = tarfile.TarInfo(f"{part}/{index}.png")
                 member.size = len(content)
                 tar.addfile(member, io.BytesIO(content))
-            write_digit_struct(
-                Path(labels.name), (d for _, d in progress(f"Writing {part}", chosen))
-            )
+            entries = (digits for _, digits in progress(f"Writing {part}", chosen))
+            write_digit_struct(Path(labels.name), entries)
             tar.add(labels.name, f"{part}/digitStruct.mat")
 
 
 def photos(count: int) -> list[bytes]:
-    """JPEG files of 640x480 pixels, with enough grain to take COCO's 160 kB."""
-    rng, files = np.random.default_rng(0), []
+    """Returns 640x480 JPEG files, with enough noise to make each about 160 kB, as in COCO."""
+    rng = np.random.default_rng(0)
+    files = []
     for _ in range(count):
-        drawn: Any = scene("", rng).image
-        pixels = np.asarray(drawn.resize((640, 480))) - 30 + rng.normal(0, 17, (480, 640, 1))
+        rendered: Any = scene("", rng).image
+        pixels = np.asarray(rendered.resize((640, 480))) - 30 + rng.normal(0, 17, (480, 640, 1))
         picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-        files.append(_encoded(picture, "JPEG", quality=92))
+        files.append(_encode(picture, "JPEG", quality=92))
     return files
 
 
 def write_coco(folder: Path, share: float) -> None:
-    """With the one file that is cut short, and five captions an image in words by Zipf's law."""
-    rng, files, images = np.random.default_rng(0), photos(32), []
+    """Writes COCO's archives and Karpathy's splits, with `share` of the real number of images.
+
+    One image file is truncated, as in the real data. Each image has five captions, whose words
+    roughly follow Zipf's law.
+    """
+    rng = np.random.default_rng(0)
+    files = photos(32)
+    images = []
     words = ["".join(letters) for letters in rng.choice(list("aeiouhlnrst"), (28_000, 4))]
     splits = [split for split, count in COCO.items() for _ in range(round(count * share))]
     with (
@@ -104,23 +123,28 @@ def write_coco(folder: Path, share: float) -> None:
     ):
         for index, split in enumerate(progress("Writing COCO", splits)):
             part, archive = ("train2014", train) if split == "train" else ("val2014", val)
-            number = int(DAMAGED_AS_PUBLISHED[-16:-4]) + index
-            name, content = f"COCO_{part}_{number:012}.jpg", files[index % len(files)]
+            # The IDs count up from that of the damaged file, so that the first image is that file.
+            coco_id = int(DAMAGED_AS_PUBLISHED[-16:-4]) + index
+            name = f"COCO_{part}_{coco_id:012}.jpg"
+            content = files[index % len(files)]
             damaged = name == DAMAGED_AS_PUBLISHED
             archive.writestr(f"{part}/{name}", content[:20_000] if damaged else content)
             sentences = []
-            for key in range(5 * index, 5 * index + 5):
+            for sentence_id in range(5 * index, 5 * index + 5):
                 ranks = len(words) ** rng.random(7 + rng.geometric(1 / 3.5)) ** 2
                 tokens = [words[int(rank) - 1] for rank in ranks]
                 raw = " ".join(tokens).capitalize() + "."
-                sentences.append({"tokens": tokens, "raw": raw, "imgid": index, "sentid": key})
-            image = {"filepath": part, "filename": name, "imgid": index, "cocoid": number}
-            keys = [sentence["sentid"] for sentence in sentences]
-            images.append(image | {"split": split, "sentids": keys, "sentences": sentences})
+                sentences.append(
+                    {"tokens": tokens, "raw": raw, "imgid": index, "sentid": sentence_id}
+                )
+            image = {"filepath": part, "filename": name, "imgid": index, "cocoid": coco_id}
+            sentence_ids = [sentence["sentid"] for sentence in sentences]
+            images.append(image | {"split": split, "sentids": sentence_ids, "sentences": sentences})
     with zipfile.ZipFile(folder / "caption_datasets.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("dataset_coco.json", json.dumps({"images": images, "dataset": "coco"}))
 
 
-def _encoded(picture: Image.Image, kind: str, **options: Any) -> bytes:
-    picture.save(file := io.BytesIO(), kind, **options)
+def _encode(picture: Image.Image, file_format: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, file_format, **options)
     return file.getvalue()

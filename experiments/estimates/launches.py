@@ -1,11 +1,14 @@
-"""Compiles the benchmark's train steps for a GPU that need not be there, and counts their work.
+"""Counts the kernel launches and memory traffic of the benchmark's train steps on a GPU.
 
     python -m experiments.estimates.launches [CASE ...] [--gpu="NVIDIA H200"] [--dump=FOLDER]
 
-It needs the `cuda` extra with JAX 0.12, whose plugin describes several GPUs. Nothing is run or
-tuned. A launch is a kernel, a library call or a copy, once for each turn of its loops; of a
-conditional's branches the longer counts. Traffic is their operands and results, without the matrix
-products and convolutions, and only the touched part of what is sliced or updated in place.
+The steps are compiled, but not run or autotuned, so no GPU is needed. The script needs the `cuda`
+extra with JAX 0.12, whose plugin has descriptions of several GPUs.
+
+A launch is a kernel, a library call or a copy. It counts once for each iteration of the loops
+around it, and only the longest branch of a conditional counts. Traffic is the size of the launches'
+operands and results, leaving out matrix multiplications and convolutions. Where an array is sliced
+or updated in place, only the part that is touched counts.
 """
 
 import argparse
@@ -24,34 +27,51 @@ from jax.experimental import topologies
 from cond_attention.runtime import devices
 from experiments.estimates.paper_step import paper_step
 
+# The arguments of `paper_step`: the config, the batch size, and whether the encoder is frozen.
 _CASES = {
     "svhn_train": ("svhn_att2", 32, False),
     "svhn_train_512": ("svhn_att2", 512, False),
     "caption_train": ("coco_cond", 32, True),
 }
-_FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "partition-id"}
+_NO_LAUNCH_OPCODES = {
+    "parameter",
+    "constant",
+    "tuple",
+    "get-tuple-element",
+    "bitcast",
+    "partition-id",
+}
 _INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z-]+)\((.*?)\)(.*)$", re.MULTILINE)
 
 
 class Instruction(NamedTuple):
+    """The parts of one line of HLO text."""
+
     shape: str
-    kind: str
+    opcode: str
     operands: str
-    rest: str
+    attributes: str
 
     def bytes(self) -> int:
+        """Returns the size of the instruction's result."""
         arrays = re.findall(r"\b(?:pred|[a-z]+(\d+))\[([\d,]*)\]", self.shape)
-        return sum(int(b or 8) * math.prod(map(int, re.findall(r"\d+", d))) for b, d in arrays) // 8
+        total_bits = sum(
+            int(bits or 8) * math.prod(map(int, re.findall(r"\d+", dimensions)))
+            for bits, dimensions in arrays
+        )
+        return total_bits // 8
 
     def called(self, attribute: str) -> list[str]:
-        found = " ".join(re.findall(rf"{attribute}=(\{{.*?\}}|\S+)", self.rest))
-        return re.findall(r"%([\w.-]+)", found)
+        """Returns the names of the computations in the attributes that match a pattern."""
+        values = " ".join(re.findall(rf"{attribute}=(\{{.*?\}}|\S+)", self.attributes))
+        return re.findall(r"%([\w.-]+)", values)
 
 
-Program = dict[str, dict[str, Instruction]]  # By the names of computations and of instructions.
+Program = dict[str, dict[str, Instruction]]  # Indexed by computation name, then instruction name.
 
 
 def parse(text: str) -> Program:
+    """Parses a compiled program's HLO text. The entry computation gets the name "ENTRY"."""
     bodies = re.findall(r"^(ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL)
     return {
         entry.strip() or name: {n: Instruction(*parts) for n, *parts in _INSTRUCTION.findall(body)}
@@ -60,42 +80,46 @@ def parse(text: str) -> Program:
 
 
 def launches(program: Program, name: str = "ENTRY") -> Iterator[tuple[str, int]]:
-    """The name of each launch, and its bytes of traffic."""
+    """Yields the name of each launch in a computation, and its memory traffic in bytes."""
     for key, op in program[name].items():
-        if op.kind == "while":
-            [turns] = re.findall(r'known_trip_count":\{"n":"(\d+)"', op.rest)
-            yield from list(launches(program, *op.called("body"))) * int(turns)
-        elif op.kind == "conditional":
+        if op.opcode == "while":
+            [iterations] = re.findall(r'known_trip_count":\{"n":"(\d+)"', op.attributes)
+            yield from list(launches(program, *op.called("body"))) * int(iterations)
+        elif op.opcode == "conditional":
             yield from max(
                 (list(launches(program, b)) for b in op.called("_computations?")), key=len
             )
-        elif op.kind == "call":
+        elif op.opcode == "call":
             yield from launches(program, *op.called("to_apply"))
-        elif op.kind not in _FREE and not op.kind.endswith("-done"):
-            product = op.kind == "custom-call" or "gemm" in key
-            yield key, 0 if product else _traffic(program, program[name], op)
+        elif op.opcode not in _NO_LAUNCH_OPCODES and not op.opcode.endswith("-done"):
+            is_matmul_or_conv = op.opcode == "custom-call" or "gemm" in key
+            yield key, 0 if is_matmul_or_conv else _traffic(program, program[name], op)
 
 
-def _traffic(program: Program, around: dict[str, Instruction], op: Instruction) -> int:
+def _traffic(program: Program, computation: dict[str, Instruction], op: Instruction) -> int:
+    """Returns the bytes that `op`, an instruction of `computation`, reads and writes."""
     total = op.bytes()
-    if not op.kind.endswith("-start"):  # Whose shape has its operands in it.
-        total += sum(around[name].bytes() for name in re.findall(r"%([\w.-]+)", op.operands))
-    for inside in (program[name] for name in op.called("calls")):
-        for part in inside.values():
-            operands = [inside[name] for name in re.findall(r"%([\w.-]+)", part.operands)]
-            if part.kind == "dynamic-slice":
+    if not op.opcode.endswith("-start"):  # The shape of a "-start" already includes its operands.
+        total += sum(computation[name].bytes() for name in re.findall(r"%([\w.-]+)", op.operands))
+    for fused in (program[name] for name in op.called("calls")):
+        for part in fused.values():
+            operands = [fused[name] for name in re.findall(r"%([\w.-]+)", part.operands)]
+            if part.opcode == "dynamic-slice":
                 total -= operands[0].bytes() - part.bytes()
-            elif part.kind == "dynamic-update-slice":
+            elif part.opcode == "dynamic-update-slice":
                 total -= 2 * part.bytes() - operands[1].bytes()
     return max(total, 0)
 
 
-def _description(gpu: str) -> str:
-    """XLA's texts are compiled into the plugin, which has no call to get them."""
+def _gpu_description(gpu: str) -> str:
+    """Returns XLA's description of a GPU, which it finds in the CUDA plugin's binary.
+
+    The descriptions are compiled into the plugin as C strings, and no API returns them.
+    """
     plugin = importlib.resources.files("jax_plugins.xla_cuda12") / "xla_cuda_plugin.so"
     content = plugin.read_bytes()
-    place = content.index(f'device_description_str: "{gpu}'.encode())
-    return content[content.rindex(0, 0, place) + 1 : content.index(0, place)].decode()
+    position = content.index(f'device_description_str: "{gpu}'.encode())
+    return content[content.rindex(0, 0, position) + 1 : content.index(0, position)].decode()
 
 
 def main() -> None:
@@ -108,7 +132,7 @@ def main() -> None:
     args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     gpu = topologies.get_topology_desc(
-        "", "cuda", target_config=_description(args.gpu), topology="1x1x1"
+        "", "cuda", target_config=_gpu_description(args.gpu), topology="1x1x1"
     )
     print("| case | launches a step | traffic, GB | commonest |\n|---|---|---|---|")
     for name in args.cases or _CASES:
@@ -122,11 +146,10 @@ def main() -> None:
             (args.dump / f"{name}.hlo").write_text(text)
         names, traffic = zip(*launches(parse(text)), strict=True)
         kinds = collections.Counter(re.sub(r"_fusion|\.\d+", "", key) for key in names)
-        words_by_frequency = ", ".join(
-            f"{kind} {n // step.steps}" for kind, n in kinds.most_common(4)
-        )
-        count, total = len(names) / step.steps, sum(traffic) / step.steps
-        print(f"| {name} | {count:,.0f} | {total / 1e9:.1f} | {words_by_frequency} |")
+        commonest = ", ".join(f"{kind} {n // step.steps}" for kind, n in kinds.most_common(4))
+        count = len(names) / step.steps
+        total = sum(traffic) / step.steps
+        print(f"| {name} | {count:,.0f} | {total / 1e9:.1f} | {commonest} |")
 
 
 if __name__ == "__main__":
