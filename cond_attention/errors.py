@@ -5,7 +5,9 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 # The advice that follows an error about an unknown model or encoder.
-IMPORT = "One of your own must be registered first: add --import=FILE_OR_MODULE, or import it."
+IMPORT_ADVICE = (
+    "One of your own must be registered first: add --import=FILE_OR_MODULE, or import it."
+)
 
 
 class InputError(ValueError):

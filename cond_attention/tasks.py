@@ -14,7 +14,7 @@ from cond_attention.engine.task import Task
 from cond_attention.errors import InputError
 from cond_attention.reading.models.family import READERS
 from cond_attention.settings.config import Config
-from cond_attention.settings.loading import completed, read_config
+from cond_attention.settings.loading import read_config, with_defaults
 
 if TYPE_CHECKING:
     from cond_attention.storage.workdir import Workdir
@@ -39,7 +39,7 @@ def get_config(name: str | os.PathLike[str]) -> Config:
 
 def task_for(config: ConfigDict) -> Task:
     """Returns the config's task. The task gets a completed copy, so `config` is not changed."""
-    config = completed(config)
+    config = with_defaults(config)
     return pkgutil.resolve_name(_TASKS[config.task])(config)
 
 

@@ -11,19 +11,19 @@ from pathlib import Path
 
 import cond_attention.tasks  # noqa: F401  # Registers the models.
 from cond_attention.runtime.console import metric_name
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.settings.models import MODELS
 from cond_attention.tables.definitions import get_table, row_config
-from cond_attention.tables.files import comparisons, markdown, shown_figure
-from cond_attention.tables.outcomes import Data
+from cond_attention.tables.files import comparisons, format_estimate, markdown
+from cond_attention.tables.outcomes import DataHashes
 from cond_attention.tables.runs import Runs
-from cond_attention.tables.statistics import Seeds, estimate
+from cond_attention.tables.statistics import SeedOutcomes, estimate
 
 ROOT = Path(__file__).resolve().parents[1]
 # The hashes by which outcomes identify the SVHN subset and Flickr8k.
 _DATA = {
-    "reading": Data("bed01ee6aa379b11", "99a1f7cc811d0b68"),
-    "captioning": Data("83354596089fdc3e", "307b3841f76e9b22"),
+    "reading": DataHashes("bed01ee6aa379b11", "99a1f7cc811d0b68"),
+    "captioning": DataHashes("83354596089fdc3e", "307b3841f76e9b22"),
 }
 # Some stored runs differ from their row's small config in these settings, which are listed by
 # model name. docs/results.md states the same settings, and marks those rows with a dagger.
@@ -57,11 +57,13 @@ def model_keys(task: str) -> str:
 
 
 @functools.cache
-def _results(name: str, dagger: bool = False) -> dict[str, Seeds]:
-    results: dict[str, Seeds] = {}
+def _results(name: str, dagger: bool = False) -> dict[str, SeedOutcomes]:
+    results: dict[str, SeedOutcomes] = {}
     for row in get_table(name).rows:
         config = row_config(row, "small", {})
-        config = changed(config, _DAGGER_SETTINGS.get(config.model.name, {})) if dagger else config
+        config = (
+            with_changes(config, _DAGGER_SETTINGS.get(config.model.name, {})) if dagger else config
+        )
         runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])
         results[row.config] = runs.outcomes()
     return results
@@ -84,7 +86,7 @@ def scores(name: str, option: str = "") -> str:
             label = row.name if own else f"{row.name} †"
             first, *others = (estimate(outcomes, metric) for metric in metrics)
             means = [f"{found.mean:.1f}" if found else "" for found in others]
-            rows.append([label, shown_figure(first), *means, len(outcomes), outcomes[0]["rate"]])
+            rows.append([label, format_estimate(first), *means, len(outcomes), outcomes[0]["rate"]])
     return markdown([f"`{name}`", *map(metric_name, metrics), "seeds", "rate"], *rows)
 
 

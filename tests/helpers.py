@@ -28,7 +28,7 @@ from cond_attention.storage.trees import named_leaves
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tasks import task_for
 from experiments.checks.stand_ins import write_digit_struct
-from experiments.references.timm_outputs import made_up
+from experiments.references.timm_outputs import synthetic_weights
 
 ROOT = Path(__file__).resolve().parents[1]
 # XLA's options, as the tests and as users have them. Compiling takes a quarter of the time.
@@ -242,12 +242,12 @@ def narrow(default):
     return Narrow
 
 
-def write_made_up(folder, shapes):
+def write_synthetic_weights(folder, shapes):
     weights = {}
     for name, x in named_leaves(shapes).items():
         _, *layer, leaf = name.split("/")
         key = ".".join([*layer, TORCH.get(leaf, leaf)])
-        weights[key] = made_up(key.replace(".", "_"), x.shape[::-1])
+        weights[key] = synthetic_weights(key.replace(".", "_"), x.shape[::-1])
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     return weights
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 from helpers import COMMAND, ROOT
 
-from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +27,7 @@ def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path
         "print(FOLDER, *[n for n in names_in(FOLDER) if cond_attention.get_config(n)])"
     )
     out = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
-    assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(FOLDER)]
+    assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(CONFIGS_FOLDER)]
     for wanted in ("configs/tables/he_table2.py", "report/page.html", "shipping/page.js"):
         assert (site / "cond_attention" / wanted).exists()
     for name, file, text in ("house-numbers", "number.png", "2741"), ("text", "word.png", "HOTEL"):

@@ -69,7 +69,7 @@ def test_the_encoder_trains_with_its_batch_norm(guide):
 
 
 def test_the_captioner_learns_in_a_paper_s_table(guide, scenes, monkeypatch):
-    monkeypatch.setattr(runs, "RATES", (1.0,))
+    monkeypatch.setattr(runs, "LEARNING_RATE_FACTORS", (1.0,))
     settings = TINY_CAPTIONS | {"train.steps": 80, "train.eval_every": 80, "data.path": scenes}
     del settings["model.dropout"]
     status, out, _ = guide("tables he_table4", f"--data={scenes}", *flags(settings))

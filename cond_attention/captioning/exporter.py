@@ -12,7 +12,7 @@ from cond_attention.engine.exporter import CardFacts
 from cond_attention.engine.predictor import input_shape
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
-from cond_attention.storage.hub import failure
+from cond_attention.storage.hub import describe_failure
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import NamedArrays, checksum, join_parts, to_named
 
@@ -46,7 +46,7 @@ class CaptionerExporter:
         try:
             encoder = _published_weights(spec, source)
         except DownloadError as error:
-            reason = failure(error.__cause__ or error)
+            reason = describe_failure(error.__cause__ or error)
             raise DownloadError(
                 f"Could not download this model's encoder, {source}: {reason}. Or on a machine "
                 "that can, `cond-attention export` the model, which then holds its encoder, and "

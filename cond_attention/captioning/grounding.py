@@ -32,8 +32,8 @@ def attention_grids(model: Captioner) -> Grids:
     grids = {name: x.shape[2:] for name, x in jax.eval_shape(maps).items() if name != "channels"}
     if not grids:
         raise InputError(
-            f"{model.config.model.name} does not attend to places, so boxes say nothing about it; "
-            "use a captioner such as coco_cond or coco_soft."
+            f"{model.config.model.name} does not attend to spatial positions, so boxes say "
+            "nothing about it; use a captioner such as coco_cond or coco_soft."
         )
     return grids
 

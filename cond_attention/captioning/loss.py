@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PyTree
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.models.decoder import Decoder, Outputs, WordErrors
 from cond_attention.decoding.words import EOS, Mask, Words
-from cond_attention.engine.step import Keys, Loss, with_terms
+from cond_attention.engine.step import Keys, Loss, add_loss_terms
 from cond_attention.layers.losses import mean_count
 from cond_attention.layers.shapes import Scalar, Scalars
 from cond_attention.layers.windows import random_crop
@@ -36,7 +36,9 @@ def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Ke
     (errors, terms), decoder_updates = _word_errors(
         model, variables, features, batch, keys.model, config.train.label_smoothing
     )
-    loss, metrics = with_terms(errors.sum() / mean_count(batch["words"] != PADDING, AXIS), terms)
+    loss, metrics = add_loss_terms(
+        errors.sum() / mean_count(batch["words"] != PADDING, AXIS), terms
+    )
     return loss, (join_parts(encoder=encoder_updates, decoder=decoder_updates), metrics)
 
 

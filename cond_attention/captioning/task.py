@@ -205,7 +205,7 @@ class Captioning(Task):
             return {"words": words}
         return {"words": words, "covered": self._supervision.covered(indices, chosen, words > EOS)}
 
-    def first_variables(self, random: PyTree) -> PyTree:
+    def starting_variables(self, random: PyTree) -> PyTree:
         """Returns the starting weights, with whatever the decoder fits to the training data."""
         variables = starting_weights(random, self.spec)
         model = Captioner(self.spec, devices.replicate(variables, local=True))

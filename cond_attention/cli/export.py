@@ -9,8 +9,8 @@ from cond_attention.runtime.console import note, say
 from cond_attention.shipping.card import CARD_FILE, card
 from cond_attention.storage.exports import write_export
 from cond_attention.storage.files import Location, location, write_atomically
+from cond_attention.storage.local_paths import split_paths
 from cond_attention.storage.models import read_model
-from cond_attention.storage.own_paths import split_paths
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.terms import TERMS_FILE, terms_of, terms_text
 from cond_attention.storage.trees import NamedArrays
@@ -69,5 +69,5 @@ def _data_name(task: Task) -> str:
     path = PurePath(task.config.data.path)
     name = path.parent.name if path.stem.lower() in ("labels", "metadata", "gt") else path.name
     if task.has_synthetic_data:
-        return "images that the package draws" + (f"; scored on {name}" if name else "")
+        return "synthetic images" + (f"; scored on {name}" if name else "")
     return name

@@ -159,7 +159,7 @@ def synthetic_source(
         indices = range(count if split == "train" else max(count // 12, 1))
         return Split([piece(split, chunk) for chunk in chunks(indices)])
 
-    return Source(open_split, "images that the package draws")
+    return Source(open_split, "synthetic images")
 
 
 def digest(items: Iterable[object]) -> str:

@@ -57,8 +57,8 @@ def table_options(
 ) -> Options:
     """Returns the options for reading label files, from the data config.
 
-    `model` is as in `split_source`. With `merge_captions`, the rows of one image become one record with
-    several captions.
+    `model` is as in `split_source`. With `merge_captions`, the rows of one image become one
+    record with several captions.
     """
     columns = Columns(data.columns, optional=bool(model))
     return Options(

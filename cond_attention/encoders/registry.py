@@ -13,7 +13,7 @@ from cond_attention.encoders.resnet import ResNet
 from cond_attention.encoders.vgg import VGG16
 from cond_attention.encoders.vit import DINOV2_NAMES, SIGLIP_NAMES, ViT
 from cond_attention.encoders.weights import NameSubstitutions
-from cond_attention.errors import IMPORT, InputError, suggest
+from cond_attention.errors import IMPORT_ADVICE, InputError, suggest
 from cond_attention.layers.shapes import FeatureMap, Images
 from cond_attention.settings.models import construct
 
@@ -37,7 +37,7 @@ class Encoder(NamedTuple):
     module: type[nn.Module]
     weights: str = ""  # A hub name, with or without "@REVISION", or a path.
     fields: Mapping[str, Any] = {}  # Arguments for the module's constructor.
-    names: NameSubstitutions = ()  # Substitutions from the names in the weights file to the module's.
+    names: NameSubstitutions = ()  # From the names in the weights file to the module's names.
     # Config values for the input's mean and standard deviation, where they are not ImageNet's.
     statistics: Mapping[str, Any] = {}
     has_vector_head: bool = (
@@ -116,5 +116,7 @@ def weights_source(settings: ConfigDict) -> str:
 def find_encoder(name: str) -> Encoder:
     if name not in ENCODERS:
         suggestion = suggest(name, ENCODERS)
-        raise InputError(f"encoder.name: there is no encoder {name!r}; {suggestion} {IMPORT}")
+        raise InputError(
+            f"encoder.name: there is no encoder {name!r}; {suggestion} {IMPORT_ADVICE}"
+        )
     return ENCODERS[name]

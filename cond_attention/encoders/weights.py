@@ -12,7 +12,7 @@ from jaxtyping import PyTree
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.files import absolute, read_json
-from cond_attention.storage.hub import failure
+from cond_attention.storage.hub import describe_failure
 from cond_attention.storage.trees import from_named, named_leaves
 
 # (regex, replacement) pairs that turn the names in a weights file into an encoder's own names.
@@ -95,8 +95,8 @@ def _fetch(source: str, name: str) -> Path | None:
         if absent and not offline:
             return None
         raise DownloadError(
-            f"Could not download {source}: {failure(error)}. Or set encoder.weights to a folder "
-            f"that holds its {name}, or choose another encoder.name."
+            f"Could not download {source}: {describe_failure(error)}. Or set encoder.weights to a "
+            f"folder that holds its {name}, or choose another encoder.name."
         ) from error
 
 

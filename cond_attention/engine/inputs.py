@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 
 from cond_attention.data.folders import scratch_dir, shared_data_dir
 from cond_attention.data.records import digest
-from cond_attention.storage.row_cache import Maker, RowCache
+from cond_attention.storage.row_cache import RowCache, RowGenerator
 from cond_attention.storage.trees import to_named
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ def cached_pixels(examples: "Prepared", shape: tuple[int, int]) -> Inputs:
     return cached(name, len(examples), jax.ShapeDtypeStruct(row_shape, np.uint8), make, "Caching")
 
 
-def cached(name: str, count: int, row: jax.ShapeDtypeStruct, make: Maker, title: str) -> Inputs:
+def cached(
+    name: str, count: int, row: jax.ShapeDtypeStruct, make: RowGenerator, title: str
+) -> Inputs:
     """Fills the `RowCache` of this name if necessary, and returns the function that reads it.
 
     Several hosts divide the work among them, so their cache is in the shared data folder. A single

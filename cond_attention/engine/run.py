@@ -127,7 +127,7 @@ def _train_stages(task: Task, stages: list[Stage], run: Workdir, shared: Locatio
         variables = nest(checkpoint.arrays)["variables"]
     else:
         key = jax.random.key(config.seed)
-        variables = task.first_variables(jax.jit(model.initial_variables)(key))
+        variables = task.starting_variables(jax.jit(model.initial_variables)(key))
     hosts.check_same((step, checksum(to_named(variables))), "checkpoints or first weights")
     run.write_spec(task.spec)
     num_params = sum(x.size for x in jax.tree.leaves(variables["params"]))

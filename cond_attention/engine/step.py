@@ -45,7 +45,7 @@ Objective = Callable[[PyTree, PyTree, Keys], Loss]  # Takes the variables, the b
 TrainStep = Callable[[State, PyTree, SeedAndRate], tuple[State, Scalars]]
 
 
-def with_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scalar, Scalars]:
+def add_loss_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scalar, Scalars]:
     """Returns the sum of the cross-entropy and a model's loss terms, and the terms as metrics."""
     loss = jnp.asarray(cross_entropy + sum(terms.values()))
     return loss, {f"loss/{name}": term for name, term in terms.items()}

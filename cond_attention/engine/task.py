@@ -177,7 +177,7 @@ class Task(abc.ABC):
     def targets(self, step: int, indices: list[int]) -> Batch:
         """Returns a step's batch for these training examples, except for its "inputs"."""
 
-    def first_variables(self, random: PyTree) -> PyTree:
+    def starting_variables(self, random: PyTree) -> PyTree:
         """Returns a new run's variables: the `random` ones, updated from `init_from` if set."""
         if not (source := self.config.init_from):
             return random

@@ -26,7 +26,7 @@ from cond_attention.layers.shapes import Images
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.process import check_data_libraries
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.storage.files import PathLike, location
 from cond_attention.storage.models import read_model
 from cond_attention.storage.sharing import check_shared
@@ -194,7 +194,7 @@ class Model:
     def _task(self, path: PathLike | None) -> Task:
         """Returns the model's task for the data at a path, with downloading turned off."""
         path = self.config.data.path if path is None else str(location(path))
-        return task_for(changed(self.config, {"data.path": path, "data.download": False}))
+        return task_for(with_changes(self.config, {"data.path": path, "data.download": False}))
 
 
 def load(model: PathLike) -> Model:

@@ -32,7 +32,7 @@ class Layers(NamedTuple):
         return self.local[name]
 
 
-def _with_still_bias(*arrays: Any, **options: Any) -> list[Any]:
+def _promote_with_frozen_bias(*arrays: Any, **options: Any) -> list[Any]:
     """Promotes a convolution's arrays to a common dtype, and stops the gradient of its bias.
 
     The bias needs no gradient. The batch norm that follows subtracts it again or, if its statistics
@@ -70,7 +70,7 @@ class CNN(nn.Module):
 
         check_blocks(self.widths, self.depths, self.pools)
         local = {}
-        promote = _with_still_bias if train else nn.dtypes.promote_dtype
+        promote = _promote_with_frozen_bias if train else nn.dtypes.promote_dtype
         blocks = zip(self.widths, self.depths, self.pools, strict=True)
         for block, (width, depth, pool) in enumerate(blocks, start=1):
             for layer in range(1, depth + 1):

@@ -19,7 +19,7 @@ from cond_attention.storage.files import absolute
 from cond_attention.storage.spec import Spec
 
 # A fixed sample of this many images stands in for the training set wherever that is described.
-_SAMPLE = 12_000
+_SAMPLE_SIZE = 12_000
 
 
 class SyntheticReading(Reading):
@@ -35,7 +35,7 @@ class SyntheticReading(Reading):
             return super().source(model)
         corpus = self.config.data.corpus
         render = functools.partial(sign_record, corpus)
-        synthetic = synthetic_source(render, _SAMPLE, folder_hash(absolute(corpus)))
+        synthetic = synthetic_source(render, _SAMPLE_SIZE, folder_hash(absolute(corpus)))
         if not self.config.data.path:
             return synthetic
         real = super().source()

@@ -103,7 +103,7 @@ class Reading(Task):
     def begin(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.corpus:
             raise InputError(
-                "train.attention_loss needs the characters' boxes, which only drawn text has; "
+                "train.attention_loss needs the characters' boxes, which only synthetic text has; "
                 "give data.corpus, or tune on your own images with --config=reader."
             )
 
@@ -141,9 +141,9 @@ class Reading(Task):
             say(warning)
         return alphabet
 
-    def first_variables(self, random: PyTree) -> PyTree:
+    def starting_variables(self, random: PyTree) -> PyTree:
         """Returns the variables that training starts from, with the word list of any word prior."""
-        variables = super().first_variables(random)
+        variables = super().starting_variables(random)
         if "spelling" in variables:
             variables["spelling"]["words"] = self.words(variables["spelling"]["words"])
         return variables

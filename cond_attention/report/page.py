@@ -24,7 +24,7 @@ from cond_attention.runtime.console import metric_name, metric_value
 from cond_attention.storage.files import Location, location
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.outputs import Output
-from cond_attention.storage.spec import ROWS_FILE
+from cond_attention.storage.spec import METRICS_FILE
 from cond_attention.views.pictures import data_url, one_map
 
 _CARDS_PER_SECTION = 12
@@ -41,7 +41,7 @@ def write_report(
     template = Path(__file__).with_suffix(".html").read_text("utf-8")
     # An existing file is replaced only if it begins as a report does.
     opening = template.partition("$title")[0].encode()
-    default_folder = folder if (folder / ROWS_FILE).exists() else location(".")
+    default_folder = folder if (folder / METRICS_FILE).exists() else location(".")
     output = Output(
         out or default_folder / "report.html", "report", lambda old: old.startswith(opening)
     )
@@ -97,7 +97,10 @@ def _attention_hint(prediction: Prediction) -> str:
         return "This model has no attention."
     start = "Point at a character or word, or reach it with Tab, to see"
     if list(prediction.attention) == ["channels"]:
-        return f"{start} its mask. That is over channels, not places: red is above 1, blue below."
+        return (
+            f"{start} its mask. That is over channels, not spatial positions: "
+            "red is above 1, blue below."
+        )
     return f"{start} where the model looked."
 
 

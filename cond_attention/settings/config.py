@@ -147,7 +147,7 @@ def flatten(config: ConfigDict) -> dict[str, Any]:
     return traverse_util.flatten_dict(config.to_dict(), sep=".")
 
 
-def changed(config: ConfigDict, changes: Mapping[str, Any]) -> Config:
+def with_changes(config: ConfigDict, changes: Mapping[str, Any]) -> Config:
     """Returns a copy that has other values at these dotted keys."""
     config = copy.deepcopy(config)
     config.update_from_flattened_dict(changes)

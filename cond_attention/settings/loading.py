@@ -12,11 +12,13 @@ from ml_collections import ConfigDict
 from cond_attention.errors import InputError, suggest
 from cond_attention.settings.config import Config, ModelConfig
 from cond_attention.settings.models import TASK_KEYS
-from cond_attention.settings.user_code import blaming
+from cond_attention.settings.user_code import reporting_user_errors
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # An installed copy carries the configs inside the package; a checkout has them beside it.
-FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+CONFIGS_FOLDER = (
+    _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+)
 _PRESETS = ("small", "fast")
 
 
@@ -42,21 +44,21 @@ def split_preset(name: str) -> tuple[str, str]:
     return (head, preset) if colon and not preset.endswith(".py") else (name, "")
 
 
-def read_config(name: str, if_any: str = "") -> Config:
+def read_config(name: str, default_preset: str = "") -> Config:
     """Runs a config's file, and returns the locked config. `name` may end in ":PRESET".
 
-    `if_any` is the preset to use if `name` has none and the file's `get_config` takes one.
+    `default_preset` is the preset to use if `name` has none and the file's `get_config` takes one.
     """
     name, preset = split_preset(name)
-    path = find_file(name, FOLDER, "config")
-    is_built_in = path.resolve().parent == FOLDER
+    path = find_file(name, CONFIGS_FOLDER, "config")
+    is_built_in = path.resolve().parent == CONFIGS_FOLDER
     if is_built_in and preset not in ("", *_PRESETS):
         raise InputError(f"{name} has no preset {preset!r}; {suggest(preset, _PRESETS)}")
-    with blaming(path):
+    with reporting_user_errors(path):
         file_globals = runpy.run_path(str(path))
         get_config = file_globals.get("get_config", lambda *_: None)
         if not preset and inspect.signature(get_config).parameters:
-            preset = if_any
+            preset = default_preset
         if preset == "fast" and file_globals.get("NO_FAST_PRESET"):
             raise InputError(":fast is for the two papers' own models; leave it out.")
         config = get_config(preset) if preset else get_config()
@@ -75,7 +77,7 @@ def base_config(task: str) -> Config:
     return read_config(f"{task}_base")
 
 
-def completed(values: Mapping[str, Any] | ConfigDict) -> Config:
+def with_defaults(values: Mapping[str, Any] | ConfigDict) -> Config:
     """Returns a copy of the values as a Config, with the default of each key that they lack."""
 
     def fill(config: Config, base: Config) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from cond_attention.errors import IMPORT, InputError, suggest
+from cond_attention.errors import IMPORT_ADVICE, InputError, suggest
 from cond_attention.settings.rules import check_value
 
 # The keys under `model` that belong to the task, and so exist whichever model is chosen.
@@ -20,7 +20,7 @@ class Family(NamedTuple):
     """The conventions that all the models of one task share."""
 
     task: str
-    offered: Collection[str]  # Fields that the task fills in, which are not config keys.
+    task_fields: Collection[str]  # Fields that the task fills in, which are not config keys.
     filled_if_unset: Collection[str] = ()  # Keys that the task fills in if they have no value.
 
     def register(self, modules: Mapping[str, type]) -> None:
@@ -54,7 +54,7 @@ class Registered(NamedTuple):
     @property
     def fields(self) -> dict[str, dataclasses.Field]:
         """Returns the module's fields that are config keys, by name."""
-        excluded = {"name", "parent", *self.family.offered}
+        excluded = {"name", "parent", *self.family.task_fields}
         excluded.update(key for key in self.family.filled_if_unset if self.is_built_in_field(key))
         return {
             field.name: field
@@ -69,7 +69,7 @@ MODELS: dict[str, Registered] = {}
 def find_registered(name: str) -> Registered:
     if name not in MODELS:
         raise InputError(
-            f"model.name: there is no model {name!r}; {suggest(name, MODELS)} {IMPORT}"
+            f"model.name: there is no model {name!r}; {suggest(name, MODELS)} {IMPORT_ADVICE}"
         )
     return MODELS[name]
 
@@ -98,9 +98,11 @@ def check_model(config: ConfigDict) -> None:
             raise InputError(f"{name} has no default for model.{key}; give it a value.")
 
 
-def build_model(config: ConfigDict, **offered: Any) -> Any:
-    """Returns the config's Flax module. `offered` has the values that the task fills in."""
-    return construct(find_registered(config.model.name).module, config.model.to_dict() | offered)
+def build_model(config: ConfigDict, **task_fields: Any) -> Any:
+    """Returns the config's Flax module. `task_fields` has the values that the task fills in."""
+    return construct(
+        find_registered(config.model.name).module, config.model.to_dict() | task_fields
+    )
 
 
 def construct(module: Any, values: Mapping[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from cond_attention.errors import InputError
 
 
 @contextlib.contextmanager
-def blaming(path: Path | str) -> Iterator[None]:
+def reporting_user_errors(path: Path | str) -> Iterator[None]:
     """Turns an exception from a user's file into an `InputError` that names the file and line."""
     try:
         yield
@@ -34,7 +34,7 @@ def import_user_code(name: str) -> None:
     if is_file and not path.is_file():
         raise InputError(f"--import: {name} does not exist.")
     sys.path.append(str(path.parent if is_file else Path.cwd()))
-    with blaming(path if is_file else name):
+    with reporting_user_errors(path if is_file else name):
         if is_file:
             runpy.run_path(str(path))
         else:

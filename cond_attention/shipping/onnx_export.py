@@ -13,7 +13,7 @@ from cond_attention.errors import InputError
 from cond_attention.inference.model import Model, model_from_weights
 from cond_attention.inference.prediction import Prediction, predictions
 from cond_attention.reading.datasets.rendered import house_number
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.shipping.onnx_program import program
 from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
@@ -34,7 +34,7 @@ def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
         raise InputError(f"{folder} already holds a {ONNX_FILE}; remove it or name a new folder.")
     overrides = {"dtype": "float32"} | dict(task_for(spec.config).exporter.onnx_settings)
     model = model_from_weights(
-        spec._replace(config=changed(spec.config, overrides)), weights, "this model"
+        spec._replace(config=with_changes(spec.config, overrides)), weights, "this model"
     )
     # The warnings of onnx_ir are meant for the converter's developers.
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)

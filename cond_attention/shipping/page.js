@@ -85,7 +85,7 @@ function show(answer) {
   $("text").replaceChildren(...tokenParts(answer, view, plain));
   $("alternatives").replaceChildren(...alternatives.map((other) => item(other)));
   $("pages").replaceChildren(...pages.slice(1).map((other) => item(other, `Page ${other.page}: `)));
-  const seen = `${layers}` === "channels" ? "its mask, which is over channels, not places" : "where the model looked";
+  const seen = `${layers}` === "channels" ? "its mask, which is over channels, not spatial positions" : "where the model looked";
   const hint = `Point at a ${about.token} above, or reach it with Tab, to see ${seen}.`;
   $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
   $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";

@@ -7,13 +7,13 @@ import safetensors.numpy
 
 from cond_attention.errors import InputError
 from cond_attention.storage.files import Location, write_atomically
-from cond_attention.storage.own_paths import split_paths, write_paths
+from cond_attention.storage.local_paths import split_paths, write_paths
 from cond_attention.storage.spec import (
     CONFIG_FILE,
     FORMAT_VERSION,
     VOCABULARY_FILE,
     Spec,
-    mismatch,
+    mismatch_error,
     vocabulary_checksum,
     write_spec,
 )
@@ -73,9 +73,9 @@ def read_weights(folder: Location, spec: Spec) -> NamedArrays:
         raise damaged
     stored_spec = json.loads((folder / CONFIG_FILE).read_bytes())
     if stored_spec.get("weights_checksum") not in (None, weights_checksum):
-        raise mismatch(folder, CONFIG_FILE, WEIGHTS_FILE)
+        raise mismatch_error(folder, CONFIG_FILE, WEIGHTS_FILE)
     if metadata.get("vocabulary_checksum") not in (None, str(vocabulary_checksum(spec.vocabulary))):
-        raise mismatch(folder, VOCABULARY_FILE, WEIGHTS_FILE)
+        raise mismatch_error(folder, VOCABULARY_FILE, WEIGHTS_FILE)
     # Every export of version 2 is compact.
     if metadata.get("compact") != "true" and metadata.get("format_version") != "2":
         return weights

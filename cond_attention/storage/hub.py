@@ -43,15 +43,18 @@ def download(model: PathLike) -> Path:
     except Exception as error:  # The error types depend on the client's HTTP library.
         cached_folder = _cached(repository, last_complete)
         if not cached_folder:
-            raise InputError(f"Could not download {model}: {failure(error)}.") from error
+            raise InputError(f"Could not download {model}: {describe_failure(error)}.") from error
         commit = cached_folder.name[:7]
-        note(f"Using the cached commit {commit} of {model}. Its update failed: {failure(error)}.")
+        note(
+            f"Using the cached commit {commit} of {model}. "
+            f"Its update failed: {describe_failure(error)}."
+        )
         return cached_folder
     _set_reference(folder, last_complete)
     return folder
 
 
-def failure(error: BaseException) -> str:
+def describe_failure(error: BaseException) -> str:
     """Returns a phrase that says why a download failed, and what to do about it."""
     from huggingface_hub import errors
 

@@ -15,7 +15,7 @@ from cond_attention.runtime.console import note
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, remove_partials, write_atomically
 
-_BEAT = 10.0  # Seconds between two renewals of a lease.
+_HEARTBEAT_SECONDS = 10.0  # Seconds between two renewals of a lease.
 
 
 class BusyError(InputError):
@@ -75,7 +75,7 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
             raise busy_error
 
     def renew() -> None:
-        while not done.wait(_BEAT):
+        while not done.wait(_HEARTBEAT_SECONDS):
             with contextlib.suppress(Exception):  # The next save reports any lasting failure.
                 check()
                 write_atomically(path, f"{holder}{time.time()}")
@@ -88,9 +88,12 @@ def lease(folder: Location) -> Iterator[Callable[[], None]]:
         previous_lease = read()
         # If we got the file lock, a lease from this same machine must be a dead job's.
         if previous_lease and not (locked and previous_lease.startswith(machine)):
-            note(f"Waiting {3 * _BEAT:.0f} s to see whether the last job in {folder} is alive.")
+            note(
+                f"Waiting {3 * _HEARTBEAT_SECONDS:.0f} s to see whether the last job in "
+                f"{folder} is alive."
+            )
             for _ in range(6):
-                time.sleep(_BEAT / 2)
+                time.sleep(_HEARTBEAT_SECONDS / 2)
                 if read() not in (previous_lease, ""):
                     raise busy_error
         remove_partials(buckets.mirror(folder))

@@ -13,7 +13,7 @@ from tensorboardX.summary import scalar
 
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, explaining_write_errors, write_atomically
-from cond_attention.storage.spec import ROWS_FILE
+from cond_attention.storage.spec import METRICS_FILE
 
 _TENSORBOARD_FOLDER = "tensorboard"
 _FLUSH_SECONDS = 10
@@ -41,7 +41,7 @@ class MetricLog:
         earlier_lines = (
             json.dumps(row) + "\n" for row in read_log(workdir) if row["step"] <= start
         )
-        write_atomically(self._local_folder / ROWS_FILE, "".join(earlier_lines))
+        write_atomically(self._local_folder / METRICS_FILE, "".join(earlier_lines))
         self._exit_stack.callback(self._upload)
         with explaining_write_errors(self._local_folder):
             self.board_folder.mkdir(exist_ok=True)
@@ -50,7 +50,7 @@ class MetricLog:
             )
             self._exit_stack.callback(self._events_writer.close)
             self._file = self._exit_stack.enter_context(
-                (self._local_folder / ROWS_FILE).open("a", buffering=1)
+                (self._local_folder / METRICS_FILE).open("a", buffering=1)
             )
             # This event makes TensorBoard drop its existing events after step `start`.
             self._write_event(start + 1, session_log=SessionLog(status=SessionLog.START))
@@ -91,7 +91,7 @@ class MetricLog:
 def read_log(workdir: Location) -> list[dict[str, Any]]:
     """Returns the rows of a workdir's metrics.jsonl, skipping incomplete lines."""
     rows = []
-    path = workdir / ROWS_FILE
+    path = workdir / METRICS_FILE
     for line in path.read_bytes().splitlines() if path.exists() else ():
         # A line may still be being written, or have been truncated by a kill or a full disk.
         with contextlib.suppress(ValueError):

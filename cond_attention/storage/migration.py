@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cond_attention.settings.config import Config
-from cond_attention.settings.loading import completed
+from cond_attention.settings.loading import with_defaults
 from cond_attention.settings.models import MODELS, TASK_KEYS
 
 # A key that a stored config lacks takes its default. These keys are the exceptions: their default
@@ -29,7 +29,7 @@ def migrate(stored: Mapping[str, Any]) -> Config:
         values["model"] = {
             key: value for key, value in values["model"].items() if key in known_keys
         }
-    config = completed(values)
+    config = with_defaults(values)
     for dotted_key, old_value in _BEFORE_THE_KEY_EXISTED.items():
         section, _, key = dotted_key.partition(".")
         if key in config[section] and key not in values.get(section, {}):

@@ -8,7 +8,7 @@ from cond_attention.storage.bundled import bundled_folder
 from cond_attention.storage.exports import WEIGHTS_FILE, read_weights
 from cond_attention.storage.files import Location, PathLike, location
 from cond_attention.storage.hub import download, is_on_hub
-from cond_attention.storage.own_paths import split_paths, with_paths
+from cond_attention.storage.local_paths import split_paths, with_paths
 from cond_attention.storage.spec import CONFIG_FILE, Spec, read_spec
 from cond_attention.storage.trees import NamedArrays, nest, to_named
 

@@ -18,12 +18,12 @@ from cond_attention.runtime.console import note, progress
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, check_space, remove_partials, write_atomically
 from cond_attention.storage.locks import file_lock
-from cond_attention.storage.sharing import appears
+from cond_attention.storage.sharing import wait_for_path
 
 Rows = Shaped[np.ndarray, "batch *shape"]
 # A function that computes the rows for the given indices, and yields them in order, in batches of
 # any size.
-Maker = Callable[[list[int]], Generator[Rows, None, None]]
+RowGenerator = Callable[[list[int]], Generator[Rows, None, None]]
 _SHARD_ROWS = 256
 _CHECKSUM_BYTES = 4
 
@@ -36,7 +36,12 @@ class RowCache:
     """
 
     def __init__(
-        self, folder: Location, count: int, row: jax.ShapeDtypeStruct, make: Maker, title: str
+        self,
+        folder: Location,
+        count: int,
+        row: jax.ShapeDtypeStruct,
+        make: RowGenerator,
+        title: str,
     ) -> None:
         self._make = make
         self._title = title
@@ -66,7 +71,7 @@ class RowCache:
             if host_shards := missing[jax.process_index() :: jax.process_count()]:
                 self._write_shards(host_shards)
             hosts.all_gather(None, "the others to fill the cache")
-        if not all(appears(self._folder / name, seconds=120) for name in missing):
+        if not all(wait_for_path(self._folder / name, seconds=120) for name in missing):
             raise InputError(f"Files in {self._folder} have gone; run again to make them anew.")
         if self._local != self._folder:
             with self._lock():

@@ -26,7 +26,7 @@ def check_shared(folder: Location, setting: str) -> None:
 
     token = folder / hosts.on_leader(write_token, f"write in {folder}")
     reports = hosts.all_gather(
-        (str(folder), appears(token, seconds=10)), f"the others to see {folder}"
+        (str(folder), wait_for_path(token, seconds=10)), f"the others to see {folder}"
     )
     if hosts.is_leader():
         token.unlink()
@@ -38,7 +38,7 @@ def check_shared(folder: Location, setting: str) -> None:
             )
 
 
-def appears(path: Location, seconds: float) -> bool:
+def wait_for_path(path: Location, seconds: float) -> bool:
     """Waits up to `seconds` for a path to exist, and returns whether it does.
 
     A network file system may take a while to show what another host wrote.

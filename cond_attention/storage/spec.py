@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from cond_attention.errors import InputError
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.storage.files import Location, write_json
 from cond_attention.storage.migration import migrate
 
 FORMAT_VERSION = 3  # docs/formats.md describes each version.
 CONFIG_FILE = "config.json"
 VOCABULARY_FILE = "vocabulary.json"
-ROWS_FILE = "metrics.jsonl"  # The log of metrics, which only a workdir has.
+METRICS_FILE = "metrics.jsonl"  # The log of metrics, which only a workdir has.
 # The fields of `Spec` that a stored model may lack.
 _OPTIONAL = ("images", "encoder", "scores", "data_name", "terms", "recipe")
 
@@ -45,7 +45,7 @@ class Spec(NamedTuple):
     def with_model(self, changes: Mapping[str, Any]) -> "Spec":
         """Returns the spec with these keys of `config.model` changed, as a stage changes them."""
         dotted_changes = {f"model.{key}": value for key, value in changes.items()}
-        return self._replace(config=changed(self.config, dotted_changes))
+        return self._replace(config=with_changes(self.config, dotted_changes))
 
 
 def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
@@ -61,7 +61,7 @@ def vocabulary_checksum(vocabulary: Sequence[str]) -> int:
     return zlib.crc32(json.dumps(list(vocabulary)).encode())
 
 
-def mismatch(folder: Location, first: str, second: str) -> InputError:
+def mismatch_error(folder: Location, first: str, second: str) -> InputError:
     """Returns the error for two files in a folder that do not belong to the same model."""
     return InputError(
         f"{first} and {second} in {folder} do not fit each other; one is damaged or is another "
@@ -107,7 +107,7 @@ def read_spec(folder: Location) -> Spec:
         # Adding "" raises TypeError for a token that is not a string.
         vocabulary = [token + "" for token in json.loads(path.read_bytes())]
         if stored.get("vocabulary_checksum") not in (None, vocabulary_checksum(vocabulary)):
-            raise mismatch(folder, CONFIG_FILE, VOCABULARY_FILE)
+            raise mismatch_error(folder, CONFIG_FILE, VOCABULARY_FILE)
         optional = {key: stored[key] for key in _OPTIONAL if key in stored}
         return Spec(config, vocabulary, *required, **optional)
     except InputError:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cond_attention.errors import InputError
 from cond_attention.storage.bundled import BUNDLED, bundled_folder
 from cond_attention.storage.files import location
-from cond_attention.storage.own_paths import with_paths
+from cond_attention.storage.local_paths import with_paths
 from cond_attention.storage.spec import Spec, read_spec
 
 TERMS_FILE = "TERMS.txt"

@@ -17,7 +17,7 @@ from cond_attention.storage.locks import lease
 from cond_attention.storage.sharing import check_shared
 from cond_attention.storage.spec import (
     CONFIG_FILE,
-    ROWS_FILE,
+    METRICS_FILE,
     VOCABULARY_FILE,
     Spec,
     has_spec,
@@ -28,7 +28,7 @@ from cond_attention.storage.spec import (
 SCORES_FILE = "scores.json"
 PICTURES = "attention"  # The folder of attention pictures.
 # The files and folders that training would overwrite.
-_RESERVED_NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", ROWS_FILE, SCORES_FILE, PICTURES)
+_RESERVED_NAMES = (CONFIG_FILE, VOCABULARY_FILE, "checkpoints", METRICS_FILE, SCORES_FILE, PICTURES)
 
 
 class Workdir:

@@ -9,20 +9,20 @@ from cond_attention.engine.learning_rate import choose_learning_rate
 from cond_attention.errors import InputError, suggest
 from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.loading import (
-    FOLDER,
-    completed,
+    CONFIGS_FOLDER,
     find_file,
     names_in,
     read_config,
     split_preset,
+    with_defaults,
 )
 from cond_attention.settings.models import TASK_KEYS, find_registered
 from cond_attention.settings.overrides import override
-from cond_attention.settings.user_code import blaming
+from cond_attention.settings.user_code import reporting_user_errors
 from cond_attention.storage.files import absolute
 from cond_attention.tasks import task_for
 
-TABLES = FOLDER / "tables"
+TABLES = CONFIGS_FOLDER / "tables"
 
 
 class Row(NamedTuple):
@@ -59,7 +59,7 @@ class Table(NamedTuple):
             row = known.get(config.casefold())
             if not row:
                 base_name, _ = split_preset(config)
-                if base_name not in names_in(FOLDER) and not base_name.endswith(".py"):
+                if base_name not in names_in(CONFIGS_FOLDER) and not base_name.endswith(".py"):
                     raise InputError(f"--rows: there is no row {name!r}; {suggest(name, known)}")
                 row = Row(Path(base_name).stem, config)
                 known[config.casefold()] = row
@@ -73,7 +73,7 @@ class Table(NamedTuple):
 def get_table(name: str) -> Table:
     """Loads the built-in table of this name, or the table in this file."""
     path = find_file(name, TABLES, "table")
-    with blaming(path):
+    with reporting_user_errors(path):
         values = runpy.run_path(str(path)).get("TABLE")
         if not isinstance(values, dict):
             raise ValueError("it needs a dict named TABLE; see docs/tables.md.")
@@ -121,7 +121,9 @@ def _model_keys_lacking(config: Config, overrides: Mapping[str, str]) -> set[str
 
 def _preset_config(row: Row, scale: str) -> Config:
     """Reads a row's config. At small scale it uses the preset `small`, if the config takes one."""
-    return completed(read_config(row.config, if_any="small" if scale == "small" else ""))
+    return with_defaults(
+        read_config(row.config, default_preset="small" if scale == "small" else "")
+    )
 
 
 def row_config(row: Row, scale: str, overrides: Mapping[str, str]) -> Config:

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure as Chart
 from cond_attention.runtime.console import metric_name
 from cond_attention.storage.files import write_atomically
 from cond_attention.tables.definitions import Row, Table
-from cond_attention.tables.statistics import Estimate, Interval, Seeds, difference, estimate
+from cond_attention.tables.statistics import Estimate, Interval, SeedOutcomes, difference, estimate
 
-Results = Mapping[str, Seeds]  # Each row's outcomes, by the row's config.
+Results = Mapping[str, SeedOutcomes]  # Each row's outcomes, by the row's config.
 _UNCHECKED_FOOTNOTE = (
     "\n\\* From a release that did not record the test data; only its size is known to match. "
     "Running the row scores it again, if its run was kept.\n"
@@ -63,7 +63,7 @@ def write_scores(
         for metric in table.metrics:
             ours = estimate(outcomes, metric)
             published = _published(table, row, metric)
-            cells.append(f"{shown_figure(ours)} / {published or '-'}")
+            cells.append(f"{format_estimate(ours)} / {published or '-'}")
             numbers = (ours.mean, *(ours.interval or ())) if ours else ()
             # The mean and both ends of its interval get a column each, blank if they are missing.
             figures = [*(f"{number:.2f}" for number in numbers), "", "", ""][:3]
@@ -99,7 +99,7 @@ def _published(table: Table, row: Row, metric: str) -> float | None:
     return dict(zip(table.metrics, row.published, strict=False)).get(metric)
 
 
-def shown_figure(ours: Estimate | None) -> str:
+def format_estimate(ours: Estimate | None) -> str:
     """Formats an estimate for a Markdown cell: the mean in bold, then any interval."""
     if not ours:
         return "-"
@@ -133,6 +133,7 @@ def _chart(table: Table, setting: str, results: Results) -> bytes:
         ours = estimate(results[row.config], table.headline)
         if ours and ours.interval:
             axes[0].plot(ours.interval, [y] * 2, color="C0")
+        if ours:
             axes[0].plot(ours.mean, y, "o", color="C0")
         if published := _published(table, row, table.headline):
             axes[1].plot(published, y, "s", color="0.35")

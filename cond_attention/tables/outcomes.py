@@ -22,7 +22,7 @@ from cond_attention.errors import InputError
 from cond_attention.runtime import devices
 from cond_attention.runtime.workers import cores
 from cond_attention.settings.config import flatten
-from cond_attention.settings.loading import completed
+from cond_attention.settings.loading import with_defaults
 from cond_attention.settings.models import MODELS, find_registered
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import file_lock
@@ -46,7 +46,7 @@ _OMITTED_AT_VALUE = {
 Outcome = dict[str, Any]
 
 
-class Data(NamedTuple):
+class DataHashes(NamedTuple):
     """The hashes that identify a run's data.
 
     `training` covers the training and validation images and labels. It also covers the files that
@@ -57,13 +57,13 @@ class Data(NamedTuple):
     test: str
 
 
-def data_of(task: Task, config: ConfigDict) -> Data:
+def data_of(task: Task, config: ConfigDict) -> DataHashes:
     """Returns the hashes of a config's data.
 
     `task` supplies the prepared data, and may belong to a different row from `config`.
     """
     training = [task.prepared[split].identity for split in SPLITS[:2]]
-    return Data(
+    return DataHashes(
         digest([[*training, *named_files(config)]]), task.prepared[task.last_split].identity
     )
 
@@ -79,7 +79,7 @@ def _settings(config: ConfigDict) -> dict[str, Any]:
     return {key: value for key, value in relevant if _OMITTED_AT_VALUE.get(key, ...) != value}
 
 
-def run_key(config: ConfigDict, data: Data) -> tuple[dict[str, Any], int, str]:
+def run_key(config: ConfigDict, data: DataHashes) -> tuple[dict[str, Any], int, str]:
     """Returns what identifies a run: its settings, its model's revision and its training data."""
     return _settings(config), revision(config), data.training
 
@@ -94,7 +94,7 @@ class Outcomes:
     def __init__(self, workdir: Path, table: str) -> None:
         self._path = workdir / "outcomes" / f"{table}.jsonl"
 
-    def find(self, config: ConfigDict, data: Data) -> list[Outcome]:
+    def find(self, config: ConfigDict, data: DataHashes) -> list[Outcome]:
         """Returns a run's outcomes on any test data. Within each file, the newest comes first."""
         target_key = run_key(config, data)
         matches = []
@@ -105,7 +105,7 @@ class Outcomes:
             matches += [outcome for key, outcome in reversed(lines) if key == target_key]
         return matches
 
-    def add(self, row: str, config: ConfigDict, data: Data, outcome: Outcome) -> None:
+    def add(self, row: str, config: ConfigDict, data: DataHashes, outcome: Outcome) -> None:
         """Appends an outcome to this table's file, with the keys that identify its run."""
         header = {"format_version": VERSION, "row": row, "seed": config.seed}
         identity = {
@@ -133,7 +133,7 @@ def _read(path: Path, *_cache_key: object) -> list[tuple[Any, Outcome]]:
         try:
             outcome = json.loads(line)
             check_version(outcome["format_version"], path, VERSION)
-            config = completed(traverse_util.unflatten_dict(outcome["settings"], sep="."))
+            config = with_defaults(traverse_util.unflatten_dict(outcome["settings"], sep="."))
             key = _settings(config), outcome["revision"], outcome["data"]["training"]
         except InputError:
             raise

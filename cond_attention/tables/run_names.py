@@ -7,12 +7,12 @@ import json
 from collections.abc import Mapping
 
 from cond_attention.data.records import digest
-from cond_attention.settings.config import Config, changed, flatten
+from cond_attention.settings.config import Config, flatten, with_changes
 from cond_attention.settings.loading import base_config
 from cond_attention.settings.models import TASK_KEYS
 from cond_attention.settings.overrides import override
 from cond_attention.storage.migration import removed_keys
-from cond_attention.tables.outcomes import IGNORED_KEYS, Data, run_key
+from cond_attention.tables.outcomes import IGNORED_KEYS, DataHashes, run_key
 
 # When format 1 was written, all the models of a task shared one of these sets of keys.
 _FORMAT_1_SHARED_KEYS = (
@@ -27,7 +27,7 @@ _FORMAT_1_OWN_KEYS = """name temperature local kernel dense batch_norm multi gli
     top spread dimensions"""
 
 
-def run_name(config: Config, data: Data) -> str:
+def run_name(config: Config, data: DataHashes) -> str:
     """Returns the name of a run's folder: its model, its seed, and a hash of what identifies it."""
     settings, revision, training_data = run_key(config, data)
     key = json.dumps((settings | removed_keys(config), revision, training_data), sort_keys=True)
@@ -45,7 +45,7 @@ def format_1_run_name(config: Config, overrides: Mapping[str, str]) -> str:
     assigned = {
         f"model.{key}": value for key, value in model.assigned.items() if key in shared_keys
     }
-    overridden = changed(base, assigned)
+    overridden = with_changes(base, assigned)
     shared_overrides = {
         key: text for key, text in overrides.items() if key.removeprefix("model.") in shared_keys
     }

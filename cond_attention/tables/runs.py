@@ -16,29 +16,31 @@ from cond_attention.engine.stages import fewest_steps
 from cond_attention.engine.task import Task
 from cond_attention.inference.model import Model, load
 from cond_attention.runtime.console import say
-from cond_attention.settings.config import Config, changed
+from cond_attention.settings.config import Config, with_changes
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.workdir import Workdir
 from cond_attention.tables.migration import import_format_1
-from cond_attention.tables.outcomes import Data, Outcome, Outcomes, provenance, revision
+from cond_attention.tables.outcomes import DataHashes, Outcome, Outcomes, provenance, revision
 from cond_attention.tables.run_names import run_name
 from cond_attention.tasks import task_for, task_for_run
 
 # The search multiplies the config's learning rate by each of these factors. The first wins a tie.
-RATES = (1.0, 0.5, 2.0)
+LEARNING_RATE_FACTORS = (1.0, 0.5, 2.0)
 # A trial runs for this fraction of the steps. After a shorter trial, a reader may still be at
 # chance whatever its learning rate.
-TRIAL_SHARE = 1 / 6
+TRIAL_STEP_FRACTION = 1 / 6
 _LEARNING_RATE_KEY = "optimizer.learning_rate"
 
 
 def trials(config: Config) -> list[Config]:
     """Returns the configs of the short runs that search for a learning rate."""
-    steps = max(round(config.train.steps * TRIAL_SHARE), fewest_steps(task_for(config).stages()))
+    steps = max(
+        round(config.train.steps * TRIAL_STEP_FRACTION), fewest_steps(task_for(config).stages())
+    )
     short = {"train.steps": steps, "train.eval_every": steps, "train.checkpoint_every": steps}
     return [
-        changed(config, short | {_LEARNING_RATE_KEY: config[_LEARNING_RATE_KEY] * factor})
-        for factor in RATES
+        with_changes(config, short | {_LEARNING_RATE_KEY: config[_LEARNING_RATE_KEY] * factor})
+        for factor in LEARNING_RATE_FACTORS
     ]
 
 
@@ -49,7 +51,7 @@ class Runs:
     """
 
     def __init__(
-        self, workdir: Path, table: str, row: str, config: Config, search: bool, data: Data
+        self, workdir: Path, table: str, row: str, config: Config, search: bool, data: DataHashes
     ) -> None:
         self._workdir = workdir
         self._row = row
@@ -122,7 +124,7 @@ class Runs:
         matching = (
             outcome
             for outcome in self._outcomes.find(config, self.data)
-            if Data(**outcome["data"]) == self.data
+            if DataHashes(**outcome["data"]) == self.data
         )
         return min(matching, key=lambda outcome: "unchecked" in outcome, default={})
 
@@ -133,7 +135,7 @@ class Runs:
             return self._outcomes.find(trial, self.data)[0]["validation"][self._metric]
 
         best = max(self._trials, key=validation_score, default=self.config)
-        return changed(
+        return with_changes(
             self.config,
             {"seed": self.config.seed + seed, _LEARNING_RATE_KEY: best[_LEARNING_RATE_KEY]},
         )

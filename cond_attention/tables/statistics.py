@@ -8,7 +8,7 @@ from scipy import stats
 
 from cond_attention.tables.outcomes import Outcome
 
-Seeds = Sequence[Outcome]  # A row's outcomes, one for each seed.
+SeedOutcomes = Sequence[Outcome]  # A row's outcomes, one for each seed.
 Interval = tuple[float, float]
 
 
@@ -40,7 +40,7 @@ class Difference(NamedTuple):
         return "can't tell"
 
 
-def _percentages(outcomes: Seeds, kind: str, metric: str) -> np.ndarray:
+def _percentages(outcomes: SeedOutcomes, kind: str, metric: str) -> np.ndarray:
     """Returns each outcome's "scores" or "resampled" values of a metric, times 100."""
     return 100 * np.array([outcome[kind][metric] for outcome in outcomes])
 
@@ -51,7 +51,7 @@ def _bootstrap_interval(resampled: np.ndarray) -> Interval:
     return float(low), float(high)
 
 
-def estimate(outcomes: Seeds, metric: str) -> Estimate | None:
+def estimate(outcomes: SeedOutcomes, metric: str) -> Estimate | None:
     """Returns a row's mean and interval, or None if it has no outcomes or one lacks the metric."""
     if not outcomes or any(metric not in outcome["scores"] for outcome in outcomes):
         return None
@@ -61,7 +61,7 @@ def estimate(outcomes: Seeds, metric: str) -> Estimate | None:
     return Estimate(float(_percentages(outcomes, "scores", metric).mean()), interval)
 
 
-def difference(first: Seeds, second: Seeds, metric: str) -> Difference | None:
+def difference(first: SeedOutcomes, second: SeedOutcomes, metric: str) -> Difference | None:
     """Returns the first row's score minus the second's, or None if they cannot be compared.
 
     The comparison is paired in two ways. A seed gives both rows the same batches, and both rows are

@@ -162,7 +162,8 @@ def _draw_channel_masks(
         title, strip_left + 1024, max(picture.height, strip.height) + _LINE_HEIGHT + _GAP
     )
     legend = (
-        f"Text-conditional attention is over channels, not places: {masks.shape[1]} channels, "
+        f"Text-conditional attention is over channels, not spatial positions: "
+        f"{masks.shape[1]} channels, "
         f"weighted from {1 - max_deviation:.2f} (blue) through 1 (white) "
         f"to {1 + max_deviation:.2f} (red)"
     )

@@ -15,10 +15,15 @@ from cond_attention.encoders.registry import ENCODERS
 
 IMAGE = np.sin(np.arange(224 * 224 * 3) ** 0.6).reshape(1, 224, 224, 3).astype(np.float32)
 PUBLISHED = ("resnet18", "resnet50")  # The encoders that run with their published weights.
-MADE_UP = ("vgg16", "resnet34", "resnet152", "resnet200d")  # These get weights from `made_up`.
+MADE_UP = (
+    "vgg16",
+    "resnet34",
+    "resnet152",
+    "resnet200d",
+)  # These get weights from `synthetic_weights`.
 
 
-def made_up(name: str, shape: Sequence[int]) -> np.ndarray:
+def synthetic_weights(name: str, shape: Sequence[int]) -> np.ndarray:
     """Returns pseudo-random values for a weight array, so that its encoder needs no download.
 
     `name` is the array's PyTorch name, with underscores for dots, and it seeds the values. They are
@@ -52,7 +57,7 @@ def main() -> None:
         if name in MADE_UP:
             for key, value in model.state_dict().items():
                 if value.ndim:
-                    value.copy_(torch.tensor(made_up(key.replace(".", "_"), value.shape)))
+                    value.copy_(torch.tensor(synthetic_weights(key.replace(".", "_"), value.shape)))
         with torch.no_grad():
             image = torch.tensor(IMAGE).permute(0, 3, 1, 2)
             last_map = model.forward_features(image)

@@ -151,11 +151,11 @@ def test_supervision_moves_attention_and_eval_agrees_with_the_predicted_maps(
 def test_a_model_with_no_maps_of_places_is_refused(scenes, entities, workdir, tmp_path, cli):
     guided = ROOT / "tests" / "stored" / "v1" / "guided_export"
     status, _, err = cli("eval", guided, f"--data={scenes}", f"--entities={entities}")
-    assert (status, "does not attend to places" in err) == (2, True)
+    assert (status, "does not attend to spatial positions" in err) == (2, True)
     assert "for a reader" in cli("eval", workdir, f"--entities={entities}")[2]
     settings = TINY_CAPTIONS | {"data.path": scenes, "train.attention_loss": 1}
     with pytest.raises(InputError, match=r"set data\.entities"):
         cond_attention.train(configured("coco_cond:small", settings), tmp_path)
-    with pytest.raises(InputError, match="does not attend to places"):
+    with pytest.raises(InputError, match="does not attend to spatial positions"):
         settings["data.entities"] = entities
         cond_attention.train(configured("coco_nic:small", settings), tmp_path)

@@ -14,7 +14,7 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
 from cond_attention.captioning.models.text_conditional import TextConditionalCaptioner
 from cond_attention.decoding.words import EOS
-from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import join_parts
 
@@ -24,7 +24,7 @@ WORDS = RNG.integers(1, 7, (2, 3, 5))
 MASK = np.arange(5) < np.array([[5, 3, 0], [1, 4, 5]])[..., None]
 PREVIOUS = np.concatenate([np.full((2, 3, 1), EOS), WORDS[..., :-1]], -1)
 KEY = jax.random.key(0)
-CONFIGS = {name: cond_attention.get_config(name) for name in names_in(FOLDER)}
+CONFIGS = {name: cond_attention.get_config(name) for name in names_in(CONFIGS_FOLDER)}
 # One config for each kind of decoder.
 CAPTIONERS = {
     (config.model.name, config.model.get("ngram", 0) > 1): name

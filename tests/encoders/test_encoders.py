@@ -7,7 +7,14 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from helpers import TINY_CAPTIONS, configured, needing_hub, noise, randomised, write_made_up
+from helpers import (
+    TINY_CAPTIONS,
+    configured,
+    needing_hub,
+    noise,
+    randomised,
+    write_synthetic_weights,
+)
 from ml_collections import ConfigDict
 
 import cond_attention
@@ -17,7 +24,7 @@ from cond_attention.captioning.captioner import Captioner
 from cond_attention.encoders.registry import ENCODERS, Encoder, build_encoder, weights_source
 from cond_attention.encoders.vit import ViT
 from cond_attention.encoders.weights import load_weights, preprocessing
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import join_parts, named_leaves
 from cond_attention.tasks import task_for
@@ -96,7 +103,7 @@ def test_a_vit_can_be_tuned(name, dino, scenes, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", MADE_UP)
 def test_made_up_weights_give_timm_s_features(name, tmp_path):
     outputs = ["vector", "map"] if name == "vgg16" else ["map"]
-    write_made_up(tmp_path, encoder(name, outputs[0])[1])
+    write_synthetic_weights(tmp_path, encoder(name, outputs[0])[1])
     for output in outputs:
         assert_as_recorded(name, tmp_path, output)
     (tmp_path / "model.safetensors").unlink()
@@ -132,7 +139,7 @@ def test_weights_that_are_absent_or_do_not_fit_are_refused(tmp_path):
     (tmp_path / "model.safetensors").write_text("no")
     with pytest.raises(InputError, match="damaged"):
         load_weights(str(tmp_path), shapes)
-    write_made_up(tmp_path, deeper := encoder("resnet34")[1])
+    write_synthetic_weights(tmp_path, deeper := encoder("resnet34")[1])
     assert load_weights(str(tmp_path), deeper)
     for name in ("resnet18", "resnet50"):
         with pytest.raises(InputError, match="does not fit"):
@@ -186,7 +193,7 @@ def test_a_hub_model_is_fed_as_it_states_and_so_is_every_later_copy(
         def __call__(self, images, train):
             return nn.Dense(4, name="a_b")(images)
 
-    weights = write_made_up(hub, encoder("mine")[1])
+    weights = write_synthetic_weights(hub, encoder("mine")[1])
     (hub / "config.json").write_text(json.dumps(TIMM))
     settings = {"encoder.name": "mine", "data.path": scenes, "model.hidden": 4, "train.steps": 1}
     config = configured("coco_nic:small", settings)
@@ -200,9 +207,11 @@ def test_a_hub_model_is_fed_as_it_states_and_so_is_every_later_copy(
         model.features(model.variables, pixels[None])[0][0], wanted, atol=1e-5
     )
 
-    (task := task_for(changed(config, {"init_from": str(tmp_path / "run")}))).begin(None)
+    (task := task_for(with_changes(config, {"init_from": str(tmp_path / "run")}))).begin(None)
     assert task.config.encoder.std == STD
     monkeypatch.setattr(starting, "preprocessing", preprocessing)
-    (task := task_for(changed(config, {"data.height": 224, "encoder.std": (1, 1, 1)}))).begin(None)
+    (task := task_for(with_changes(config, {"data.height": 224, "encoder.std": (1, 1, 1)}))).begin(
+        None
+    )
     assert (task.config.data.height, task.config.encoder.std) == (224, (1, 1, 1))
     assert "weights were trained with (0.2, 0.5, 0.7)" in capsys.readouterr().err

@@ -4,7 +4,7 @@ import pytest
 from helpers import configured, tiny_flags
 
 from cond_attention.engine.learning_rate import announce_learning_rate, choose_learning_rate
-from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,11 @@ def test_the_rate_suits_the_run(name, settings, wanted):
 
 def test_our_configs_keep_their_rates_and_get_no_warning(capsys):
     fast = ["svhn_att2:fast", "coco_cond:fast", "coco_text_sentence:fast"]
-    for name in [*names_in(FOLDER), *(f"{name}:small" for name in names_in(FOLDER)), *fast]:
+    for name in [
+        *names_in(CONFIGS_FOLDER),
+        *(f"{name}:small" for name in names_in(CONFIGS_FOLDER)),
+        *fast,
+    ]:
         choose_learning_rate(config := configured(name, {}))
         announce_learning_rate(config.optimizer)
         assert (config, capsys.readouterr().err) == (configured(name, {}), "")

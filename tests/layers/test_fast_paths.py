@@ -78,7 +78,7 @@ def test_the_compiled_cnn_has_the_gradients_of_the_plain_one():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(convolution, "fast_convolution", None)
             patch.setattr(cnn, "max_pool", lambda x, n, **_: nn.max_pool(x, (n, n), (n, n), "SAME"))
-            patch.setattr(cnn, "_with_still_bias", nn.dtypes.promote_dtype)
+            patch.setattr(cnn, "_promote_with_frozen_bias", nn.dtypes.promote_dtype)
             return ours(variables, x)
 
     assert_same_with_gradients(*(functools.partial(f, variables) for f in (ours, plain)), x)

@@ -107,7 +107,7 @@ def test_drams_policy_gradient_is_that_of_the_expected_reward():
 
     def policy(mean):
         at = jax.lax.stop_gradient(mean + sigma * noise)
-        looks = dram.Looks(
+        looks = dram.PolicyOutputs(
             (-(((at - mean) / sigma) ** 2) / 2)[:, None, None], jnp.full((1, 1, 1), 0.3)
         )
         logits = jnp.stack([at - 0.1, 0 * at, 0 * at - 9], axis=-1)[:, None]
@@ -122,7 +122,7 @@ def test_dram_learns_nothing_after_its_first_mistake_or_the_end():
     labels, none = np.array([[0, 0, 0, 0], [0, 2, 2, 2]]), np.zeros((2, 4, 1))
 
     def loss(errors):
-        own = dram.losses(logits, dram.Looks(none, none), 1, labels, errors)
+        own = dram.losses(logits, dram.PolicyOutputs(none, none), 1, labels, errors)
         return sum(own.values()).mean()
 
     weights = jax.grad(loss)(np.ones((2, 4)))

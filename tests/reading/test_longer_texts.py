@@ -8,8 +8,8 @@ from PIL import Image
 
 import cond_attention
 from cond_attention.inference.model import model_from_weights
-from cond_attention.reading.training.augment import overlong
-from cond_attention.settings.config import changed
+from cond_attention.reading.training.augment import lengthen_text
+from cond_attention.settings.config import with_changes
 from cond_attention.storage.models import read_model
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ def test_a_reader_tuned_on_five_digits_reads_more(tmp_path):
 def test_a_text_of_the_longest_length_keeps_the_confidence_of_its_characters():
     spec, weights = read_model("text")
     model = model_from_weights(
-        spec._replace(config=changed(spec.config, {"data.max_length": 5})), weights, ""
+        spec._replace(config=with_changes(spec.config, {"data.max_length": 5})), weights, ""
     )
     [found] = model.predict(written("48213"))
     assert found.confidence == pytest.approx(np.prod([x.probability for x in found.tokens]))
@@ -53,6 +53,6 @@ def test_a_reader_from_scratch_is_unsure_of_one_block_more(folder, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_overlong_picture_keeps_both_ends_and_repeats_one_stretch(seed):
     ramp = np.broadcast_to(np.arange(200, dtype=np.uint8)[:, None], (2, 200, 3))
-    row = np.asarray(overlong(ramp, jax.random.key(seed), 5))[0, :, 0]
+    row = np.asarray(lengthen_text(ramp, jax.random.key(seed), 5))[0, :, 0]
     [back] = -np.diff(row)[np.diff(row) < 0]
     assert (row[0] < 1, row[-1] > 198, 0.12 * 200 < back < 0.35 * 200) == (True, True, True)

@@ -75,7 +75,7 @@ def test_a_corpus_is_gathered_without_copies_or_symbol_fonts(tmp_path):
 def test_a_run_on_drawn_text_resumes_exactly_and_only_validates_on_real_images(
     path, folder, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("cond_attention.reading.synthetic_task._SAMPLE", 24)
+    monkeypatch.setattr("cond_attention.reading.synthetic_task._SAMPLE_SIZE", 24)
 
     def train(run, steps):
         own = {"data.corpus": path, "data.path": folder, "train.steps": steps}
@@ -93,7 +93,10 @@ def test_a_run_on_drawn_text_resumes_exactly_and_only_validates_on_real_images(
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("data.corpus=", "which only drawn text has"), ("data.corpus=nowhere", "needs the fonts.csv")],
+    [
+        ("data.corpus=", "which only synthetic text has"),
+        ("data.corpus=nowhere", "needs the fonts.csv"),
+    ],
 )
 def test_text_needs_its_corpus(flag, message, cli, tmp_path):
     status, _, err = cli("train", "--config=text", f"--config.{flag}", f"--workdir={tmp_path}")

@@ -12,7 +12,7 @@ from cond_attention.layers.attention import _KNOTS, LocationPrior
 from cond_attention.layers.mixer import Mixer
 from cond_attention.layers.pooling import max_pool
 from cond_attention.reading.models.conditional import ConditionalReader
-from cond_attention.reading.models.ctc import collapsed, ctc_loss
+from cond_attention.reading.models.ctc import ctc_loss, greedy_logits
 from cond_attention.reading.training.loss import attention_box_loss, log_damped_mean
 
 LAYOUT = {"widths": (4, 6), "depths": (1, 1), "pools": (2, 2), "attend": ("conv2_1",), "hidden": 6}
@@ -115,7 +115,7 @@ def test_the_ctc_loss_sums_over_every_path_and_spares_a_text_that_has_too_few_co
 
 def test_the_ctc_reader_s_text_is_its_best_path_s():
     columns = normal(200, 8, 3)
-    ids, _ = most_probable(collapsed(columns, 4), stops=True, empty=True)
+    ids, _ = most_probable(greedy_logits(columns, 4), stops=True, empty=True)
     found = [[c for c in row if c != 2] for row in ids.tolist()]
     assert found == [spelt(path)[:4] for path in columns.argmax(-1).tolist()]
 

@@ -23,13 +23,13 @@ import cond_attention
 from cond_attention import InputError, get_config
 from cond_attention.captioning.models.decoder import Decoder
 from cond_attention.settings.fallback import fallback_values
-from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in
 from cond_attention.settings.models import MODELS, Registered, build_model
 from cond_attention.settings.overrides import override
 from cond_attention.tasks import task_for
 
 # One config for each built-in model.
-CONFIGS = {get_config(name).model.name: name for name in names_in(FOLDER)}
+CONFIGS = {get_config(name).model.name: name for name in names_in(CONFIGS_FOLDER)}
 OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine"}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
 SMALLER |= {"hidden": 4, "attributes": 12, "dimensions": 2, "heads": 1}
@@ -98,7 +98,7 @@ def test_each_field_has_an_effect(name):
 
 def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
     assert CONFIGS.keys() == {name for name, model in MODELS.items() if model.built_in}
-    for name, preset in itertools.product(names_in(FOLDER), ("", ":small")):
+    for name, preset in itertools.product(names_in(CONFIGS_FOLDER), ("", ":small")):
         model = get_config(name + preset).model
         assert set(model) - {"name", "temperature", "spelling"} == MODELS[model.name].fields.keys()
 

@@ -6,13 +6,13 @@ from helpers import ROOT
 import cond_attention
 from cond_attention import InputError
 from cond_attention.settings.config import flatten
-from cond_attention.settings.loading import FOLDER, completed, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in, with_defaults
 from cond_attention.settings.overrides import override
 from cond_attention.tasks import task_for
 
 
 @pytest.mark.parametrize("preset", ["", ":small"])
-@pytest.mark.parametrize("name", names_in(FOLDER))
+@pytest.mark.parametrize("name", names_in(CONFIGS_FOLDER))
 def test_every_config_is_valid_by_name_and_by_file(name, preset):
     config = cond_attention.get_config(name + preset)
     task_for(config).check()
@@ -34,7 +34,7 @@ def test_fast_has_the_paper_s_size_and_the_small_recipe(name):
     assert all(fast[key] == small[key] for key in filter(recipe.fullmatch, fast))
 
 
-@pytest.mark.parametrize("name", names_in(FOLDER))
+@pytest.mark.parametrize("name", names_in(CONFIGS_FOLDER))
 def test_every_key_is_documented(name):
     documented = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "configs.md").read_text()))
     keys = {re.sub(r"stages\.\w+\.", "", key) for key in flatten(cond_attention.get_config(name))}
@@ -99,5 +99,5 @@ def test_a_mistake_in_a_config_file_names_its_line(tmp_path):
 def test_a_stored_config_gains_the_defaults_of_later_keys():
     stored = cond_attention.get_config("reader").to_dict()
     del stored["model"]["positions"]
-    assert completed(stored).model.positions is False
-    assert completed(stored).model.scaled is True
+    assert with_defaults(stored).model.positions is False
+    assert with_defaults(stored).model.scaled is True

@@ -10,8 +10,8 @@ import cond_attention
 from cond_attention import InputError
 from cond_attention.storage.bundled import BUNDLED
 from cond_attention.storage.exports import write_export
+from cond_attention.storage.local_paths import split_paths
 from cond_attention.storage.models import read_model
-from cond_attention.storage.own_paths import split_paths
 from cond_attention.storage.spec import read_spec
 
 

@@ -120,7 +120,7 @@ def test_a_workdir_on_a_mount_needs_no_lock_or_folder_rename(
 def test_a_lease_stops_a_second_job_but_not_a_later_one(where, bucket, tmp_path, monkeypatch):
     run = bucket / "run" if where == "bucket" else tmp_path
     monkeypatch.setattr(fcntl, "flock", no_locks)
-    monkeypatch.setattr(locks, "_BEAT", 0.3)
+    monkeypatch.setattr(locks, "_HEARTBEAT_SECONDS", 0.3)
     with locks.lease(run), pytest.raises(InputError, match="Another job"), locks.lease(run):
         pass
     (run / ".lease").write_bytes(b"elsewhere dead 0")

@@ -19,7 +19,7 @@ from cond_attention.engine.stages import Stage
 from cond_attention.reading.scorer import ReaderScorer
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.config import flatten
-from cond_attention.settings.loading import FOLDER, names_in
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in
 from cond_attention.storage.checkpoints import Checkpoints
 from cond_attention.storage.files import write_atomically
 from cond_attention.storage.locks import lease
@@ -44,7 +44,7 @@ def test_the_list_has_every_table_and_row(cli):
     sizes = {name: len(rows) for name, rows in listed.items()}
     assert list(sizes.values()) == [9, 5, 8, 5, 4, 5, 1, 8, 3, 2]
     for row in (row for rows in listed.values() for row in rows):
-        assert row["config"] in names_in(FOLDER)
+        assert row["config"] in names_in(CONFIGS_FOLDER)
         assert row["config"].startswith(("svhn_", "coco_"))
 
 
@@ -220,8 +220,8 @@ def root(tmp_path_factory):
 @pytest.fixture
 def table(cli, scenes, root, monkeypatch):
     """All in one workdir, with one trial in place of three."""
-    monkeypatch.setattr(runs, "RATES", (1.0,))
-    monkeypatch.setattr(runs, "TRIAL_SHARE", 0.5)
+    monkeypatch.setattr(runs, "LEARNING_RATE_FACTORS", (1.0,))
+    monkeypatch.setattr(runs, "TRIAL_STEP_FRACTION", 0.5)
     return lambda *words: cli(
         "tables", f"--data={scenes}", f"--workdir={root}", *flags(CAPTIONS), *words
     )

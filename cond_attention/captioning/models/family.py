@@ -15,7 +15,7 @@ from cond_attention.captioning.models.transformer import TransformerCaptioner
 from cond_attention.settings.models import Family
 
 CAPTIONERS = Family(
-    "captioning", offered=("num_classes", "dtype", "axis_name"), filled_if_unset=("max_length",)
+    "captioning", task_fields=("num_classes", "dtype", "axis_name"), filled_if_unset=("max_length",)
 )
 _MODELS: dict[str, type] = {
     "conditional_captioner": ConditionalCaptioner,

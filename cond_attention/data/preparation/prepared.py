@@ -23,7 +23,7 @@ from cond_attention.runtime.workers import parallel_map
 from cond_attention.storage import buckets
 from cond_attention.storage.files import Location, is_url
 from cond_attention.storage.locks import file_lock
-from cond_attention.storage.sharing import appears
+from cond_attention.storage.sharing import wait_for_path
 
 _COMPLETE = "dataset_info.json"  # The file whose presence marks a prepared split as complete.
 _JOB_BYTES = 2**22  # Roughly how many bytes of pixels a worker sends back at a time.
@@ -179,7 +179,7 @@ def _open_if_intact(
 def _open_builder(key: str, record_format: RecordFormat, data: ConfigDict) -> CondAttention:
     """Returns the builder of a prepared split, first downloading the split if it is in a bucket."""
     local, shared = _folders(key)
-    if not appears(shared / _COMPLETE, seconds=120):
+    if not wait_for_path(shared / _COMPLETE, seconds=120):
         raise InputError(f"{shared} has gone; run again to prepare it anew.")
     if is_url(shared):
         with file_lock(local.parent / ".lock"):

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from cond_attention.data.pixels.crops import Box
 from cond_attention.engine.predictor import CropAndResize
-from cond_attention.engine.step import Keys, Loss, with_terms
+from cond_attention.engine.step import Keys, Loss, add_loss_terms
 from cond_attention.layers.shapes import Pixels
 from cond_attention.reading.models import box_finder
 from cond_attention.reading.models.box_finder import Boxes, BoxFinder, best_box
@@ -55,5 +55,5 @@ def finder_loss(model: Finder, variables: PyTree, batch: PyTree, keys: Keys) -> 
     frame = functools.partial(random_framing, colours=model.config.augment.colours)
     images, boxes = jax.vmap(frame)(batch["inputs"], batch["boxes"], keys.examples)
     proposals, updates = model.build(AXIS).apply(variables, images, True, mutable=["batch_stats"])
-    loss, metrics = with_terms(0.0, box_finder.losses(proposals, boxes))
+    loss, metrics = add_loss_terms(0.0, box_finder.losses(proposals, boxes))
     return loss, (updates, metrics)

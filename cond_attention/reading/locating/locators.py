@@ -15,7 +15,7 @@ from cond_attention.reading import boxes
 from cond_attention.reading.locating.finder import Finder
 from cond_attention.reading.locating.photos import Photos
 from cond_attention.reading.reader import Reader
-from cond_attention.settings.config import changed
+from cond_attention.settings.config import with_changes
 from cond_attention.storage.spec import Spec
 
 
@@ -127,7 +127,7 @@ def text_box_or(default: Box, model: Predictor, decoded: Decoded, size: Size) ->
 
 def _locator_config(config: ConfigDict) -> ConfigDict:
     """Returns the reader's config, set up for whole photos as `svhn_weak_att2:small` is."""
-    config = changed(config, {"locator.boxes": True, "model.spelling": 0.0})
+    config = with_changes(config, {"locator.boxes": True, "model.spelling": 0.0})
     config.data.update(height=config.locator.height, width=config.locator.width, trim=0)
     config.augment.update(keep_whole=True, zoom=0.1, rotate=1.5, shear=0.15)
     return config

@@ -38,7 +38,7 @@ def ctc_term(weight: float, columns: Columns, labels: Ids, errors: Errors) -> Sc
     return {"ctc": weight * ctc_loss(columns, labels)}
 
 
-def collapsed(columns: Columns, length: int) -> Logits:
+def greedy_logits(columns: Columns, length: int) -> Logits:
     """Decodes the columns greedily, and returns logits for `length` output positions.
 
     Each position takes the logits of the column at which the best path starts that character. The
@@ -72,7 +72,7 @@ class CTCReader(LayeredReader):
         """Reads a batch of standardised images, of shape (batch, height, width, 3)."""
         memory, _ = self.encode(images, 0, train)
         columns = column_logits(memory[self.attend[-1]], self.num_classes)
-        logits = jax.lax.stop_gradient(collapsed(columns, self.length))
+        logits = jax.lax.stop_gradient(greedy_logits(columns, self.length))
         return ReaderOutput(
             logits,
             stops=True,

@@ -32,7 +32,7 @@ GreyImages = Float[Array, "batch height width"]
 Locations = Float[Array, "batch 2"]  # (y, x), from -1 to 1 across the image.
 
 
-class Looks(NamedTuple):
+class PolicyOutputs(NamedTuple):
     """The values that the REINFORCE loss needs from each glimpse."""
 
     # The log-density of each sampled location, up to a constant.
@@ -169,7 +169,7 @@ class DRAM(ReaderModel):
         mean = jnp.tanh(self.emission(upper.h) / 32)
         noise = jax.random.normal(self.make_rng("dropout"), mean.shape) if train else 0
         location = jax.lax.stop_gradient(mean + self.sigma * noise)
-        policy_outputs = Looks(
+        policy_outputs = PolicyOutputs(
             -(((location - mean) / self.sigma) ** 2).sum(axis=-1) / 2,
             self.baseline(jax.lax.stop_gradient(upper.h))[:, 0],
         )
@@ -190,7 +190,7 @@ class DRAM(ReaderModel):
 
 
 def losses(
-    logits: Logits, policy_outputs: Looks, weight: float, labels: Ids, errors: Errors
+    logits: Logits, policy_outputs: PolicyOutputs, weight: float, labels: Ids, errors: Errors
 ) -> Scalars:
     """Returns the cross entropy and the REINFORCE terms, each with a value for every image.
 

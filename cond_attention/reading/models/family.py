@@ -8,7 +8,9 @@ from cond_attention.reading.models.soft import SoftReader
 from cond_attention.reading.models.st_cnn import SpatialTransformerCNN
 from cond_attention.settings.models import Family
 
-READERS = Family("reading", offered=("num_classes", "length", "dtype", "axis_name", "trained_size"))
+READERS = Family(
+    "reading", task_fields=("num_classes", "length", "dtype", "axis_name", "trained_size")
+)
 _MODELS: dict[str, type] = {
     "conditional_reader": ConditionalReader,
     "soft_reader": SoftReader,

@@ -30,7 +30,7 @@ def augmented_input(
     return _recolour(view, order_key, sign_key) if settings.colours else view
 
 
-def overlong(
+def lengthen_text(
     pixels: StoredPixels, key: PRNGKeyArray, length: int
 ) -> Float[Array, "height width 3"]:
     """Makes an image of `length` characters show a text that is longer than that.

@@ -8,12 +8,12 @@ import optax
 from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float, PyTree
 
-from cond_attention.engine.step import Keys, Loss, with_terms
+from cond_attention.engine.step import Keys, Loss, add_loss_terms
 from cond_attention.layers.endings import up_to_end
 from cond_attention.layers.shapes import Scalar
 from cond_attention.reading.models.base import as_output, labels_argument
 from cond_attention.reading.reader import Reader
-from cond_attention.reading.training.augment import augmented_input, overlong
+from cond_attention.reading.training.augment import augmented_input, lengthen_text
 from cond_attention.runtime.devices import AXIS
 
 
@@ -49,7 +49,7 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
         )
     mean = functools.partial(log_damped_mean, model.config.train.loss_knee / labels.shape[1])
     cross_entropy = mean((errors * counted).mean(axis=1))
-    loss, metrics = with_terms(cross_entropy, jax.tree.map(mean, terms))
+    loss, metrics = add_loss_terms(cross_entropy, jax.tree.map(mean, terms))
     for name, maps in attention.items():  # An entropy near 0 shows that the softmax has saturated.
         metrics[f"attention_entropy/{name}"] = entr(maps).sum(axis=(-2, -1)).mean()
     return loss, (updates, metrics)
@@ -75,7 +75,7 @@ def _lengthen_some_texts(
         sampled = jax.random.bernoulli(choice_key, probability)
         has_max_length = last_label < len(model.spec.vocabulary)
         chosen = sampled & has_max_length
-        return jnp.where(chosen, overlong(image, strip_key, labels.shape[1]), image), chosen
+        return jnp.where(chosen, lengthen_text(image, strip_key, labels.shape[1]), image), chosen
 
     return jax.vmap(maybe_lengthen)(pixels, keys.examples, labels[:, -1])
 

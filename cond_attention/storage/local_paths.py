@@ -4,8 +4,8 @@ import contextlib
 import json
 from collections.abc import Callable
 
-from cond_attention.settings.config import changed, flatten
-from cond_attention.settings.loading import FOLDER, names_in, split_preset
+from cond_attention.settings.config import flatten, with_changes
+from cond_attention.settings.loading import CONFIGS_FOLDER, names_in, split_preset
 from cond_attention.storage.bundled import bundled_folder
 from cond_attention.storage.files import Location, write_json
 from cond_attention.storage.spec import Spec
@@ -25,14 +25,14 @@ def split_paths(spec: Spec) -> tuple[Spec, dict[str, str]]:
     is_name: dict[str, Callable[[str], object]] = dict.fromkeys(_DATA_KEYS, lambda _: False) | {
         "init_from": lambda value: value.startswith("hf://") or bundled_folder(value),
         "encoder.weights": lambda value: value == "random" or _was_downloaded(value),
-        "fallback": lambda value: split_preset(value)[0] in names_in(FOLDER),
+        "fallback": lambda value: split_preset(value)[0] in names_in(CONFIGS_FOLDER),
     }
     paths = {
         key: value
         for key, value in flatten(spec.config).items()
         if value and key in is_name and not is_name[key](value)
     }
-    return spec._replace(config=changed(spec.config, dict.fromkeys(paths, ""))), paths
+    return spec._replace(config=with_changes(spec.config, dict.fromkeys(paths, ""))), paths
 
 
 def _was_downloaded(weights: str) -> bool:
@@ -60,5 +60,5 @@ def with_paths(folder: Location, spec: Spec) -> Spec:
     """Returns the spec with the local paths that the folder stores for it, if there are any."""
     with contextlib.suppress(OSError, ValueError, LookupError):  # The model works without them.
         paths = json.loads((folder / PATHS_FILE).read_bytes())
-        return spec._replace(config=changed(spec.config, paths))
+        return spec._replace(config=with_changes(spec.config, paths))
     return spec
