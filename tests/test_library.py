@@ -229,6 +229,13 @@ def test_both_models_take_a_compatibility_function(build, inputs):
         assert not np.allclose(attention(compatibility=other), attention(), atol=1e-3)
 
 
+def test_each_attended_layer_has_its_own_copy_of_a_compatibility_module():
+    module = reader(attend=("conv1_2", "conv2_1"), compatibility=Bilinear())
+    step = jax.eval_shape(module.init, KEY, IMAGES)["params"]["step"]
+    kernels = [step[f"attention_{name}"]["custom"]["Dense_0"]["kernel"] for name in module.attend]
+    assert [kernel.shape for kernel in kernels] == [(32, 32), (4, 4)]
+
+
 @pytest.mark.parametrize("name", READERS)
 @pytest.mark.parametrize("shape", [(8, 8, 3), (2, 3, 8, 8), (2, 8, 8)])
 def test_a_reader_names_the_shape_that_it_takes(name, shape):
@@ -238,7 +245,7 @@ def test_a_reader_names_the_shape_that_it_takes(name, shape):
 
 def test_other_mistakes_are_named():
     module, keys = reader(trained_size=(8, 8)), FEATURES.reshape(2, 4, 6)
-    attention = models.ConditionalAttention
+    attention, trained = models.ConditionalAttention, weights(captioner(), FEATURES, WORDS)
     mistakes = {
         r"need \(batch, 8, 8, 3\)": (
             module.apply,
@@ -249,6 +256,9 @@ def test_other_mistakes_are_named():
         r"\(batch, height, width, channels\) or": (captioner().init, KEY, keys, WORDS),
         r"width, channels\), but got \(2, 6\)": (captioner().init, KEY, keys[:, 0], WORDS),
         r"\(batch, positions, channels\)": (attention().init, KEY, FEATURES, keys[:, 0]),
+        "float images": (module.init, KEY, noise(8, 8)[None]),
+        "features of shape \\(2, 2, 2, 5": (captioner().apply, trained, FEATURES[..., :5], WORDS),
+        r"as in Bilinear\(\)": (attention(Bilinear).init, KEY, keys, keys[:, 0]),
         "did you mean 'cosine'": (attention("cosin").init, KEY, keys, keys[:, 0]),
         r"\(batch, n, positions\)": (attention(jnp.multiply).init, KEY, keys, keys[:, 0]),
     }
@@ -297,7 +307,7 @@ def test_a_cache_that_is_too_short_for_the_search_is_refused():
 def test_a_loaded_reader_s_module_gives_its_prediction():
     model, image = cond_attention.load("text"), ROOT / "docs" / "word.png"
     logits = model.module.apply(model.variables, model.preprocess(image), train=False).logits
-    alphabet = [*model.predictor.spec.vocabulary, "\n"]
+    alphabet = [*model.vocabulary, "\n"]
     assert "".join(alphabet[i] for i in logits[0].argmax(axis=-1)).startswith("HOTEL\n")
 
 

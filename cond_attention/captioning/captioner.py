@@ -196,7 +196,7 @@ class Captioner(Predictor):
 
         return run
 
-    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+    def decode_for_export(self, crop: CropAndResize, size: Size) -> Decoded:
         """Decodes one image greedily, in a form that can be exported to ONNX."""
         pixels = crop(None, self.config.data.height, self.config.data.width)
         features = self._stored_features(self.variables, pixels)

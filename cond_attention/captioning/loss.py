@@ -28,7 +28,7 @@ def captioning_loss(model: Captioner, variables: PyTree, batch: PyTree, keys: Ke
     """
     config = model.config
     features = batch["inputs"]
-    encoder_updates = join_parts()
+    encoder_updates = join_parts()  # There are none if the features are cached.
     if features.dtype == jnp.uint8:  # Each image is encoded once for all of its captions.
         crop = jax.vmap(lambda pixels, key: random_crop(pixels, key, config.data.trim))
         crops = crop(features, keys.examples)
@@ -94,18 +94,18 @@ def _word_errors(
     return module.apply(decoder_variables, rngs=rngs, mutable=mutable, method=errors_and_terms)
 
 
-def attention_loss(maps: Mapping[str, Array], covered: Mapping[str, Array]) -> Scalar:
+def attention_loss(maps: Mapping[str, Array], box_masks: Mapping[str, Array]) -> Scalar:
     """Returns the negative log of the fraction of a word's attention that is inside its boxes.
 
     The loss is averaged over the words that have boxes, and then over the named maps.
     """
 
     def map_loss(name: str) -> Scalar:
-        inside = (covered[name] * maps[name]).sum((-2, -1))
-        has_box = covered[name].any((-2, -1))
+        inside = (box_masks[name] * maps[name]).sum((-2, -1))
+        has_box = box_masks[name].any((-2, -1))
         return -jnp.log(inside + 1e-6).sum(where=has_box) / mean_count(has_box, AXIS).clip(1e-9)
 
-    return jnp.stack([map_loss(name) for name in covered]).mean()
+    return jnp.stack([map_loss(name) for name in box_masks]).mean()
 
 
 def _for_real_words(
@@ -122,6 +122,8 @@ def _for_real_words(
     outputs, words, is_real = (
         x.reshape(mask.size, *x.shape[3:])[order] for x in (outputs, words, mask)
     )
+    # A third to a half of a batch is padding, so the first 9/16 is nearly always needed, the next
+    # 3/16 often, and the last quarter seldom.
     bounds = sorted({mask.size * sixteenths // 16 for sixteenths in (0, 9, 12, 16)})
 
     def chunk_errors(chunk: int) -> Float[Array, " words"]:

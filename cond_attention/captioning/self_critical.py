@@ -48,7 +48,7 @@ def self_critical(
         """Returns the tokens of each of one image's sampled captions, without the padding."""
         return [[vocabulary[i] for i in ids[real]] for ids, real in zip(words, mask, strict=True)]
 
-    def complete(variables: PyTree, batch: PyTree, step: int) -> PyTree:
+    def complete_batch(variables: PyTree, batch: PyTree, step: int) -> PyTree:
         """Samples captions with the current weights, and returns a batch with their rewards."""
         inputs, indices = batch["inputs"], batch["indices"]
         # An image's random numbers depend on its position in the batch of all the hosts together.
@@ -67,4 +67,4 @@ def self_critical(
         return {"inputs": inputs, "words": words, "rewards": np.array(rewards, np.float32)}
 
     objective = functools.partial(self_critical_loss, model)
-    return StageFunctions(objective, load, cross_entropy.validate, complete)
+    return StageFunctions(objective, load, cross_entropy.validate, complete_batch)

@@ -128,7 +128,7 @@ class Captioning(Task):
 
         return open_data(self.config.data, model)
 
-    def begin(self, stored: Spec | None) -> None:
+    def check_before_data(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.entities:
             raise InputError("train.attention_loss needs boxes; set data.entities.")
         self._stored_vocabulary = stored.vocabulary if stored else ()

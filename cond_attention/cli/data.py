@@ -37,7 +37,9 @@ def run(args: Namespace) -> None:
     opened = _open(args, args.config) if args.config else _open_with_guessed_config(args)
     name, task, source, splits, notes = opened
     with held_notes() as survey_notes:
-        task.measure(next((split for split in splits.values() if split.size), splits["train"]))
+        task.fill_data_settings(
+            next((split for split in splits.values() if split.size), splits["train"])
+        )
         summary = summarise(source, survey(splits, task.record_format), task.record_format)
     data = task.config.data
     oddities = notes + survey_notes

@@ -19,7 +19,7 @@ class CardFacts(NamedTuple):
 class Exporter(Protocol):
     """The task-specific parts of a model card, a compact export and an ONNX export."""
 
-    # The config values under which `Predictor.run` decodes in the same way as `Predictor.traced`.
+    # The config values under which a predictor's `run` agrees with its `decode_for_export`.
     onnx_settings: Mapping[str, Any]
 
     def card_facts(self, spec: Spec) -> CardFacts: ...

@@ -67,8 +67,8 @@ def run_steps(
             if call_index == 2 and settings.profile_calls and hosts.is_leader():
                 profiler.enter_context(jax.profiler.trace(log.board_folder))
             inputs = [window.wait_for(batches) for _ in steps]
-            if functions.complete:
-                inputs = [functions.complete(state.variables, inputs[0], step)]
+            if functions.complete_batch:
+                inputs = [functions.complete_batch(state.variables, inputs[0], step)]
             with watch.waiting(f"step {step}"):
                 state, metrics = train(state, inputs, taken=steps[0] - 1 - stage.steps.start)
             ends_row = should_validate or step == 1 or step % settings.log_every == 0

@@ -121,7 +121,7 @@ class Predictor(abc.ABC):
         """Checks the request, and returns a function that decodes a batch with its options."""
 
     @abc.abstractmethod
-    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+    def decode_for_export(self, crop: CropAndResize, size: Size) -> Decoded:
         """Decodes one image as `run` does, but in JAX alone and with loops of fixed length."""
 
     def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":

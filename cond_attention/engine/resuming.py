@@ -23,6 +23,7 @@ FREE_KEYS = frozenset(
 _INITIAL_WEIGHTS = ("init_from", "encoder.weights")
 # A value of 0 for one of these keys means that it is measured from the data.
 _MEASURED_IF_ZERO = ("data.height", "data.width", "data.max_length")
+_MAX_LISTED = 6  # A refusal names this many keys, and any others that the user set.
 
 
 def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str]) -> None:
@@ -31,8 +32,9 @@ def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str])
     stored_values = flatten(stored.config)
     restored = {}
     # The model's name is restored first, because it determines the other keys under `model`.
-    if same_recipe and not config.is_given("model.name"):
-        config.model.name = stored.config.model.name
+    stored_name = stored.config.model.name
+    if same_recipe and not config.is_given("model.name") and config.model.name != stored_name:
+        config.model.name = restored["model.name"] = stored_name
     for key, value in flatten(config).items():
         stored_value = stored_values.get(key, value)
         if value == stored_value:
@@ -56,7 +58,7 @@ def keep_stored_values(config: Config, stored: Spec, free_keys: Collection[str])
 def _is_same_recipe(config: Config, stored: Spec) -> bool:
     """Returns whether the config is the built-in config that the stored run began with.
 
-    Naming a different built-in config counts as setting all of its keys. If either config is not a
+    Naming a different built-in config counts as setting every key. If either config is not a
     built-in one, the names of their models are compared instead.
     """
     if config.recipe and stored.recipe:
@@ -69,11 +71,16 @@ def refuse_other_settings(
 ) -> None:
     """Raises an error that lists the keys that differ from the stored run's, except free keys."""
     stored_values = flatten(stored.config)
-    changes = [
-        f"{key} was {stored_values.get(key)!r} and is now {value!r}"
-        for key, value in sorted(flatten(config).items())
-        if key not in free_keys and stored_values.get(key) != value
-    ]
+    values = flatten(config)
+    keys = [key for key in values if key not in free_keys and stored_values.get(key) != values[key]]
+    # The likeliest causes come first. Another model or config differs in dozens of keys.
+    keys.sort(key=lambda key: (key != "task", key != "model.name", not config.is_given(key), key))
+    named = [key for key in keys if config.is_given(key) or key in keys[:_MAX_LISTED]]
+    changes = [f"{key} was {stored_values.get(key)!r} and is now {values[key]!r}" for key in named]
+    if len(named) < len(keys):
+        changes.append(f"and {len(keys) - len(named)} more keys differ")
+    if changes and stored.recipe not in ("", config.recipe):
+        changes.insert(0, f"it began with the config {stored.recipe}")
     if changes:
         raise _another_run_error(workdir, ", ".join(changes))
 

@@ -69,7 +69,7 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
         refuse_other_settings(config, stored, task.free_keys, run.path)
     else:
         _choose_settings(config)
-    task.begin(stored)
+    task.check_before_data(stored)
     starts = stored.stage_starts if stored else ()
     if config.train.steps:  # This reports too few steps before the data is prepared.
         plan(task.stages(), config.train.steps, starts)
@@ -160,7 +160,7 @@ def _train_stage(
         say(f"{stage.name} trains the {stage.trains} until step {stage.steps.stop}")
     model = task.predictor(task.spec.with_model(stage.model), devices.replicate(variables, True))
     functions = task.functions(model, stage)
-    per_call = 1 if functions.complete else steps_per_call(config.train)
+    per_call = 1 if functions.complete_batch else steps_per_call(config.train)
     train, init_optimizer = stage_step(functions.objective, config, stage, params, per_call)
     optimizer_state = jax.jit(init_optimizer)(params)
     state = State(np.int32(stage.steps.start), variables, optimizer_state)  # type: ignore[arg-type]

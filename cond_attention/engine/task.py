@@ -53,7 +53,7 @@ class StageFunctions(NamedTuple):
     validate: Callable[[PyTree], Validation]  # Scores the given variables on the validation split.
     # Completes a batch that depends on the current weights. It takes the variables, the result of
     # `load` and the step, and returns the batch to train on.
-    complete: Callable[[PyTree, Batch, int], Batch] | None = None
+    complete_batch: Callable[[PyTree, Batch, int], Batch] | None = None
 
 
 class TableRules(NamedTuple):
@@ -123,20 +123,20 @@ class Task(abc.ABC):
     def record_format(self) -> RecordFormat:
         return RecordFormat()
 
-    def begin(self, stored: Spec | None) -> None:  # noqa: B027
+    def check_before_data(self, stored: Spec | None) -> None:  # noqa: B027
         """Makes the choices and checks that are possible before the data is prepared.
 
         `stored` is the spec of the run that is being resumed, or None for a new run.
         """
 
-    def measure(self, train: Split) -> None:  # noqa: B027
+    def fill_data_settings(self, train: Split) -> None:  # noqa: B027
         """Fills in the keys under `data` that depend on the images."""
 
     def prepare(self, initial_spec: Spec | None = None) -> None:
         """Prepares the data, and sets `prepared`, `last_split` and `spec`.
 
-        Only the leader reads the raw data, so only the leader sets `raw`. `initial_spec` belongs to
-        the weights that training continues from: those of the resumed run, or of `init_from`.
+        Only the leader (host 0) reads the raw data and sets `raw`. `initial_spec` belongs to the
+        weights that training continues from: those of the resumed run, or of `init_from`.
         """
         from cond_attention.data.preparation.prepared import Prepared, prepare
 
@@ -144,7 +144,7 @@ class Task(abc.ABC):
             self._source = self.source()
             splits = dict(zip(SPLITS, map(self._source.open, SPLITS), strict=True))
             self.raw = {name: raw for name, raw in splits.items() if raw.size or name != "test"}
-            self.measure(self.raw["train"])
+            self.fill_data_settings(self.raw["train"])
             return prepare(self.raw, self.record_format, data), data.to_dict()
 
         data = self.config.data

@@ -40,8 +40,8 @@ _MAX_TOP = 100  # The most texts that may be requested for one image.
 class Model:
     """A trained model.
 
-    `predict`, `evaluate`, `config`, `module`, `variables` and `preprocess` are public. The other
-    attributes are internal.
+    `predict`, `evaluate`, `config`, `module`, `variables`, `vocabulary` and `preprocess` are
+    public. The other attributes are internal.
     """
 
     def __init__(self, predictor: Predictor, task: Task) -> None:
@@ -59,6 +59,11 @@ class Model:
     def variables(self) -> PyTree:
         """Returns the trained variables, in the form that `module.apply` takes."""
         return self.predictor.variables
+
+    @property
+    def vocabulary(self) -> list[str]:
+        """The character or word of each class. A reader has one more class, the blank."""
+        return list(self.predictor.spec.vocabulary)
 
     def preprocess(self, images: Iterable[ImageLike] | ImageLike) -> Images:
         """Returns the resized and standardised batch that `module` takes for these images.

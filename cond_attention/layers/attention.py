@@ -57,6 +57,12 @@ class ConditionalAttention(nn.Module):
 
     @nn.nowrap
     def _compatibility_function(self) -> CompatibilityFunction:
+        if isinstance(self.compatibility, nn.Module):
+            # Several layers may be given the same module, and each gets weights of its own.
+            return self.compatibility.copy(name="custom")
+        if isinstance(self.compatibility, type):
+            name = self.compatibility.__name__
+            raise InputError(f"compatibility is a class; give an instance of it, as in {name}().")
         if callable(self.compatibility):
             return self.compatibility
         if self.compatibility not in BY_NAME:

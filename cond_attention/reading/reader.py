@@ -44,8 +44,7 @@ from cond_attention.runtime import devices
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
-# A constrained text whose odds against the unconstrained one are lower than this is taken not to be
-# in the image.
+# A constrained text is rejected if it is over 100 times less probable than the unconstrained one.
 _MIN_LOG_ODDS = math.log(0.01)
 
 
@@ -87,7 +86,7 @@ class Reader(Predictor):
         )
 
     @functools.cached_property
-    def _decoder(self) -> Any:
+    def _inference_module(self) -> Any:
         """The module that is used for decoding, which may run more steps than `module`."""
         is_built_in = find_registered(self.config.model.name).built_in
         return with_spare_steps(self.module, self.blank_input(), is_built_in)
@@ -95,7 +94,7 @@ class Reader(Predictor):
     @property
     def _max_steps(self) -> int:
         """The maximum number of characters that this reader can give."""
-        return getattr(self._decoder, "length", self.config.data.max_length)
+        return getattr(self._inference_module, "length", self.config.data.max_length)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         words = {"spelling": {"words": word_list()}} if self.config.model.spelling else {}
@@ -111,8 +110,11 @@ class Reader(Predictor):
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
         """Returns the most probable text for each image, using only JAX."""
         images = evaluation_inputs(pixels, self.config.data.trim)
-        result = self._decoder.apply(variables, images, False, **labels_argument(self.module, None))
+        result = self._inference_module.apply(
+            variables, images, False, **labels_argument(self.module, None)
+        )
         logits, attention, stops, *_ = as_output(result)
+        # Spare steps are those beyond the longest label that the reader was trained on.
         has_spare_steps = self._max_steps > self.config.data.max_length
         if has_spare_steps:
             logits = with_clear_end(logits, self.config.data.max_length)
@@ -161,7 +163,7 @@ class Reader(Predictor):
         unconstrained text and confidence, which marks it as rejected.
         """
         [best] = self._best_texts(decoded, allowed, 1)
-        # Any number of separators may be guessed, as long as each is likely enough on its own.
+        # Separators that are each plausible on their own are left out of the test for rejection.
         guessed = separators(best.details.text) & (best.log_p[:-1] >= _MIN_LOG_ODDS)
         if best.log_p.sum() - best.log_p[:-1][guessed].sum() - decoded.log_p.sum() >= _MIN_LOG_ODDS:
             return best
@@ -201,7 +203,8 @@ class Reader(Predictor):
             order = np.r_[aligned.positions, max(aligned.positions, default=-1) + 1 : len(log_p)]
             maps = {name: maps[order.astype(int)] for name, maps in decoded.attention.items()}
             details = decoded.details._replace(text=aligned.text)
-            if self.config.data.max_length < len(log_p) <= max(aligned.positions, default=0) + 1:
+            has_spare_steps = len(log_p) > self.config.data.max_length
+            if has_spare_steps and max(aligned.positions, default=0) + 1 >= len(log_p):
                 aligned.log_p[-1] += TRUNCATION_PENALTY
             return Decoded(decoded.ids, aligned.log_p, len(aligned.text), maps, details)  # type: ignore[arg-type]
 
@@ -225,10 +228,10 @@ class Reader(Predictor):
         details = decoded.details._replace(text=to_visual_order(text))
         return decoded._replace(log_p=log_p, attention=maps, details=details)
 
-    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
-        return self.traced_in(None, crop)
+    def decode_for_export(self, crop: CropAndResize, size: Size) -> Decoded:
+        return self.decode_window_for_export(None, crop)
 
-    def traced_in(self, window: Box | None, crop: CropAndResize) -> Decoded:
+    def decode_window_for_export(self, window: Box | None, crop: CropAndResize) -> Decoded:
         """Decodes one window of an image, using only JAX so that it can be exported."""
         if self.config.data.direction == "rtl":
             raise InputError("data.direction=rtl puts the text in order outside the model")

@@ -100,14 +100,14 @@ class Reading(Task):
             data.crop, (data.height, data.width), labelled=True, no_text=data.no_text
         )
 
-    def begin(self, stored: Spec | None) -> None:
+    def check_before_data(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.corpus:
             raise InputError(
                 "train.attention_loss needs the characters' boxes, which only synthetic text has; "
                 "give data.corpus, or tune on your own images with --config=reader."
             )
 
-    def measure(self, train: Split) -> None:
+    def fill_data_settings(self, train: Split) -> None:
         """Chooses `data.crop` and the input size from the training images, if they are not set."""
         data = self.config.data
         if data.crop == "auto":

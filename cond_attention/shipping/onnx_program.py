@@ -1,8 +1,8 @@
 """Converts a predictor to one ONNX graph, from an image of any size to its tokens.
 
-jax2onnx converts the predictor's `traced` method. In that graph each cropped and resized view of
-the image is an input, and the window that the view is cropped from is an output. Nodes that crop
-and resize as Pillow does are then added, to connect each window to its view.
+jax2onnx converts the predictor's `decode_for_export` method. In that graph each cropped and resized
+view of the image is an input, and the window that the view is cropped from is an output. Nodes that
+crop and resize as Pillow does are then added, to connect each window to its view.
 """
 
 from typing import Any
@@ -109,7 +109,7 @@ def _outputs(model: Predictor, crop: Any, size: Any) -> dict[str, Array]:
 
     Past the end of the text, the id is one beyond the vocabulary, which becomes an empty token.
     """
-    decoded = model.traced(crop, size)
+    decoded = model.decode_for_export(crop, size)
     in_text = jnp.arange(len(decoded.ids)) < decoded.length
     outputs = {
         "ids": jnp.where(in_text, decoded.ids, len(model.spec.vocabulary)),

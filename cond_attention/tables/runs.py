@@ -62,7 +62,7 @@ class Runs:
         self._metric = task_for(config).tables.trial_metric
 
     def import_format_1(self, task: Task, overrides: Mapping[str, str]) -> None:
-        """Imports this row's trials and seeds from format 1, until a seed has no outcome."""
+        """Imports this row's trials and seeds from format 1, up to the first missing seed."""
         import_run = functools.partial(
             import_format_1,
             self._workdir,
@@ -85,11 +85,11 @@ class Runs:
         """Runs any missing trials and seeds, and yields each seed's config when it is done."""
         for trial in self._trials:
             if not self._outcomes.find(trial, self.data):
-                self._run(trial, command, final=False)
+                self._run(trial, command, score_on_test=False)
         for config in map(self._seed_config, range(seeds)):
             outcome = self._test_outcome(config)
             if not outcome or (outcome.get("unchecked") and self._has_final_checkpoint(config)):
-                self._run(config, command, final=True)
+                self._run(config, command, score_on_test=True)
             yield config
 
     def outcomes(self) -> list[Outcome]:
@@ -154,10 +154,10 @@ class Runs:
             fit(task, run, self._workdir / "stages" / f"{self.data.training}_{revision(config)}")
         return task
 
-    def _run(self, config: Config, command: str, final: bool) -> None:
+    def _run(self, config: Config, command: str, score_on_test: bool) -> None:
         """Trains a run and stores its outcome. A finished run with a checkpoint is only scored.
 
-        A run that is not `final` is a trial: it is not scored on the test data, and its folder is
+        Without `score_on_test` the run is a trial of a learning rate, and its folder is
         deleted afterwards.
         """
         start = time.monotonic()
@@ -166,7 +166,7 @@ class Runs:
         earlier = (
             self._outcomes.find(config, self.data) if self._has_final_checkpoint(config) else []
         )
-        title = f"Seed {config.seed}" if final else "Trial"
+        title = f"Seed {config.seed}" if score_on_test else "Trial"
         work = "scoring again" if earlier else f"{config.train.steps} steps at {learning_rate:g}"
         say(f"{title}: {work}")
         task = self._fit(config)
@@ -177,7 +177,7 @@ class Runs:
             for key, value in last_logged.items()
             if "validation/" in key
         }
-        if final:
+        if score_on_test:
             model = load(folder).predictor
             scores, answers, examples = score(model, task.scorer, task.prepared[task.last_split])
             resampled = task.scorer.resampled(answers, examples.texts)
@@ -185,9 +185,9 @@ class Runs:
             test_results = {"split": task.last_split, "scores": scores, "resampled": rounded}
         seconds = earlier[0]["seconds"] if earlier else round(time.monotonic() - start)
         outcome = {"rate": learning_rate, "seconds": seconds, "provenance": provenance(command)}
-        data = self.data if final else self.data._replace(test="")
+        data = self.data if score_on_test else self.data._replace(test="")
         self._outcomes.add(
             self._row, config, data, outcome | {"validation": validation} | test_results
         )
-        if not final:
+        if not score_on_test:
             shutil.rmtree(folder)

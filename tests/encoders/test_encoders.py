@@ -207,11 +207,13 @@ def test_a_hub_model_is_fed_as_it_states_and_so_is_every_later_copy(
         model.features(model.variables, pixels[None])[0][0], wanted, atol=1e-5
     )
 
-    (task := task_for(with_changes(config, {"init_from": str(tmp_path / "run")}))).begin(None)
+    (
+        task := task_for(with_changes(config, {"init_from": str(tmp_path / "run")}))
+    ).check_before_data(None)
     assert task.config.encoder.std == STD
     monkeypatch.setattr(starting, "preprocessing", preprocessing)
-    (task := task_for(with_changes(config, {"data.height": 224, "encoder.std": (1, 1, 1)}))).begin(
-        None
-    )
+    (
+        task := task_for(with_changes(config, {"data.height": 224, "encoder.std": (1, 1, 1)}))
+    ).check_before_data(None)
     assert (task.config.data.height, task.config.encoder.std) == (224, (1, 1, 1))
     assert "weights were trained with (0.2, 0.5, 0.7)" in capsys.readouterr().err

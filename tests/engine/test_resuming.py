@@ -65,7 +65,7 @@ def test_giving_the_config_s_own_value_is_a_change_too():
     ("name", "recipe", "key"),
     [
         ("svhn_att1:small", None, "model.attend"),
-        ("svhn_att2", None, "model.hidden"),
+        ("svhn_att2", None, "began with the config svhn_att2:small, augment.colours"),
         ("svhn_dram:small", "", "model.name"),
         ("coco_cond:small", "", "task"),
     ],

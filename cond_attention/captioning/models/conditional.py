@@ -51,7 +51,7 @@ class ConditionalCaptioner(Decoder):
     feed_word: bool = False  # The language LSTM and the head get the word, as in the authors' code.
     head_ratio: Count = 2  # Width of the head's hidden layer, as a multiple of `hidden`.
     scaled: bool = False  # Divide attention scores by the square root of the number of channels.
-    compatibility: Compatibility = ""  # dot, scaled, additive or cosine; empty follows `scaled`.
+    compatibility: Compatibility = ""  # dot, scaled, additive, cosine; if empty, see `scaled`.
     positions: bool = False  # Add a sinusoidal encoding of each spatial position to the map.
     lstm_dropout: Share = 0.3  # Dropout on each LSTM's input, output and hidden state.
     dropout: Share = 0.5  # Dropout in the dense layers.

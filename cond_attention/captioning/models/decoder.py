@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+from flax.errors import ScopeParamShapeError
 from jaxtyping import Array, Float, Int, PyTree
 
 from cond_attention.decoding.words import EOS, Mask, Words, for_each_caption
@@ -142,7 +143,16 @@ class Decoder(nn.Module):
         check_shape(name, "features", features, *shapes)
         check_shape(name, "words", words, f"({len(features)}, captions, time)")
         mask = up_to_end(words, EOS) if mask is None else mask
-        unrolled = self.unroll(features, words, mask, train)
+        try:
+            unrolled = self.unroll(features, words, mask, train)
+        except ScopeParamShapeError as error:
+            if self.is_initializing():
+                raise
+            raise InputError(
+                f"These variables do not fit {name} on features of shape {features.shape}. They "
+                "need the (batch, height, width, channels) that they were initialised with, and a "
+                "module with the same fields."
+            ) from error
         if self.is_initializing() and train:  # The loss terms may have variables of their own.
             self.losses(unrolled, jnp.zeros(words.shape))
         return unrolled._replace(logits=self.readout(unrolled.outputs, train))

@@ -37,7 +37,10 @@ class HybridCaptioner(ConditionalCaptioner):
         memory, state = super().start(features, train)
         local, _ = memory
         if local.shape[-1] != self.hidden:
-            raise InputError("The mask needs a map of model.hidden channels; set model.project.")
+            raise InputError(
+                f"The mask needs a map of {self.hidden} channels (hidden), but this one has "
+                f"{local.shape[-1]}. Set project=True, which in a config is model.project."
+            )
         return memory, (state, no_history(len(features), self.ngram, self.hidden))
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:

@@ -41,7 +41,9 @@ class Finder:
         find = functools.partial(self._compiled, self.variables)
         return devices.run_batch(find, inputs, pad_to or len(inputs))
 
-    def traced_in(self, window: Box | None, crop: CropAndResize) -> Float[Array, "4"]:
+    def decode_window_for_export(
+        self, window: Box | None, crop: CropAndResize
+    ) -> Float[Array, "4"]:
         """Returns the box in one window of a photo, using only JAX so that it can be exported."""
         pixels = crop(window, self.config.data.height, self.config.data.width)
         return self._boxes(self.variables, pixels)[0]

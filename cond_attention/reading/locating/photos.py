@@ -25,7 +25,7 @@ class CropModel(Protocol):
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Any]: ...
 
-    def traced_in(self, window: Box | None, crop: CropAndResize) -> Any: ...
+    def decode_window_for_export(self, window: Box | None, crop: CropAndResize) -> Any: ...
 
 
 class Photos(Protocol):
@@ -63,7 +63,7 @@ class TracedPhoto:
         self.sizes: Sequence[Size] = [size]
 
     def apply(self, model: CropModel, windows: Windows) -> list[Any]:
-        return [model.traced_in(window, self._crop) for window in windows]
+        return [model.decode_window_for_export(window, self._crop) for window in windows]
 
 
 def batches_by_pixels(images: Iterable[Image.Image], pad_to: int) -> Iterator[HostPhotos]:

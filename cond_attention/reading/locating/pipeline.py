@@ -87,7 +87,7 @@ class Pipeline(Predictor):
         batches = batches_by_pixels(inputs, pad_to)
         return [decoded for photos in batches for decoded in self._read(photos)]
 
-    def traced(self, crop: CropAndResize, size: Size) -> Decoded:
+    def decode_for_export(self, crop: CropAndResize, size: Size) -> Decoded:
         [decoded] = self._read(TracedPhoto(crop, size))
         return decoded
 

@@ -75,9 +75,15 @@ def checks_images(call: Callable[..., ReaderOutput]) -> Callable[..., ReaderOutp
     def checked(self: "ReaderModel", images: Images, train: bool = False) -> ReaderOutput:
         name = type(self).__name__
         check_shape(name, "images", images, "(batch, height, width, 3)")
+        if not jnp.issubdtype(images.dtype, jnp.floating):
+            raise InputError(
+                f"{name} takes float images with mean 0 and variance 1, but got {images.dtype}."
+            )
         try:
             return call(self, images, train)
         except ScopeParamShapeError as error:
+            if self.is_initializing():
+                raise
             height, width = self.trained_size or ("height", "width")
             raise InputError(
                 f"These variables do not fit {name} on images of shape {images.shape}. They need "

@@ -77,7 +77,7 @@ class ConditionalReader(LayeredReader):
     hidden: Count = 512  # Width of the global feature and the LSTM.
     any_size: bool = False  # Make the global feature from the layers' means, for any image size.
     scaled: bool = False  # Divide attention scores by the square root of the channels.
-    compatibility: Compatibility = ""  # dot, scaled, additive or cosine; empty follows `scaled`.
+    compatibility: Compatibility = ""  # dot, scaled, additive, cosine; if empty, see `scaled`.
     sweep: float = 0.0  # Weight of an attention bonus that expects evenly spaced characters.
     onward: bool = False  # Learn a bonus for each column by its distance from the last attention.
     shared_classifier: bool = True  # One classifier (the paper), or one per position (its code).
@@ -95,6 +95,7 @@ class ConditionalReader(LayeredReader):
     @checks_images
     def __call__(self, images: Images, train: bool = False) -> ReaderOutput:
         """Reads a batch of standardised images, of shape (batch, height, width, 3)."""
+        # A width of 0 leaves out the dense layer that makes the global feature for a fixed size.
         memory, summary = self.encode(images, 0 if self.any_size else self.hidden, train)
         if self.any_size:
             means = jnp.concatenate([layer.mean(axis=(1, 2)) for layer in memory.values()], axis=1)
