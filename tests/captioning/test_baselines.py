@@ -218,7 +218,7 @@ def test_the_hybrid_is_the_conditional_captioner_with_its_glimpses_masked():
     means = masks.cumsum(axis=2) / np.arange(1, 4)[:, None]
     np.testing.assert_allclose(run(hybrid).attention["channels"], means, atol=1e-5)
     outputs = [
-        m.apply(variables, FEATURES, WORDS, MASK, False, method="unroll")[0]
+        m.apply(variables, FEATURES, WORDS, MASK, False, method="unroll").outputs
         for m in (hybrid, plain)
     ]
     masked, glimpse = (output[:, :, 0, :6] for output in outputs)

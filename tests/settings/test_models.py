@@ -32,7 +32,7 @@ from cond_attention.tasks import task_for
 CONFIGS = {get_config(name).model.name: name for name in names_in(CONFIGS_FOLDER)}
 OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine"}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
-SMALLER |= {"hidden": 4, "attributes": 12, "dimensions": 2, "heads": 1}
+SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2, "heads": 1}
 KEY = jax.random.key(0)
 
 
@@ -63,6 +63,10 @@ def text_of(traced):
 
 
 def other_value(key, value):
+    if key == "heads":  # They must divide the width.
+        return 3
+    if key == "hidden":
+        return 2 * value
     if isinstance(value, bool):
         return not value
     if isinstance(value, int | float):
