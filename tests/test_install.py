@@ -24,7 +24,8 @@ def test_a_wheel_carries_the_configs_and_the_reader_and_claims_one_name(tmp_path
     program = (
         "import cond_attention\n"
         "from cond_attention.settings.loading import CONFIGS_FOLDER, names_in\n"
-        "print(CONFIGS_FOLDER, *[n for n in names_in(CONFIGS_FOLDER) if cond_attention.get_config(n)])"
+        "names = filter(cond_attention.get_config, names_in(CONFIGS_FOLDER))\n"
+        "print(CONFIGS_FOLDER, *names)"
     )
     out = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
     assert out.split() == [str(site / "cond_attention" / "configs"), *names_in(CONFIGS_FOLDER)]
