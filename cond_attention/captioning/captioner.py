@@ -38,7 +38,7 @@ from cond_attention.engine.predictor import (
     Request,
     Search,
     Usage,
-    padded_size,
+    run_padded,
 )
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
@@ -163,8 +163,7 @@ class Captioner(Predictor):
         return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
-        size = pad_to or padded_size(len(inputs), self.batch_size)
-        return devices.run_batch(self.decode, np.asarray(inputs), size)
+        return run_padded(self.decode, inputs, self.batch_size, pad_to)
 
     def set_beam_size(self, beam_size: int) -> None:
         if beam_size < 1:
@@ -189,9 +188,7 @@ class Captioner(Predictor):
             return [decoded._replace(details=words) for decoded in (best, *alternatives)]
 
         def run(inputs: Any) -> list[list[Decoded]]:
-            best_and_features = devices.run_batch(
-                decode, np.asarray(inputs), padded_size(len(inputs), self.batch_size)
-            )
+            best_and_features = run_padded(decode, inputs, self.batch_size)
             return list(itertools.starmap(captions, best_and_features))
 
         return run

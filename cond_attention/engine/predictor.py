@@ -184,6 +184,12 @@ def trimmed(window: Box, data: ConfigDict) -> Box:
     )
 
 
-def padded_size(count: int, batch_size: int) -> int:
-    """Rounds a number of inputs up to one of a few sizes, since each size is compiled anew."""
-    return next(size for size in (1, 4, 16, batch_size) if size >= count)
+def run_padded(
+    function: Callable[[Array], PyTree], inputs: Any, batch_size: int, pad_to: int = 0
+) -> list[Any]:
+    """Runs a function on a batch, and returns its result for each input.
+
+    The batch is padded to `pad_to`, or else to one of a few sizes, since each is compiled anew.
+    """
+    size = pad_to or next(size for size in (1, 4, 16, batch_size) if size >= len(inputs))
+    return devices.run_batch(function, np.asarray(inputs), size)

@@ -25,7 +25,7 @@ from cond_attention.engine.predictor import (
     Search,
     Usage,
     input_shape,
-    padded_size,
+    run_padded,
 )
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
@@ -40,7 +40,6 @@ from cond_attention.reading.decoding.longer_texts import (
 from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
 from cond_attention.reading.models.base import Logits, as_output, initialise, labels_argument
 from cond_attention.reading.preprocessing import evaluation_inputs
-from cond_attention.runtime import devices
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
@@ -150,8 +149,7 @@ class Reader(Predictor):
         return reader
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
-        size = pad_to or padded_size(len(inputs), self.batch_size)
-        results = devices.run_batch(self.decode, np.asarray(inputs), size)
+        results = run_padded(self.decode, inputs, self.batch_size, pad_to)
         if self._constraint:
             results = [self._constrained(decoded, self._constraint) for decoded in results]
         return list(map(self._in_logical_order, results))
@@ -242,8 +240,18 @@ class Reader(Predictor):
         return super().answer(decoded, size)._replace(unconstrained=decoded.details.unconstrained)
 
     def location(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
-        if not (self.config.locator.boxes and decoded.attention):
-            return None
-        points = boxes.points(decoded.attention, decoded.length, self.attended_area(decoded, size))
-        box = boxes.box_around(points, decoded.length, boxes.LONE_HEIGHT * size[1])
-        return boxes.clip_to_image(box, size), points
+        box_around = functools.partial(boxes.box_around, lone_height=boxes.LONE_HEIGHT * size[1])
+        return text_location(self, decoded, size, box_around)
+
+
+def text_location(
+    model: Predictor, decoded: Decoded, size: Size, box_for: Callable[[boxes.Points, Any], Box]
+) -> tuple[Box, boxes.Points] | None:
+    """Returns the text's box and each step's attention point, if the config asks for them.
+
+    `box_for` makes the box from those points and the text's length.
+    """
+    if not (model.config.locator.boxes and decoded.attention):
+        return None
+    points = boxes.points(decoded.attention, decoded.length, model.attended_area(decoded, size))
+    return boxes.clip_to_image(box_for(points, decoded.length), size), points

@@ -1,6 +1,5 @@
 """Brings a config that any release stored up to date. No other module knows a config's history."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +20,7 @@ _WORD_DEVIATION = {"ConditionalCaptioner": 0.0, "TextConditionalCaptioner": 0.01
 
 def migrate(stored: Mapping[str, Any]) -> Config:
     """Returns the config under which the current code computes what the stored model computed."""
-    values = copy.deepcopy(dict(stored))
+    values = dict(stored)
     # Drop the keys that the model does not have, such as `word_deviation`. That key only affected a
     # run's initial weights, so no stored model depends on it.
     if model := MODELS.get(values["model"]["name"]):

@@ -24,6 +24,7 @@ from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors, check_sha
 from cond_attention.runtime import devices
 
 Features = Float[Array, "batch *positions channels"]
+FEATURE_SHAPES = "(batch, height, width, channels)", "(batch, channels)"  # For `check_shape`.
 Outputs = Float[Array, "*any outputs"]
 WordErrors = Float[Array, "batch captions time"]  # Each word's cross entropy.
 
@@ -139,8 +140,7 @@ class Decoder(nn.Module):
         The mask marks the real words. By default those are the words up to the first EOS.
         """
         name = type(self).__name__
-        shapes = "(batch, height, width, channels)", "(batch, channels)"
-        check_shape(name, "features", features, *shapes)
+        check_shape(name, "features", features, *FEATURE_SHAPES)
         check_shape(name, "words", words, f"({len(features)}, captions, time)")
         mask = up_to_end(words, EOS) if mask is None else mask
         try:

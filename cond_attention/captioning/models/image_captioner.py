@@ -7,6 +7,7 @@ import flax.linen as nn
 from jaxtyping import Array, PyTree
 
 from cond_attention.captioning.models.decoder import (
+    FEATURE_SHAPES,
     Decoder,
     Features,
     Unrolled,
@@ -96,8 +97,7 @@ def beam_search(
         inputs = cast(Features, captioner.apply(variables, inputs, method="encode"))
         captioner = captioner.decoder
         variables = get_part(variables, "decoder")
-    shapes = "(batch, height, width, channels)", "(batch, channels)"
-    check_shape("beam_search", "features", inputs, *shapes)
+    check_shape("beam_search", "features", inputs, *FEATURE_SHAPES)
     captioner = with_max_length(captioner, max_words)
     if getattr(captioner, "max_length", max_words + 1) <= max_words:
         raise InputError(f"The captioner's max_length must be above max_words, {max_words}.")

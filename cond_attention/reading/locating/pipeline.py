@@ -1,5 +1,6 @@
 """Reads whole photos: a locator finds the text, and a reader reads its crop."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,7 @@ from cond_attention.reading.locating.photos import (
     TracedPhoto,
     batches_by_pixels,
 )
-from cond_attention.reading.reader import Reader
+from cond_attention.reading.reader import Reader, text_location
 from cond_attention.storage.trees import get_part
 
 if TYPE_CHECKING:
@@ -128,11 +129,8 @@ class Pipeline(Predictor):
         )
 
     def location(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
-        if not (self.config.locator.boxes and decoded.attention):
-            return None
-        points = boxes.points(decoded.attention, decoded.length, self.attended_area(decoded, size))
-        box = self.locator.text_box(decoded.details.region, points, decoded.length)
-        return boxes.clip_to_image(box, size), points
+        text_box = functools.partial(self.locator.text_box, decoded.details.region)
+        return text_location(self, decoded, size, text_box)
 
     def attended_area(self, decoded: Decoded, size: Size) -> Box:
         return trimmed(decoded.details.region.window, self.config.data)
