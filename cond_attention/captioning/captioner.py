@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
 
 # The images that each device encodes at once. A CPU is fastest if the activations fit its cache.
-_ENCODER_BATCH_SIZE = 8
+ENCODER_BATCH_SIZE = 8
 
 
 class Captioner(Predictor):
@@ -64,11 +64,11 @@ class Captioner(Predictor):
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.decoder = self.build()
-        self._encode = jax.jit(self._stored_features)
+        self._encode = self.jit(self._stored_features)
         encoder = build_encoder(self.config.encoder, dtype=self.dtype)
         self.module = ImageCaptioner(encoder, self.decoder, self.config.encoder.output == "vector")
-        self._search = jax.jit(self._best_caption, static_argnames="rules")
-        self._search_all = jax.jit(self._every_caption, static_argnames="rules")
+        self._search = self.jit(self._best_caption, static_argnames="rules")
+        self._search_all = self.jit(self._every_caption, static_argnames="rules")
 
     def build(self, axis_name: str | None = None) -> Any:
         """Returns the decoder module. `axis_name` is the axis of devices in a training step."""
@@ -125,7 +125,7 @@ class Captioner(Predictor):
 
         def encoded(indices: list[int]) -> Generator[np.ndarray, None, None]:
             """Yields each batch's features, while the devices already encode the next batch."""
-            size = _ENCODER_BATCH_SIZE * jax.local_device_count()
+            size = ENCODER_BATCH_SIZE * jax.local_device_count()
             current = None
             for pixels in examples.pixel_batches(indices, size):
                 previous = current
@@ -141,12 +141,12 @@ class Captioner(Predictor):
         code = "" if is_built_in(encoder) else traced.lower().as_text()
         weights = weights_digest(get_part(self.variables, "encoder"))
         trim = self.config.data.trim
-        preprocessing = examples.shape, trim, encoder.mean, encoder.std, str(self.dtype)
+        preprocessing = examples.shape, trim, encoder.mean, encoder.std, str(self.precision)
         name = f"features_{digest([(examples.key, weights, code, encoder.output, preprocessing)])}"
         row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
         return cached(name, len(examples), row, encoded, "Encoding")
 
-    def _encoded(self, inputs: Array) -> Array:
+    def encoded(self, inputs: Array) -> Array:
         """Encodes the inputs if they are pixels, and returns cached features unchanged."""
         return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
 
@@ -160,7 +160,7 @@ class Captioner(Predictor):
     def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
         """Returns the best captions for a batch of pixels or of cached features."""
         decoder = get_part(self.variables, "decoder")
-        return self._search(decoder, self._encoded(inputs), self._rules(), prefix)
+        return self._search(decoder, self.encoded(inputs), self._rules(), prefix)
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         return run_padded(self.decode, inputs, self.batch_size, pad_to)
@@ -176,7 +176,7 @@ class Captioner(Predictor):
         rules = rules_for_alternatives(self._rules(), request)
 
         def decode(pixels: Pixels) -> tuple[Decoded, Array]:
-            features = self._encoded(pixels)
+            features = self.encoded(pixels)
             return self.decode(features, prefix), features
 
         def captions(best: Decoded, features: np.ndarray) -> list[Decoded]:

@@ -50,7 +50,7 @@ class Correctness:
         size = min(16, len(with_boxes))
         variables = get_part(self._model.variables, "decoder")
         host_batches = chunks(with_boxes, size)[jax.process_index() :: jax.process_count()]
-        attend = jax.jit(self._attention)
+        attend = self._model.jit(self._attention)
         rows: list[list[float]] = []  # One for each phrase.
         for batch in progress("Scoring attention", host_batches, leave=False, delay=3):
             word_ids = np.stack([self._word_ids(index) for index in batch])

@@ -35,7 +35,7 @@ def self_critical(
     config = model.config
     vocabulary = model.spec.vocabulary
     reward = CiderReward([[[*words, vocabulary[EOS]] for words in image] for image in references])
-    sample_captions = jax.jit(
+    sample_captions = model.jit(
         lambda weights, features, draws: sample(
             *start_decoding(model.decoder, weights, features), draws
         )

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,6 @@ from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task
 from cond_attention.errors import InputError
-from cond_attention.runtime import devices
 from cond_attention.runtime.console import Scores, note, say
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.models import find_registered
@@ -208,7 +207,7 @@ class Captioning(Task):
     def starting_variables(self, random: PyTree) -> PyTree:
         """Returns the starting weights, with whatever the decoder fits to the training data."""
         variables = starting_weights(random, self.spec)
-        model = Captioner(self.spec, devices.replicate(variables, local=True))
+        model = cast(Captioner, self.training_predictor(variables, {}))
 
         def features() -> Iterator[np.ndarray]:
             yield from map(model.inputs(self.prepared["train"]), chunks(self.usable, 256))

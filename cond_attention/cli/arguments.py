@@ -126,6 +126,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     )
     predict.add_argument("--coco", metavar="FILE", help="also write COCO results, with any boxes")
     for decoding_command in (evaluate, predict):
+        decoding_command.add_argument(
+            "--dtype", choices=("float32", "bfloat16"), help="default: the model's own precision"
+        )
         decoding_command.add_argument("--beam-size", type=int, metavar="N", help="for a captioner")
         decoding_command.add_argument(
             "--pattern", metavar="REGEX", help="a reader's texts must match it"
@@ -171,6 +174,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
         "report", "Write one HTML file with a model's curves, scores and attention."
     )
     report.add_argument("--out", metavar="FILE", help="default: report.html in a workdir, or here")
+
+    benchmark = command("benchmark", "Time training, encoding and decoding on this machine.")
+    benchmark.add_argument("cases", metavar="CASE", nargs="*", help="such as svhn_train")
 
     tables = command(
         "tables",

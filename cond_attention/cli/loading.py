@@ -22,7 +22,7 @@ def configured(args: Namespace, checked: bool = True) -> Model:
 
 
 def configured_model(name: str, args: Namespace, checked: bool = True) -> Model:
-    """Loads a model, and applies the command's config keys, beam size, pattern and lexicon.
+    """Loads a model, and applies the command's config keys, dtype, beam size, pattern and lexicon.
 
     If `checked` is false, the weights' shapes are not checked against the config.
     """
@@ -30,7 +30,9 @@ def configured_model(name: str, args: Namespace, checked: bool = True) -> Model:
         raise InputError(
             f"A trained model takes only {', '.join(_DATA_KEYS)}; drop {forbidden[0]}."
         )
-    model = model_from_weights(*read_model(name), name, checked)
+    spec, weights = read_model(name)
+    spec = spec.with_dtype(getattr(args, "dtype", None) or spec.config.dtype)
+    model = model_from_weights(spec, weights, name, checked)
     if args.overrides:
         override(model.config, args.overrides)
         check_config(model.config, model.task.rules)

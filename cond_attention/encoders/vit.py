@@ -7,6 +7,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 Tokens = Float[Array, "batch tokens width"]
@@ -97,7 +98,7 @@ class ViT(nn.Module):
         return self._dense(x, f"{name}_mlp_fc2")
 
     def _dense(self, x: Tokens, name: str, expansion: int = 1) -> Tokens:
-        return nn.Dense(expansion * self.width, dtype=self.dtype, name=name)(x)
+        return Dense(expansion * self.width, dtype=self.dtype, name=name)(x)
 
     def _norm(self, x: Tokens, name: str) -> Tokens:
         return nn.LayerNorm(1e-6, use_fast_variance=False, name=name)(x)

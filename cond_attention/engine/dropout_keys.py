@@ -1,8 +1,10 @@
 """A fast random number generator for dropout, which draws hundreds of millions of numbers a step.
 
-On a GPU, XLA's generator writes 32 bits for each unit to memory and reads them back, with three
-kernel launches for each mask. JAX's default generator takes a hundred operations for each number. A
-hash of the unit's index takes twenty, and is fused into the kernel that applies the mask.
+JAX's default generator takes a hundred operations for each number, and on a CPU it makes dozens of
+passes over memory. On a GPU, XLA's generator writes 32 bits for each unit to memory and reads them
+back, with three kernel launches for each mask. A hash of the unit's index takes twenty operations,
+and is fused into the kernel that applies the mask.
+applies the mask.
 """
 
 import math
@@ -14,18 +16,14 @@ import numpy as np
 from jax.extend.random import define_prng_impl
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
-from cond_attention.runtime import devices
-
 Key = UInt32[Array, "2"]
 
 
 def dropout_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """Derives a key for the generator that suits the backend.
 
-    A CPU keeps the given key, a TPU uses its hardware generator, and a GPU uses `HASHED`.
+    A TPU uses its hardware generator, and the others use `HASHED`.
     """
-    if not devices.accelerated():
-        return key
     key_words, generator = (4, "rbg") if jax.default_backend() == "tpu" else (2, HASHED)
     return jax.random.wrap_key_data(jax.random.bits(key, (key_words,), jnp.uint32), impl=generator)
 

@@ -17,6 +17,8 @@ from cond_attention.engine.step import Objective, SeedAndRate, State, TrainStep,
 from cond_attention.layers.shapes import Scalars
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
+from cond_attention.runtime.precision import training_precision
+from cond_attention.runtime.process import release_freed_memory
 
 # For each step of a call: its seed and learning rate, and whether it is real rather than padding.
 Controls = tuple[SeedAndRate, Bool[np.ndarray, " steps"]]
@@ -46,6 +48,7 @@ class Parallel:
         self._seed = config.seed
         self._rates = rates
         self._uses_pmap = config.parallelism == "pmap"
+        self._has_run = False
         multi_step = _multi_step(step, steps)
         self.compiled: Callable[..., tuple[State, Scalars]]
         if self._uses_pmap:
@@ -77,7 +80,14 @@ class Parallel:
         stage has taken so far; reading that from the state would make the host wait for the
         devices.
         """
-        return self.compiled(state, *self.arguments(batches, taken))
+        result = self.compiled(state, *self.arguments(batches, taken))
+        if not self._has_run:
+            # What the first call allocates for good splits up the memory that it frees. The next
+            # call would take new scratch memory beside that, and so double the peak.
+            jax.block_until_ready(result)
+            release_freed_memory()
+            self._has_run = True
+        return result
 
     def arguments(self, batches: list[PyTree], taken: int = 0) -> tuple[PyTree, Controls]:
         """Returns the batches, padded to `steps`, stacked and sharded, and their `Controls`."""
@@ -109,7 +119,7 @@ def stage_step(
     """
     groups = [group for group in params if stage.rate_of(group)]
     optimizer = make_optimizer(config.optimizer, stage)
-    step = replica_step(objective, optimizer, groups)
+    step = replica_step(training_precision(config.dtype).applied(objective), optimizer, groups)
     rates = learning_rates(config.optimizer, stage)
     train = Parallel(step, config, rates, steps)
     return train, lambda params: optimizer.init({group: params[group] for group in groups})

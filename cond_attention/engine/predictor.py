@@ -4,6 +4,7 @@ import abc
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
@@ -15,6 +16,7 @@ from cond_attention.engine.inputs import Inputs, cached_pixels
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.runtime import devices
+from cond_attention.runtime.precision import precision_for
 from cond_attention.storage.files import PathLike
 from cond_attention.storage.spec import Spec
 
@@ -83,7 +85,12 @@ class Predictor(abc.ABC):
         self.spec = spec
         self.config = spec.config
         self.variables = variables
-        self.dtype = devices.compute_dtype(spec.config.dtype)
+        self.precision = precision_for(spec.config.dtype)
+        self.dtype = self.precision.dtype
+
+    def jit(self, function: Callable[..., Any], **options: Any) -> Any:
+        """Compiles a function that runs the model, at the model's precision."""
+        return jax.jit(self.precision.applied(function), **options)
 
     @abc.abstractmethod
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:

@@ -158,7 +158,7 @@ def _train_stage(
     params = variables["params"]
     if stage.name:
         say(f"{stage.name} trains the {stage.trains} until step {stage.steps.stop}")
-    model = task.predictor(task.spec.with_model(stage.model), devices.replicate(variables, True))
+    model = task.training_predictor(variables, stage.model)
     functions = task.functions(model, stage)
     per_call = 1 if functions.complete_batch else steps_per_call(config.train)
     train, init_optimizer = stage_step(functions.objective, config, stage, params, per_call)

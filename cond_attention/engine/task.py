@@ -22,6 +22,7 @@ from cond_attention.engine.warm_start import warm_start
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
 from cond_attention.runtime.console import Scores, say
+from cond_attention.runtime.precision import training_dtype
 from cond_attention.settings.checks import check_config
 from cond_attention.settings.config import Config
 from cond_attention.settings.rules import Rule
@@ -86,6 +87,11 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def predictor(self, spec: Spec, variables: PyTree = None) -> Predictor:
         """Returns the task's predictor for a model's spec and variables."""
+
+    def training_predictor(self, variables: PyTree, changes: Mapping[str, Any]) -> Predictor:
+        """Returns the predictor that the run trains, with these keys of `config.model` changed."""
+        spec = self.spec.with_model(changes).with_dtype(training_dtype(self.config.dtype))
+        return self.predictor(spec, devices.replicate(variables, local=True))
 
     @abc.abstractmethod
     def loss(self, model: Any, variables: PyTree, batch: Batch, keys: Keys) -> Loss:

@@ -202,9 +202,15 @@ class Model:
         return task_for(with_changes(self.config, {"data.path": path, "data.download": False}))
 
 
-def load(model: PathLike) -> Model:
-    """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed."""
-    return model_from_weights(*read_model(model), model)
+def load(model: PathLike, dtype: str | None = None) -> Model:
+    """Loads a workdir's best checkpoint, an export or a bundled model. No data is needed.
+
+    A `dtype` of "float32" or "bfloat16" replaces the one in the model's config.
+    """
+    if dtype not in (None, "float32", "bfloat16"):
+        raise InputError(f'dtype must be "float32" or "bfloat16", but is {dtype!r}.')
+    spec, weights = read_model(model)
+    return model_from_weights(spec.with_dtype(dtype or spec.config.dtype), weights, model)
 
 
 def model_from_weights(

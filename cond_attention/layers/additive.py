@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from cond_attention.layers.matmul import Dense
+
 Local = Float[Array, "batch positions channels"]
 Weights = Float[Array, "batch n positions"]
 Hidden = Float[Array, "batch n width"]
@@ -20,8 +22,8 @@ class AdditiveAttention(nn.Module):
     dtype: DTypeLike
 
     def setup(self) -> None:
-        self.key = nn.Dense(self.width, dtype=self.dtype)
-        self.query = nn.Dense(self.width, use_bias=False, dtype=self.dtype)
+        self.key = Dense(self.width, dtype=self.dtype)
+        self.query = Dense(self.width, use_bias=False, dtype=self.dtype)
         self.score = nn.Dense(1, use_bias=False, dtype=self.dtype)
         self.gate = nn.Dense(1, dtype=self.dtype)
 

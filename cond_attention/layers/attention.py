@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.compatibility import BY_NAME, CompatibilityFunction
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap
 
 # The distances, in columns, at which `LocationPrior` learns a bonus. It interpolates between them.
@@ -42,7 +43,7 @@ class ConditionalAttention(nn.Module):
         if query.shape[-1] != channels:
             # This is the paper's mapping A. A bias would add a saliency term that ignores the
             # query.
-            query = nn.Dense(channels, use_bias=False, dtype=dtype, name="mapping")(query)
+            query = Dense(channels, use_bias=False, dtype=dtype, name="mapping")(query)
         queries = query.astype(dtype).reshape(batch, -1, 1, channels)
         scores = self._compatibility_function()(queries, features[:, None])  # Eq. 3.2
         if scores.shape != (batch, queries.shape[1], positions):

@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from cond_attention.errors import InputError, suggest
 from cond_attention.layers.convolution import convolve
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.pooling import max_pool
 from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
@@ -95,5 +96,5 @@ class CNN(nn.Module):
         x = x.reshape(len(x), -1)
         if not self.hidden:
             return Layers(local, x)
-        x = nn.Dense(self.hidden, kernel_init=xavier, dtype=self.dtype, name="fc")(x)
+        x = Dense(self.hidden, kernel_init=xavier, dtype=self.dtype, name="fc")(x)
         return Layers(local, drop(nn.relu(x), 0.5))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from cond_attention.layers.matmul import Dense
 from cond_attention.settings.rules import one_of
 
 Query = Float[Array, "batch n 1 channels"]
@@ -34,8 +35,8 @@ class Additive(nn.Module):
     @nn.compact
     def __call__(self, query: Query, keys: Keys) -> Scores:
         channels, dtype = keys.shape[-1], keys.dtype
-        hidden = nn.Dense(channels, dtype=dtype, name="key")(keys)
-        hidden += nn.Dense(channels, use_bias=False, dtype=dtype, name="query")(query)
+        hidden = Dense(channels, dtype=dtype, name="key")(keys)
+        hidden += Dense(channels, use_bias=False, dtype=dtype, name="query")(query)
         return nn.Dense(1, use_bias=False, dtype=dtype, name="score")(jnp.tanh(hidden))[..., 0]
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import Vectors
 
 Units = Float[Array, "*batch units"]
@@ -40,7 +41,7 @@ class LSTM(nn.Module):
     def __call__(self, state: LSTMState, x: Units, train: bool) -> tuple[LSTMState, Units]:
         c, h = state
         drop = nn.Dropout(self.dropout, deterministic=not train)
-        gates = nn.Dense(4 * h.shape[-1], kernel_init=uniform, dtype=self.dtype, name="gates")(
+        gates = Dense(4 * h.shape[-1], kernel_init=uniform, dtype=self.dtype, name="gates")(
             jnp.concatenate([drop(x), h], axis=-1)
         )
         i, f, g, o = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
@@ -58,7 +59,7 @@ class InitialState(nn.Module):
     @nn.compact
     def __call__(self, x: Vectors, train: bool) -> Vectors:
         hidden = x.shape[-1]
-        x = jnp.tanh(nn.Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc1")(x))
+        x = jnp.tanh(Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc1")(x))
         x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        x = nn.Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc2")(x)
+        x = Dense(hidden, kernel_init=_xavier, dtype=self.dtype, name="fc2")(x)
         return x.astype(jnp.float32)

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap
 
 _HEAD_WIDTH = 48
@@ -20,7 +21,7 @@ class Mixer(nn.Module):
         def dense(x: FeatureMap, width: int, name: str, last: bool = False) -> FeatureMap:
             """Applies a dense layer. A residual branch's last one has a bias and starts at 0."""
             init = nn.initializers.zeros if last else nn.initializers.lecun_normal()
-            return nn.Dense(width, use_bias=last, dtype=self.dtype, kernel_init=init, name=name)(x)
+            return Dense(width, use_bias=last, dtype=self.dtype, kernel_init=init, name=name)(x)
 
         batch, *_, channels = layer.shape
         x = layer.reshape(batch, -1, channels)

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from cond_attention.layers.matmul import Dense
+
 _LEARNING_RATE_SCALE = 0.1
 
 
@@ -26,7 +28,7 @@ class SlowProjection(nn.Module):
         large_init = nn.initializers.variance_scaling(
             _LEARNING_RATE_SCALE**-2, "fan_in", "truncated_normal"
         )
-        linear = nn.Dense(
+        linear = Dense(
             self.width, use_bias=False, dtype=self.dtype, kernel_init=large_init, name="linear"
         )
         x = linear(_LEARNING_RATE_SCALE * x)

@@ -1,102 +1,69 @@
-"""A fast 3x3 convolution for CPUs, where XLA's own is slow. Accelerators use XLA's.
+"""A fast 3x3 convolution for CPUs, where XLA's own is slow.
 
-Winograd's F(2x2, 3x3) (Lavin and Gray 2016) computes each 2x2 tile of the output with 16
-multiplications instead of 36. Over all tiles and channels, these form 16 independent matrix
-multiplications, which XLA runs in parallel.
+Winograd's F(4x4, 3x3) (Lavin and Gray 2016) computes each 4x4 tile of the output with 36
+multiplications instead of 144. It treats a tile and the kernel as polynomials, and multiplies their
+values at a few points. Over all tiles and channels, each point gives one matrix multiplication.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import math
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from cond_attention.layers.matmul import matmul
 from cond_attention.layers.shapes import FeatureMap
+from cond_attention.layers.tile_transform import TileTransform
 
 Kernel = Float[Array, "3 3 channels outputs"]
-Points = list[Float[Array, "tiles channels"]]  # One array for each position in a tile, row by row.
 
-# This is Lavin and Gray's kernel transform G. Its Kronecker square applies it along both axes.
-_G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
-_KERNEL_TO_POINTS = np.kron(_G, _G)
+# The finite points for each side of a tile. The last point is always infinity. With these points
+# even bfloat16 multiplications give an error of only 1%.
+_POINTS = {2: (0, 1, -1), 4: (0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))}
 
 
-@jax.custom_jvp
 def winograd_convolution(x: FeatureMap, kernel: Kernel) -> FeatureMap:
     """Computes a 3x3 convolution with stride 1 and SAME padding."""
-    return jax.lax.platform_dependent(x, kernel, cpu=_convolve, default=_native)
-
-
-@winograd_convolution.defjvp
-def _convolution_jvp(
-    primals: tuple[FeatureMap, Kernel], tangents: tuple[FeatureMap, Kernel]
-) -> tuple[FeatureMap, FeatureMap]:
-    """Defines the tangent as the transpose of the fast backward pass.
-
-    Reverse mode transposes it again, and so runs that pass. A `custom_vjp` would do the same, but
-    it would rule out forward mode.
-    """
-    y = winograd_convolution(*primals)
-    [tangent] = jax.linear_transpose(functools.partial(_backward, *primals), y)(tangents)
-    return y, tangent
-
-
-def _backward(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
-    """Returns the gradients of the input and the kernel, given the gradient of the output."""
-
-    def native(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
-        return jax.vjp(_native, x, kernel)[1](dy)
-
-    return jax.lax.platform_dependent(x, kernel, dy, cpu=_gradients, default=native)
-
-
-def _native(x: FeatureMap, kernel: Kernel) -> FeatureMap:
-    layout = ("NHWC", "HWIO", "NHWC")
-    return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
-
-
-@jax.jit
-def _convolve(x: FeatureMap, kernel: Kernel) -> FeatureMap:
-    """Transforms the input and the kernel, multiplies them, and transforms the result back."""
     batch, height, width, channels = x.shape
-    rows = (height + 1) // 2
-    columns = (width + 1) // 2
-    weights = (_KERNEL_TO_POINTS @ kernel.reshape(9, -1)).reshape(16, channels, -1)
-    products = [points @ w for points, w in zip(_input_points(x), weights, strict=True)]
-    y = _transform_2d(lambda a, b, c, d: (a + b + c, b - c - d), products)
-    y = [points.reshape(batch * rows, columns, -1) for points in y]
-    tiles = jnp.stack([jnp.stack(y[:2], axis=2), jnp.stack(y[2:], axis=2)], axis=1)
-    return tiles.reshape(batch, 2 * rows, 2 * columns, -1)[:, :height, :width]
+    # Larger tiles need fewer multiplications but a larger transformed kernel, which pays only if
+    # there are enough of them.
+    tile = 4 if batch * height * width >= 8 * channels else 2
+    input_transform, kernel_transform, output_transform = _transforms(tile, height, width)
+    points = input_transform(x)
+    count = (tile + 2) ** 2
+    weights = kernel_transform(kernel.reshape(1, 3, 3, -1)).reshape(count, channels, -1)
+    products = matmul(points.reshape(count, -1, channels), weights)
+    return output_transform.transposed(products.reshape(*points.shape[:-1], -1))
 
 
-@jax.jit
-def _gradients(x: FeatureMap, kernel: Kernel, dy: FeatureMap) -> tuple[FeatureMap, Kernel]:
-    """Computes the gradients of the input and the kernel with Winograd's transforms."""
-    d_products = _transform_2d(lambda a, b: (a, a + b, a - b, -b), _tiles(dy, margin=0))
-    d_weights = jnp.stack([a.T @ b for a, b in zip(_input_points(x), d_products, strict=True)])
-    d_kernel = (_KERNEL_TO_POINTS.T @ d_weights.reshape(16, -1)).reshape(kernel.shape)
-    return _convolve(dy, kernel[::-1, ::-1].mT), d_kernel
+@functools.cache
+def _transforms(tile: int, height: int, width: int) -> tuple[TileTransform, ...]:
+    """Returns Lavin and Gray's transforms B^T, G and A, for a feature map of this size."""
+
+    def evaluation(terms: int) -> Float[np.ndarray, "points terms"]:
+        """Returns the matrix that evaluates a polynomial with this many terms at the points."""
+        return np.vstack([np.vander(_POINTS[tile], terms, increasing=True), np.eye(terms)[-1]])
+
+    interpolation = np.linalg.inv(evaluation(tile + 2)).T.round(12)
+    kernel_matrix = evaluation(3)[:, None]
+    return (
+        TileTransform(*(_for_each_tile(interpolation, tile, size) for size in (height, width))),
+        TileTransform(kernel_matrix, kernel_matrix),
+        TileTransform(*(_for_each_tile(evaluation(tile), tile, size) for size in (height, width))),
+    )
 
 
-def _input_points(x: FeatureMap) -> Points:
-    """Applies Winograd's input transform to each 4x4 tile of the input."""
-    return _transform_2d(lambda a, b, c, d: (a - c, b + c, c - b, b - d), _tiles(x, margin=1))
+def _for_each_tile(
+    matrix: Float[np.ndarray, "points span"], tile: int, size: int
+) -> Float[np.ndarray, "points tiles size"]:
+    """Centres a copy of the matrix on each tile of an axis, and drops what lies off the axis.
 
-
-def _tiles(x: FeatureMap, margin: int) -> Points:
-    """Splits a feature map into 2x2 tiles, each extended by `margin` on every side."""
-    _, height, width, channels = x.shape
-    x = jnp.pad(x, [(0, 0), (margin, margin + height % 2), (margin, margin + width % 2), (0, 0)])
-    return [
-        x[:, i : i + height : 2, j : j + width : 2].reshape(-1, channels)
-        for i, j in np.ndindex(2 + 2 * margin, 2 + 2 * margin)
-    ]
-
-
-def _transform_2d(transform: Callable[..., Sequence[Array]], points: Points) -> Points:
-    """Applies a one-dimensional transform to each tile's columns, and then to its rows."""
-    side = round(len(points) ** 0.5)
-    columns = [transform(*points[j::side]) for j in range(side)]
-    return [point for row in zip(*columns, strict=True) for point in transform(*row)]
+    That has the effect of padding the axis with zeros.
+    """
+    points, span = matrix.shape
+    tiles = math.ceil(size / tile)
+    margin = (span - tile) // 2
+    padded = np.zeros((points, tiles, tiles * tile + 2 * margin))
+    for index in range(tiles):
+        padded[:, index, index * tile : index * tile + span] = matrix
+    return padded[..., margin : margin + size]

@@ -65,7 +65,7 @@ class Reader(Predictor):
     def __init__(self, spec: Spec, variables: PyTree = None) -> None:
         super().__init__(spec, variables)
         self.module = self.build()
-        self._compiled = jax.jit(self._read)
+        self._compiled = self.jit(self._read)
         if spec.config.data.crop != "none":
             shape = "a square crop" if spec.config.data.crop == "square" else "a crop"
             self.advice = (

@@ -7,10 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from jax.typing import DTypeLike
 from jaxtyping import PyTree
 
 from cond_attention.errors import InputError
@@ -29,22 +27,6 @@ def describe() -> str:
 def accelerated() -> bool:
     """Returns whether JAX runs on an accelerator rather than on the CPU."""
     return jax.default_backend() != "cpu"
-
-
-def _has_bfloat16() -> bool:
-    """Returns whether the accelerator supports bfloat16 natively.
-
-    NVIDIA GPUs do from compute capability 8. Earlier ones, such as the T4, emulate it.
-    """
-    major = str(getattr(jax.devices()[0], "compute_capability", "")).partition(".")[0]
-    return not major.isdecimal() or int(major) >= 8
-
-
-def compute_dtype(setting: str) -> DTypeLike:
-    """Returns the named dtype. "auto" is bfloat16 if an accelerator supports it, else float32."""
-    if setting == "auto":
-        setting = "bfloat16" if accelerated() and _has_bfloat16() else "float32"
-    return jnp.dtype(setting)
 
 
 def mesh(local: bool = False) -> Mesh:

@@ -14,20 +14,22 @@ from pathlib import Path
 
 from cond_attention.errors import InputError
 
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # `mallopt` parameters, from malloc.h.
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # `mallopt` parameters, from malloc.h.
 
 
-def keep_freed_memory() -> None:
-    """Tells glibc to keep freed memory for reuse, unless an accelerator plugin is installed.
+def keep_freed_memory() -> bool:
+    """Tells glibc to keep freed memory for reuse, and returns whether it did.
 
     On a CPU, each step allocates its scratch memory anew. By default glibc returns that memory to
-    the system every time, and the next step spends a third of its time on page faults. Only glibc's
-    main arena can keep large blocks, so all threads are made to use that arena.
+    the system every time, and the next step spends a third of its time on page faults. Nothing is
+    changed if an accelerator plugin is installed.
     """
     accelerated = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
-    if platform.libc_ver()[0] == "glibc" and not accelerated:
-        for setting, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
-            ctypes.CDLL(None).mallopt(setting, value)
+    if platform.libc_ver()[0] != "glibc" or accelerated:
+        return False
+    for setting, value in ((_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1)):
+        ctypes.CDLL(None).mallopt(setting, value)
+    return True
 
 
 def release_freed_memory() -> None:
@@ -90,12 +92,16 @@ def tune_for_jax() -> None:
     Call this before JAX starts. Compiled programs are cached under `cache_home()`, unless JAX
     already has a cache directory.
     """
-    keep_freed_memory()
+    keeps_memory = keep_freed_memory()
     gc.set_threshold(50_000)  # Tracing makes many objects and little garbage.
     atexit.register(gc.freeze)
 
     import jax
 
+    if keeps_memory:
+        # Only the main thread's arena can keep large blocks, so programs must start from there.
+        # Sharing that arena would make XLA's threads wait for each other in `malloc`.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

@@ -47,6 +47,10 @@ class Spec(NamedTuple):
         dotted_changes = {f"model.{key}": value for key, value in changes.items()}
         return self._replace(config=with_changes(self.config, dotted_changes))
 
+    def with_dtype(self, dtype: str) -> "Spec":
+        """Returns the spec with another value of `config.dtype`."""
+        return self._replace(config=with_changes(self.config, {"dtype": dtype}))
+
 
 def check_version(version: int, path: Location, known: int = FORMAT_VERSION) -> None:
     """Raises `InputError` if a file's format version is newer than the `known` one."""

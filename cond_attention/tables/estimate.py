@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from cond_attention.runtime import devices
+from cond_attention.runtime.precision import precision_for
 from cond_attention.storage.spec import Spec
 from cond_attention.tables.command import Request
 from cond_attention.tables.definitions import row_config
@@ -20,7 +21,7 @@ def matmul_rate() -> float:
     Only one device is timed.
     """
     side = 8192 if devices.accelerated() else 1024
-    matrix = jnp.ones((side, side), devices.compute_dtype("auto"))
+    matrix = jnp.ones((side, side), precision_for("auto").dtype)
     square = jax.jit(lambda x: x @ x)
     times = []
     for _ in range(5):

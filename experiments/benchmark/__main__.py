@@ -13,6 +13,7 @@ import sys
 import traceback
 from typing import Any
 
+from cond_attention.benchmark.timing import FOR_ACCELERATORS, TURN_SECONDS
 from experiments.benchmark.race import Case, call_in_subprocess, race
 from experiments.benchmark.report import table
 
@@ -21,31 +22,41 @@ from experiments.benchmark.report import table
 # the gradient.
 _FLOAT32_TOLERANCE = 3e-2
 _BFLOAT16_TOLERANCE = 2e-1
+# For each of the package's workloads: the peer's module, and the function that builds either side.
+_MODEL_CASES = {
+    "svhn_train": ("peers", "reading"),
+    "svhn_train_512": ("peers", "reading"),
+    "svhn_train_fast": ("peers", "reading"),
+    "svhn_train_small": ("peers", "reading"),
+    "reader_tune": ("peers", "reading"),
+    "caption_train": ("peers", "captioning"),
+    "beam_search": ("peers", "search"),
+    "siglip_encode": ("siglip_peer", "encoding"),
+}
 
 
 def _cases(accelerated: bool) -> dict[str, Case]:
     cases = {
         "matmul": Case("ours.matmul", "peers.matmul"),
-        "svhn_train": Case("ours.reading", "peers.reading", ("svhn_att2", 32)),
-        "svhn_train_512": Case("ours.reading", "peers.reading", ("svhn_att2", 512)),
-        "svhn_train_small": Case("ours.reading", "peers.reading", ("svhn_att2:small", 32)),
-        "caption_train": Case("ours.captioning", "peers.captioning", (32,)),
-        "beam_search": Case("ours.beam_search", "peers.beam_search", (32,)),
+        **{
+            name: Case("ours.side", f"{module}.{kind}", (kind, name))
+            for name, (module, kind) in _MODEL_CASES.items()
+        },
         "score": Case("score_case.score", "coco_peer.score", (5000,)),
         "onnx_text": Case("onnx_case.ours", "onnx_case.peer", (64,)),
         "svhn_input": Case("input_case.svhn", arguments=(4096, 512)),
         "coco_input": Case("input_case.coco", "loader_peer.training", (1024, 32)),
         "coco_decode": Case("input_case.coco_decode", "loader_peer.decoding", (1024, 32)),
     }
-    if not accelerated:
-        del cases["svhn_train_512"]
-    return cases
+    left_out = () if accelerated else FOR_ACCELERATORS
+    return {name: case for name, case in cases.items() if name not in left_out}
 
 
 def _missing_requirements(case: Case) -> list[str]:
     """Returns the packages and programs that the case needs and that are not installed."""
     packages_by_module = {
         "peers": ["torch"],
+        "siglip_peer": ["torch", "transformers"],
         "loader_peer": ["torch"],
         "coco_peer": ["pycocoevalcap"],
         "input_case": ["tensorflow_datasets", "grain"],
@@ -74,7 +85,7 @@ def main() -> int:
     machine, accelerated = call_in_subprocess("ours.machine")
     report: dict[str, Any] = {"machine": machine, "cases": {}, "skipped": {}, "bfloat16": {}}
     print(machine, file=sys.stderr)
-    if "bfloat16" in args.cases or (accelerated and not args.cases):
+    if "bfloat16" in args.cases or not args.cases:
         report["bfloat16"] = call_in_subprocess("ours.bfloat16_differences")
     failed = False
     for name, case in _cases(accelerated or bool(args.cases)).items():
@@ -85,7 +96,7 @@ def main() -> int:
             continue
         print(f"Timing {name}", file=sys.stderr)
         try:
-            report["cases"][name] = race(case, args.turns, seconds=1.5)
+            report["cases"][name] = race(case, args.turns, TURN_SECONDS)
         except Exception as error:  # A case may run out of memory, for example. Run the others.
             traceback.print_exc()
             report["skipped"][name] = f"failed with {type(error).__name__}"

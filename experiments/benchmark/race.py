@@ -9,14 +9,13 @@ import importlib
 import multiprocessing
 import os
 import resource
-import statistics
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
+from cond_attention.benchmark.timing import Turn, compile_seconds, median_turn, time_turn
 from cond_attention.runtime.process import keep_freed_memory
-from experiments.benchmark.side import Answers, Side, worst_difference
+from experiments.benchmark.side import FLOAT32, Answers, Side, worst_difference
 
 _side: Side  # Set by `_start`, in the process that runs this side.
 
@@ -39,7 +38,8 @@ class _Summary(NamedTuple):
 
 def _call(function: str, *arguments: Any) -> Any:
     """Sets up a child process, and calls the function that is named as "module.function"."""
-    keep_freed_memory()  # Our commands use this allocator setting, so the peer gets it too.
+    if keep_freed_memory():  # Our commands use this allocator setting, so the peer gets it too.
+        os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # See `tune_for_jax`.
     os.dup2(2, 1)  # Send all output to stderr, so that stdout has only the report.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     module, name = f"{__package__}.{function}".rsplit(".", 1)
@@ -67,16 +67,9 @@ def _start(function: str, *arguments: Any) -> Any:
     return _side.given
 
 
-def _time_turn(seconds: float) -> dict[str, tuple[float, float]]:
-    """Runs each variant for `seconds`, or at least once. Returns its images/s and time per call."""
-    results = {}
-    for name, run in _side.runs.items():
-        start = time.perf_counter()
-        counts = [run()]
-        while (elapsed := time.perf_counter() - start) < seconds:
-            counts.append(run())
-        results[name] = sum(counts) / elapsed, elapsed / len(counts)
-    return results
+def _time_turn(seconds: float) -> dict[str, Turn]:
+    """Times each variant of this process's side for `seconds`."""
+    return {variant: time_turn(run, seconds) for variant, run in _side.runs.items()}
 
 
 def _finish() -> _Summary:
@@ -111,18 +104,18 @@ def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
     result["peak_gb"] = {side: summary.peak_gb for side, summary in summaries.items()}
     for side in pools:
         medians = {
-            variant: [statistics.median(turn[side][variant][i] for turn in timed) for i in (0, 1)]
+            variant: median_turn([turn[side][variant] for turn in timed])
             for variant in warm_up[side]
         }
         fastest = max(medians, key=medians.__getitem__)
-        throughput, call_seconds = medians[fastest]
-        _, first_call_seconds = warm_up[side][fastest]
-        result[side] = throughput
-        result["ways"] |= {variant: median[0] for variant, median in medians.items()}
-        result["compile_seconds"][side] = max(first_call_seconds - call_seconds, 0)
+        result[side] = medians[fastest].images_per_second
+        result["ways"] |= {variant: turn.images_per_second for variant, turn in medians.items()}
+        result["compile_seconds"][side] = compile_seconds(warm_up[side][fastest], medians[fastest])
     if case.peer:
         ours, peer = summaries["ours"], summaries["peer"]
         result["ratio"] = result["ours"] / result["peer"]
+        in_float32 = [rate for way, rate in result["ways"].items() if way.endswith(FLOAT32)]
+        result["float32_ratio"] = result["ours"] / max(in_float32) if in_float32 else None
         result["flops_per_image"] = peer.flops_per_image
         if ours.answers:  # A case that times two different models has no outputs to compare.
             result["difference"] = worst_difference(ours.answers, peer.answers)

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from cond_attention.benchmark.timing import format_throughput
+
 _HEADER = (
     "case",
     "ours, images/s",
     "peer, images/s",
     "ratio",
+    "ratio to float32",
     "share of matmul rate",
     "compiling, s",
     "peak, GB",
@@ -46,8 +49,9 @@ def _row(name: str, case: dict[str, Any], matmul_flops: float | None) -> tuple[s
         matmul_shares = ", ".join(f"{case[side] * flops / matmul_flops:.0%}" for side in sides)
     return (
         name,
-        _format_throughput(case["ours"]),
-        *((_format_throughput(case["peer"]), f"{case['ratio']:.2f}") if case["peer"] else ("", "")),
+        format_throughput(case["ours"]),
+        *((format_throughput(case["peer"]), f"{case['ratio']:.2f}") if case["peer"] else ("", "")),
+        f"{case['float32_ratio']:.2f}" if case.get("float32_ratio") else "",
         matmul_shares,
         ", ".join(f"{case['compile_seconds'][side]:.0f}" for side in sides),
         ", ".join(f"{case['peak_gb'][side]:.1f}" for side in sides),
@@ -56,11 +60,7 @@ def _row(name: str, case: dict[str, Any], matmul_flops: float | None) -> tuple[s
 
 
 def _format_variants(case: dict[str, Any], unit: float) -> str:
-    return ", ".join(
-        f"{variant} {_format_throughput(throughput / unit)}"
+    return "; ".join(
+        f"{variant} {format_throughput(throughput / unit)}"
         for variant, throughput in case["ways"].items()
     )
-
-
-def _format_throughput(throughput: float) -> str:
-    return f"{throughput:,.0f}" if throughput >= 100 else f"{throughput:.3g}"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Answers = dict[str, np.ndarray]  # Named outputs, such as logits and gradients.
+FLOAT32 = " in float32"  # The ending of the name of a peer's variant that does not use bfloat16.
 
 
 class Side(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
+from cond_attention.benchmark import workloads
 from experiments.benchmark import ours, report
 from experiments.benchmark.side import worst_difference
 from experiments.estimates import launches
@@ -15,15 +16,22 @@ from experiments.estimates import launches
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("case", "arguments"),
-    [("reading", ("svhn_att2:small", 4)), ("captioning", (2,)), ("beam_search", (2,))],
+    ("kind", "workload", "arguments"),
+    [
+        ("reading", "reader_training", ("svhn_att2:small", 4)),
+        ("reading", "reader_tuning", (4,)),
+        ("captioning", "captioner_training", (2,)),
+        ("search", "beam_search", (2,)),
+    ],
 )
-def test_pytorch_gives_our_answers(case, arguments):
+def test_pytorch_gives_our_answers(kind, workload, arguments):
     pytest.importorskip("torch", reason="needs the benchmark extra")
     from experiments.benchmark import peers
 
-    work = getattr(ours, case)(*arguments)
-    assert worst_difference(work.answers(), getattr(peers, case)(work.given).answers()) < 1e-3
+    side = getattr(ours, kind)(getattr(workloads, workload)(*arguments))
+    peer = getattr(peers, kind)(side.given)
+    assert worst_difference(side.answers(), peer.answers()) < 1e-3
+    assert peer.flops() > 0
 
 
 def test_a_wrong_small_gradient_is_a_difference():

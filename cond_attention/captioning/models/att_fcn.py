@@ -11,6 +11,7 @@ from cond_attention.captioning.models.decoder import Aux, Features, StepResult, 
 from cond_attention.layers.additive import Hidden, Local, Weights
 from cond_attention.layers.losses import mean_count
 from cond_attention.layers.lstm import LSTM, zero_state
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import Scalars
 from cond_attention.settings.rules import Count
 
@@ -32,7 +33,7 @@ class AttFCN(LSTMBaseline):
 
     def setup(self) -> None:
         super().setup()
-        self.detector = nn.Dense(
+        self.detector = Dense(
             len(self.candidates),
             dtype=self.dtype,
             kernel_init=nn.initializers.zeros,

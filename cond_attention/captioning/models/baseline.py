@@ -13,6 +13,7 @@ from cond_attention.captioning.models.decoder import (
     image_vector,
     word_embedding,
 )
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap, Vectors
 from cond_attention.settings.rules import Count, Share
 
@@ -38,7 +39,7 @@ class Baseline(Decoder):
 
     @nn.nowrap
     def dense(self, width: int, bias: bool = True) -> nn.Dense:
-        return nn.Dense(width, use_bias=bias, dtype=self.dtype)
+        return Dense(width, use_bias=bias, dtype=self.dtype)
 
     def vector(self, features: Features, train: bool) -> Vectors:
         """Returns one vector for each image. Dropout applies only if the vector is standardised."""

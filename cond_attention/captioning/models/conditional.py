@@ -26,6 +26,7 @@ from cond_attention.layers.attention import ConditionalAttention, with_positions
 from cond_attention.layers.compatibility import Compatibility, chosen_compatibility
 from cond_attention.layers.losses import doubly_stochastic, masked_mean
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState, Units, uniform, zero_state
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.pooling import max_pool
 from cond_attention.layers.projection import SlowProjection
 from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors
@@ -62,13 +63,13 @@ class ConditionalCaptioner(Decoder):
 
     def setup(self) -> None:
         def dense(width: int) -> nn.Dense:
-            return nn.Dense(width, kernel_init=uniform, dtype=self.dtype)
+            return Dense(width, kernel_init=uniform, dtype=self.dtype)
 
         self.embedding = word_embedding(self.num_classes, self.hidden, self.normalise)
         # With `normalise`, these two replace `projection` and `summary`.
         self.steady = [SlowProjection(self.hidden, self.dtype, self.axis_name) for _ in range(2)]
-        self.projection = nn.Dense(self.hidden, dtype=self.dtype)
-        self.summary = nn.Dense(self.hidden, dtype=self.dtype)
+        self.projection = Dense(self.hidden, dtype=self.dtype)
+        self.summary = Dense(self.hidden, dtype=self.dtype)
         self.initial_c = InitialState(self.dropout, self.dtype)
         self.initial_h = InitialState(self.dropout, self.dtype)
         self.attention = ConditionalAttention(chosen_compatibility(self.compatibility, self.scaled))

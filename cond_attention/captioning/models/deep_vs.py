@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.models.baseline import Baseline
 from cond_attention.captioning.models.decoder import Aux, Features, StepResult
+from cond_attention.layers.matmul import Dense
 
 
 def _identity_recurrence(
@@ -31,7 +32,7 @@ class DeepVS(Baseline):
     def setup(self) -> None:
         super().setup()
         self.projection = self.dense(self.hidden)
-        self.recurrence = nn.Dense(self.hidden, kernel_init=_identity_recurrence, dtype=self.dtype)
+        self.recurrence = Dense(self.hidden, kernel_init=_identity_recurrence, dtype=self.dtype)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         image = self.projection(self.vector(features, train)).astype(jnp.float32)

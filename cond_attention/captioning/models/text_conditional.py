@@ -22,6 +22,7 @@ from cond_attention.captioning.models.text_mask import (
     no_history,
 )
 from cond_attention.layers.lstm import LSTM, zero_state
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.projection import SlowProjection
 from cond_attention.settings.rules import Count, Share
 
@@ -57,11 +58,11 @@ class TextConditionalCaptioner(Decoder):
         small = nn.initializers.normal(0.01)
         self.embedding = word_embedding(self.num_classes, self.hidden, self.normalise, small)  # W_e
         self.text_mask = self.param("text_mask", near_one, (self.num_classes, self.hidden))  # W_c
-        self.projection = nn.Dense(self.hidden, dtype=self.dtype)
+        self.projection = Dense(self.hidden, dtype=self.dtype)
         # With `normalise`, this replaces `projection`.
         self.steady = SlowProjection(self.hidden, self.dtype, self.axis_name)
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash)
-        self.classifier = nn.Dense(self.num_classes, dtype=self.dtype)
+        self.classifier = Dense(self.num_classes, dtype=self.dtype)
         self.drop = nn.Dropout(self.dropout)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:

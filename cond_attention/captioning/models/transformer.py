@@ -22,6 +22,7 @@ from cond_attention.captioning.models.decoder import (
 )
 from cond_attention.errors import InputError
 from cond_attention.layers.attention import with_positions
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap
 from cond_attention.settings.rules import Count, Share
 
@@ -46,7 +47,7 @@ class DecoderLayer(nn.Module):
 
     def setup(self) -> None:
         def dense(width: int) -> nn.Dense:
-            return nn.Dense(width, dtype=self.dtype)
+            return Dense(width, dtype=self.dtype)
 
         self.norms = [nn.LayerNorm(dtype=self.dtype) for _ in range(3)]
         self.word_query, self.image_query = dense(self.hidden), dense(self.hidden)
@@ -127,14 +128,14 @@ class TransformerCaptioner(Decoder):
         self.embedding = nn.Embed(
             self.num_classes, self.hidden, embedding_init=nn.initializers.normal(1.0)
         )
-        self.projection = nn.Dense(self.hidden, dtype=self.dtype)
+        self.projection = Dense(self.hidden, dtype=self.dtype)
         self.image_norm = nn.LayerNorm(dtype=self.dtype)
         self.blocks = [
             DecoderLayer(self.hidden, self.heads, self.dropout, self.dtype)
             for _ in range(self.layers)
         ]
         self.output_norm = nn.LayerNorm(dtype=self.dtype)
-        self.classifier = nn.Dense(self.num_classes, dtype=self.dtype)
+        self.classifier = Dense(self.num_classes, dtype=self.dtype)
         self.drop = nn.Dropout(self.dropout)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:

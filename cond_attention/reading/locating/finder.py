@@ -19,6 +19,7 @@ from cond_attention.reading.preprocessing import evaluation_inputs
 from cond_attention.reading.training.augment import random_framing
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
+from cond_attention.runtime.precision import precision_for
 
 
 class Finder:
@@ -27,10 +28,11 @@ class Finder:
     def __init__(self, config: ConfigDict) -> None:
         self.config = config
         self.variables: PyTree = None
-        self._compiled = jax.jit(self._boxes)
+        self._precision = precision_for(config.dtype)
+        self._compiled = jax.jit(self._precision.applied(self._boxes))
 
     def build(self, axis_name: str | None = None) -> Any:
-        return BoxFinder(devices.compute_dtype(self.config.dtype), axis_name)
+        return BoxFinder(self._precision.dtype, axis_name)
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         blank = jnp.zeros((1, self.config.data.height, self.config.data.width, 3))

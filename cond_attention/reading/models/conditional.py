@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PyTree
 from cond_attention.layers.attention import ConditionalAttention, LocationPrior, sweep_prior
 from cond_attention.layers.compatibility import Compatibility, chosen_compatibility
 from cond_attention.layers.lstm import LSTM, InitialState, LSTMState
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import Images, Vectors
 from cond_attention.reading.models.base import Logits, Multiplier, ReaderOutput, checks_images
@@ -99,7 +100,7 @@ class ConditionalReader(LayeredReader):
         memory, summary = self.encode(images, 0 if self.any_size else self.hidden, train)
         if self.any_size:
             means = jnp.concatenate([layer.mean(axis=(1, 2)) for layer in memory.values()], axis=1)
-            summary = nn.Dense(self.hidden, dtype=self.dtype, name="summary")(means)
+            summary = Dense(self.hidden, dtype=self.dtype, name="summary")(means)
         priors = {
             name: self.sweep * sweep_prior(self.length, *layer.shape[1:3])
             for name, layer in memory.items()

@@ -15,6 +15,7 @@ from cond_attention.errors import InputError
 from cond_attention.layers.endings import before_any, up_to_end
 from cond_attention.layers.losses import reinforce
 from cond_attention.layers.lstm import LSTM, LSTMState, zero_state
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import FeatureMap, Images, Scalars, Vectors
 from cond_attention.reading.models.base import (
@@ -81,9 +82,9 @@ class Convolutions(nn.Module):
             x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
             spans = [slice(i, i + side, stride) for i in range(size)]
             x = jnp.concatenate([x[:, rows, columns] for rows in spans for columns in spans], -1)
-            x = nn.Dense(width, kernel_init=he, dtype=self.dtype)(x)
+            x = Dense(width, kernel_init=he, dtype=self.dtype)(x)
             x = nn.relu(self.norm(not train)(x) if self.norm else x)
-        x = nn.Dense(self.outputs, dtype=self.dtype)(x.reshape(len(x), -1))
+        x = Dense(self.outputs, dtype=self.dtype)(x.reshape(len(x), -1))
         return (self.norm(not train) if self.norm else nn.LayerNorm())(x).astype(float)
 
 
@@ -123,12 +124,12 @@ class DRAM(ReaderModel):
         )
         self.what = convolutions(self.dense)
         self.context = convolutions(self.hidden)
-        self.where = nn.Dense(self.dense, bias_init=nn.initializers.ones, dtype=self.dtype)
+        self.where = Dense(self.dense, bias_init=nn.initializers.ones, dtype=self.dtype)
         self.lower = LSTM(dtype=self.dtype)
         self.upper = LSTM(dtype=self.dtype)
         self.emission = nn.Dense(2, kernel_init=nn.initializers.zeros, dtype=float)
         self.baseline = nn.Dense(1, kernel_init=nn.initializers.zeros, dtype=float)
-        self.mlp = nn.Dense(self.dense, dtype=self.dtype)
+        self.mlp = Dense(self.dense, dtype=self.dtype)
         self.classifier = head(self.num_classes, "classifier")
 
     @checks_images

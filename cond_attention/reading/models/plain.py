@@ -4,6 +4,7 @@ import flax.linen as nn
 from jaxtyping import Array, Float
 
 from cond_attention.layers.convolution import convolve
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap
 from cond_attention.reading.models.base import Multiplier, ReaderModel
 from cond_attention.settings.rules import Count, Counts, Share
@@ -47,7 +48,7 @@ class PlainReader(ReaderModel):
         """Flattens a feature map, and applies `layers` dense layers with ReLU and dropout."""
         x = x.reshape(len(x), -1)
         for number in range(1, layers + 1):
-            x = nn.Dense(self.dense, kernel_init=he, dtype=self.dtype, name=f"fc{number}")(x)
+            x = Dense(self.dense, kernel_init=he, dtype=self.dtype, name=f"fc{number}")(x)
             x = self.drop(nn.relu(self.normalise(x, f"fc_norm{number}", train)), 0.5, train)
         return x
 

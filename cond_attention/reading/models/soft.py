@@ -9,6 +9,7 @@ from cond_attention.layers.additive import AdditiveAttention
 from cond_attention.layers.attention import with_positions
 from cond_attention.layers.cnn import CNN
 from cond_attention.layers.lstm import LSTM, LSTMState
+from cond_attention.layers.matmul import Dense
 from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import Images
 from cond_attention.reading.models.base import (
@@ -55,10 +56,10 @@ class SoftReader(ReaderModel):
             dtype=self.dtype,
             axis_name=self.axis_name,
         )
-        self.initial = nn.Dense(2 * self.hidden, dtype=self.dtype)
+        self.initial = Dense(2 * self.hidden, dtype=self.dtype)
         self.attention = AdditiveAttention(self.hidden, self.dtype)
         self.lstm = LSTM(0.3 * self.decoder_dropout, self.dtype)
-        self.output = nn.Dense(self.hidden, dtype=self.dtype)
+        self.output = Dense(self.hidden, dtype=self.dtype)
         self.drop = nn.Dropout(0.5 * self.decoder_dropout)
         self.classifier = head(self.num_classes, "classifier")
 

@@ -1,0 +1,68 @@
+"""Matrix multiplication that takes bfloat16 inputs on a CPU, and accumulates in float32.
+
+`jax.default_matmul_precision("bfloat16")` asks for this arithmetic, but XLA ignores the request on
+a CPU. The functions here honour it. Everything between the multiplications stays in float32, which
+a CPU computes faster than bfloat16.
+"""
+
+import functools
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from cond_attention.layers.materialise import materialised
+
+Left = Float[Array, "*batch rows inner"]
+Right = Float[Array, "*batch inner columns"]
+Product = Float[Array, "*batch rows columns"]
+
+
+def _rounds_inputs(x: Array) -> bool:
+    return x.dtype == jnp.float32 and jax.default_matmul_precision.value == "bfloat16"
+
+
+def matmul(a: Left, b: Right) -> Product:
+    """Multiplies two stacks of matrices, at JAX's default matmul precision."""
+    return _bfloat16_matmul(a, b) if _rounds_inputs(a) else a @ b
+
+
+def _dense_product(x: Array, kernel: Right, *args: Any, **kwargs: Any) -> Array:
+    """Stands in for `jax.lax.dot_general` in a dense layer."""
+    if not _rounds_inputs(x):
+        return jax.lax.dot_general(x, kernel, *args, **kwargs)
+    return _bfloat16_matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
+
+
+# This is `nn.Dense`, with the same weights, at JAX's default matmul precision.
+Dense = functools.partial(nn.Dense, dot_general=_dense_product)
+
+
+@jax.custom_vjp
+def _bfloat16_matmul(a: Left, b: Right) -> Product:
+    return _forward(a, b)[0]
+
+
+def _forward(a: Left, b: Right) -> tuple[Product, tuple[Left, Right]]:
+    rounded = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return _multiply("...ri,...ic->...rc", *rounded), rounded
+
+
+def _backward(rounded: tuple[Left, Right], d_product: Product) -> tuple[Left, Right]:
+    """Returns both gradients. JAX's own rule would multiply a float32 cotangent, in float32."""
+    a, b = rounded
+    d_product = d_product.astype(jnp.bfloat16)
+    d_a = _multiply("...rc,...ic->...ri", d_product, b)
+    # XLA falls back on float32 unless the left matrix is stored with the summed axis last.
+    d_b = _multiply("...ir,...rc->...ic", materialised(a.mT), d_product)
+    return d_a, d_b
+
+
+def _multiply(subscripts: str, a: Array, b: Array) -> Array:
+    """Multiplies bfloat16 matrices into float32, the only result type with a fast kernel."""
+    return jnp.einsum(subscripts, a, b, preferred_element_type=jnp.float32)
+
+
+_bfloat16_matmul.defvjp(_forward, _backward)
