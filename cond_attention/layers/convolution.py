@@ -16,7 +16,6 @@ from cond_attention.runtime import devices
 
 # With fewer channels, Winograd's transforms cost more than the multiplications that they save.
 _MIN_CHANNELS = 32
-_MAX_POSITIONS = 10_000  # On larger feature maps, Winograd's algorithm is no faster.
 
 
 def convolve(
@@ -29,8 +28,7 @@ def convolve(
     `jit`, which is how the ONNX export traces a model.
     """
     is_compiled_for_cpu = not (devices.accelerated() or jax.config.jax_disable_jit)  # type: ignore[attr-defined]
-    suits_fast_path = size == 3 and x.shape[1] * x.shape[2] <= _MAX_POSITIONS
-    use_fast_path = repeated and suits_fast_path and is_compiled_for_cpu
+    use_fast_path = repeated and size == 3 and is_compiled_for_cpu
     implementation = fast_convolution if use_fast_path else None
     return nn.Conv(width, (size, size), stride, conv_general_dilated=implementation, **options)(x)
 

@@ -42,7 +42,14 @@ Dense = functools.partial(nn.Dense, dot_general=_dense_product)
 
 @jax.custom_vjp
 def _bfloat16_matmul(a: Left, b: Right) -> Product:
-    return _forward(a, b)[0]
+    """Multiplies two matrices outside of differentiation, as in encoding or decoding."""
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    if 10 * a.shape[-2] > b.shape[-1]:
+        return _multiply("...ri,...ic->...rc", a, b)
+    # XLA copies the right matrix into a layout of its own for every multiplication. A decoding step
+    # has few rows and large weights, so the weights go on the left. XLA transposes them only once,
+    # before the loop.
+    return materialised(_multiply("...ci,...ri->...cr", materialised(b.mT), a)).mT
 
 
 def _forward(a: Left, b: Right) -> tuple[Product, tuple[Left, Right]]:

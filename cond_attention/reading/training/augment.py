@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ml_collections import ConfigDict
 
+from cond_attention.layers.bilinear import sample_bilinear
 from cond_attention.layers.windows import centre_crop, random_crop
 from cond_attention.reading.preprocessing import standardise
 
@@ -136,6 +136,6 @@ def _warp(
     if settings.wear:  # This makes the spacing uneven and the baseline wavy.
         bend = 2.5 * settings.wear * _smooth_noise(jax.random.fold_in(key, 1), (*shape, 2), 28)
         y, x = y + 0.6 * bend[..., 0], x + bend[..., 1]
-    points = [d * y - b * x + source_centre[0], a * x - c * y + source_centre[1]]
-    sample = jax.vmap(lambda channel: map_coordinates(channel, points, 1, "nearest"), 2, 2)
-    return sample(pixels.astype(jnp.float32))
+    rows = d * y - b * x + source_centre[0]
+    columns = a * x - c * y + source_centre[1]
+    return sample_bilinear(pixels.astype(jnp.float32), rows, columns)
