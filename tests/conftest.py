@@ -10,6 +10,7 @@ import pytest
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"  # So that every test also goes through the sharding.
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "float32"  # So that every CPU trains alike.
 os.environ["OMP_NUM_THREADS"] = "1"  # Each core has its own tests.
 # Tracing is quicker without a traceback and a name for each operation.
 os.environ |= {"JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0", "FLAX_PROFILE": "0"}

@@ -23,7 +23,7 @@ PIXELS = np.stack([noise(16, 32, seed) // (seed + 1) for seed in range(8)])
 def sgd(objective, model, variables, step=0):
     """With plain SGD at rate 1, the weights change by the gradient. Adam would hide its size."""
     optimizer, objective = optax.sgd(1.0), functools.partial(objective, model)
-    one = replica_step(objective, optimizer, list(variables["params"]))
+    one = replica_step(model.precision.applied(objective), optimizer, list(variables["params"]))
     state = State(np.int32(step), variables, optimizer.init(variables["params"]))
     return Parallel(one, model.config, np.ones(1, np.float32), 1), state
 

@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 
 from cond_attention.runtime import devices
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _BFLOAT16_CPU_FLAGS = {"avx512_bf16", "amx_bf16"}
 _FIRST_JAX_FOR_CPU_BFLOAT16 = (0, 10)  # Earlier versions may convert the matrices back to float32.
 
@@ -62,6 +63,7 @@ def training_dtype(setting: str) -> str:
 
 
 def training_precision(setting: str = "auto") -> Precision:
+    """Returns the precision that training has with this value of `dtype`."""
     return precision_for(training_dtype(setting))
 
 
@@ -69,7 +71,7 @@ def cpu_has_bfloat16() -> bool:
     """Returns whether this JAX multiplies bfloat16 matrices with the CPU's own instructions."""
     if sys.platform != "linux" or jax.__version_info__ < _FIRST_JAX_FOR_CPU_BFLOAT16:
         return False
-    return not _BFLOAT16_CPU_FLAGS.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+    return not _BFLOAT16_CPU_FLAGS.isdisjoint(_CPU_INFO.read_text().split())
 
 
 def _accelerator_has_bfloat16() -> bool:

@@ -24,7 +24,11 @@ def _unrolled_scan(*args: Any, **options: Any) -> Any:
 
 def analyse(name: str, batch_size: int) -> tuple[float, int, int]:
     """Returns a step's FLOPs, memory in bytes and gradient size in bytes, for one chip's batch."""
-    with mock.patch("jax.lax.scan", _unrolled_scan):
+    with (
+        mock.patch("jax.lax.scan", _unrolled_scan),
+        mock.patch("cond_attention.runtime.devices.accelerated", lambda: True),
+        mock.patch("experiments.estimates.paper_step.steps_per_call", lambda _: 1),
+    ):
         lowered, _, params = paper_step(name, batch_size)
     memory = lowered.compile().memory_analysis()
     return (

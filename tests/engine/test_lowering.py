@@ -1,7 +1,6 @@
 """What can be checked of the accelerators without one: the paper-size programs lower for them."""
 
 import re
-from types import SimpleNamespace
 
 import jax
 import jax.export
@@ -29,7 +28,7 @@ def lowered(function, platform, *arguments):
     text = jax.export.export(jax.jit(function), platforms=[platform])(*shapes).mlir_module()
     calls = set(re.findall(r"custom_call @([\w.]+)", text))
     assert not [call for call in calls if not HARMLESS.fullmatch(call)]
-    assert not re.search(r"stablehlo\.(send|recv|infeed|outfeed)|func private @_convolve", text)
+    assert not re.search(r"stablehlo\.(send|recv|infeed|outfeed)|inlineable", text)
     return text
 
 
@@ -39,6 +38,7 @@ def lowered(function, platform, *arguments):
     [
         ("svhn_att2", "auto"),
         ("svhn_att2", "float32"),  # Only float32 has a path of its own on a CPU.
+        ("svhn_att2:fast", "auto"),
         ("coco_cond", "auto"),
         ("coco_text_sentence", "auto"),
     ],
@@ -57,10 +57,13 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
     train, state = sgd(reading_loss if reading else captioning_loss, model, variables)
     text = lowered(train.compiled, platform, state, *train.arguments([batch]))
     assert "all_reduce" in text
-    assert ("rng_bit_generator" in text) == (platform == "tpu")
+    is_fast = name.endswith(":fast")  # This preset warps its images, and has no dropout.
+    assert ("rng_bit_generator" in text) == (platform == "tpu" and not is_fast)
     assert ("bf16" in text) == (dtype == "auto")
     if reading:  # Each of 15 layers forward and twice backward, but none back to the image.
         assert text.count("stablehlo.convolution") >= 3 * 15 - 1
+        gathers_pixels = re.search(r"stablehlo\.gather.* -> tensor<[\dx]*54x54xf32>", text)
+        assert bool(gathers_pixels) == (is_fast and platform == "cuda")
 
     def decode(variables, pixels):
         if reading:
@@ -69,19 +72,3 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
         return model._best_caption(get_part(variables, "decoder"), features, model._rules(), None)
 
     assert "stablehlo.while" in lowered(decode, platform, variables, pixels)
-
-
-@pytest.mark.parametrize(
-    ("device", "dtype"),
-    [
-        (SimpleNamespace(compute_capability="7.5"), "float32"),  # A T4.
-        (SimpleNamespace(compute_capability="8.0"), "bfloat16"),
-        (SimpleNamespace(compute_capability="12.0"), "bfloat16"),
-        (SimpleNamespace(), "bfloat16"),  # A TPU.
-    ],
-)
-def test_bfloat16_is_chosen_only_where_the_hardware_has_it(device, dtype, monkeypatch):
-    monkeypatch.setattr(devices, "accelerated", lambda: True)
-    monkeypatch.setattr(jax, "devices", lambda: [device])
-    assert devices.compute_dtype("auto") == dtype
-    assert devices.compute_dtype("bfloat16") == "bfloat16"

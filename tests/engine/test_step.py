@@ -11,6 +11,7 @@ from one_step import captioning_step, reading_step
 
 from cond_attention.engine.optimizer import learning_rates, make_optimizer
 from cond_attention.engine.stages import Stage
+from cond_attention.runtime import devices
 
 
 @pytest.mark.slow
@@ -36,9 +37,11 @@ def test_randomness_is_a_function_of_the_step():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("step", [reading_step, captioning_step])
-def test_bfloat16_step_is_close_to_float32(step):
+@pytest.mark.parametrize("accelerated", [False, True], ids=["matmuls", "activations"])
+def test_bfloat16_step_is_close_to_float32(step, accelerated, monkeypatch):
+    monkeypatch.setattr(devices, "accelerated", lambda: accelerated)
     full, half = (step(dtype=dtype) for dtype in ("float32", "bfloat16"))
-    assert half["1/loss"] == pytest.approx(full["1/loss"], rel=1e-2)
+    assert full["1/loss"] != half["1/loss"] == pytest.approx(full["1/loss"], rel=1e-2)
     assert half["1/gradient_norm"] == pytest.approx(full["1/gradient_norm"], rel=5e-2)
     assert {x.dtype.name for x in half.values()} == {"float32", "int32"}
 

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 from helpers import pack, write_svhn
 
-from experiments.colab_runtime import TINY, run_notebook
+from experiments.colab_runtime import TINY, printed, run_notebook
 
 pytestmark = pytest.mark.slow
 
@@ -16,11 +17,13 @@ def test_the_notebook_runs_headless(tmp_path):
         FULL="svhn_att2",
         DATA=str(pack(svhn, tmp_path / "archives")),
         TABLE="he_table2 --rows=att2 --scale=full",
+        BENCHMARK="svhn_train_small",
         PHOTO=str(svhn / "test" / "1.png"),
         CHANGES=TINY,
     )
     assert "image/png" in cells[-1].outputs[-1].data
-    assert "| att2 | **" in cells[-3].outputs[-1].data["text/markdown"]
+    assert re.search(r"\| svhn_train_small \| [\d.]+ \| \d+ \|", printed(cells))
+    assert "| att2 | **" in cells[-5].outputs[-1].data["text/markdown"]
     scored = {path.parent.name: path for path in tmp_path.glob("drive/runs/*/scores.json")}
     assert sorted(scored) == ["demo", "svhn_att2_fast"]
     assert json.loads(scored["svhn_att2_fast"].read_text())["examples"] == 3

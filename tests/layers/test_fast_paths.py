@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.loss import PADDING, captioning_loss
+from cond_attention.encoders.vgg import VGG16
 from cond_attention.engine.dropout_keys import HASHED
 from cond_attention.engine.step import Keys
 from cond_attention.layers import cnn, convolution
@@ -54,6 +55,14 @@ def test_the_cpu_s_convolution(shape, stride):
     variables = conv().init(jax.random.key(0), x)
     fast = conv(conv_general_dilated=convolution.fast_convolution)
     assert_same_with_gradients(fast.apply, conv().apply, variables, x)
+
+
+def test_without_jit_vgg_has_only_the_plain_convolutions_that_onnx_knows():
+    images = np.zeros((1, 32, 32, 3), np.float32)
+    variables = jax.eval_shape(lambda: VGG16().init(jax.random.key(0), images, False))
+    with jax.disable_jit():
+        jaxpr = jax.make_jaxpr(lambda variables: VGG16().apply(variables, images, False))(variables)
+    assert str(jaxpr).count("conv_general_dilated") == 13
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])

@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT, log_rows, narrow, noise
 
 import cond_attention
+from cond_attention.engine import step
 from cond_attention.settings.models import MODELS
 from cond_attention.storage.models import read_model
 from cond_attention.storage.spec import FORMAT_VERSION, Spec
@@ -53,7 +54,11 @@ def test_a_stored_workdir_resumes_with_its_own_config(path, tmp_path, capsys):
     sorted(STORED.glob("v1-*/*_workdir")) + sorted(STORED.glob("v3/*_workdir")),
     ids=lambda path: f"{path.parent.name}-{path.name}",
 )
-def test_the_command_that_began_a_run_continues_it_as_its_release_did(path, tmp_path, cli):
+def test_the_command_that_began_a_run_continues_it_as_its_release_did(
+    path, tmp_path, cli, monkeypatch
+):
+    # The recorded losses have the dropout masks of JAX's own generator.
+    monkeypatch.setattr(step, "dropout_key", lambda key: key)
     expected = json.loads((path.parent / "expected.json").read_text())[path.name]
     run = shutil.copytree(path, tmp_path / "run")
     command = "train", *expected["flags"].split(), f"--workdir={run}"

@@ -106,7 +106,7 @@ class Locating(Reading):
 
         weights = weights_digest(get_part(model.variables, "locator"))
         settings = examples.shape, config.model.to_dict(), config.locator.to_dict()
-        name = f"crops_{digest([(examples.key, weights, settings)])}"
+        name = f"crops_{digest([(examples.key, weights, settings, str(model.precision))])}"
         row = jax.ShapeDtypeStruct((*examples.shape, 3), np.uint8)
         return cached(name, len(examples), row, crops, "Locating")
 
