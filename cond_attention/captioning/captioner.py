@@ -41,6 +41,7 @@ from cond_attention.engine.predictor import (
     run_padded,
 )
 from cond_attention.errors import InputError
+from cond_attention.layers.matmul import with_rounded_kernels
 from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.layers.windows import centre_crop
 from cond_attention.runtime import devices
@@ -65,6 +66,8 @@ class Captioner(Predictor):
         super().__init__(spec, variables)
         self.decoder = self.build()
         self._encode = self.jit(self._stored_features)
+        # The model's variables, and the encoder's part of them in the form that is fastest to run.
+        self._encoder_variables: tuple[PyTree, PyTree] = None, None
         encoder = build_encoder(self.config.encoder, dtype=self.dtype)
         self.module = ImageCaptioner(encoder, self.decoder, self.config.encoder.output == "vector")
         self._search = self.jit(self._best_caption, static_argnames="rules")
@@ -129,7 +132,7 @@ class Captioner(Predictor):
             current = None
             for pixels in examples.pixel_batches(indices, size):
                 previous = current
-                current = self._encode(self.variables, devices.pad_and_shard(pixels, size))
+                current = self.encoded(devices.pad_and_shard(pixels, size))
                 if previous is not None:
                     yield np.asarray(previous)
             yield np.asarray(current)[: len(pixels)]
@@ -148,7 +151,14 @@ class Captioner(Predictor):
 
     def encoded(self, inputs: Array) -> Array:
         """Encodes the inputs if they are pixels, and returns cached features unchanged."""
-        return self._encode(self.variables, inputs) if inputs.dtype == jnp.uint8 else inputs
+        if inputs.dtype != jnp.uint8:
+            return inputs
+        if self._encoder_variables[0] is not self.variables:
+            variables = join_parts(encoder=get_part(self.variables, "encoder"))
+            if self.precision.rounds_matmuls and is_built_in(self.config.encoder):
+                variables = with_rounded_kernels(variables)
+            self._encoder_variables = self.variables, variables
+        return self._encode(self._encoder_variables[1], inputs)
 
     def _rules(self) -> SearchRules:
         """Returns the beam search settings from the config's `decode` section."""

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
+from cond_attention.decoding.top_k import top_k
 from cond_attention.decoding.words import EOS, UNK, Step, for_each_caption
 
 Prefix = Int[Array, " time"]  # The words that every caption starts with, padded with EOS.
@@ -152,7 +153,7 @@ def _advance(
     history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
     log_p = _allowed_log_p(logits, previous_words, time, rules, prefix)
     totals = (search.live_log_p[..., None] + log_p).reshape(len(images), -1)
-    totals, choices = jax.lax.top_k(totals, rules.beam_size)
+    totals, choices = top_k(totals, rules.beam_size)
     parents, words = jnp.divmod(choices, log_p.shape[-1])
     state, extended = jax.tree.map(lambda x: x[images, parents], (state, search.live))
     extended = _set_at_time(extended, time, _Path(words, log_p[images, parents, words], parents))

@@ -7,7 +7,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from cond_attention.layers.matmul import Dense
+from cond_attention.layers.materialise import materialised
+from cond_attention.layers.matmul import Dense, matmul, rounds_inputs
 from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 Tokens = Float[Array, "batch tokens width"]
@@ -90,7 +91,15 @@ class ViT(nn.Module):
     def _attend(self, q: Tokens, k: Tokens, v: Tokens) -> Tokens:
         """Applies multi-head attention to queries, keys and values that are already projected."""
         q, k, v = (x.reshape(*x.shape[:2], self.heads, -1) for x in (q, k, v))
-        attended = nn.dot_product_attention(q, k, v, force_fp32_for_softmax=True)
+        if rounds_inputs(q):
+            # On a CPU it is faster to normalise the result than the much larger weights.
+            q, k, v = (x.swapaxes(1, 2) for x in (q * q.shape[-1] ** -0.5, k, v))
+            scores = matmul(q, k.mT)
+            weights = jnp.exp(scores - scores.max(axis=-1, keepdims=True))
+            attended = materialised(matmul(weights, v) / weights.sum(axis=-1, keepdims=True))
+            attended = attended.swapaxes(1, 2)
+        else:
+            attended = nn.dot_product_attention(q, k, v, force_fp32_for_softmax=True)
         return attended.reshape(len(q), -1, self.width)
 
     def _mlp(self, x: Tokens, name: str) -> Tokens:

@@ -11,7 +11,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from cond_attention.layers.materialise import materialised
 
@@ -20,18 +20,30 @@ Right = Float[Array, "*batch inner columns"]
 Product = Float[Array, "*batch rows columns"]
 
 
-def _rounds_inputs(x: Array) -> bool:
+def rounds_inputs(x: Array) -> bool:
+    """Returns whether multiplications by `x` round their inputs to bfloat16."""
     return x.dtype == jnp.float32 and jax.default_matmul_precision.value == "bfloat16"
 
 
 def matmul(a: Left, b: Right) -> Product:
     """Multiplies two stacks of matrices, at JAX's default matmul precision."""
-    return _bfloat16_matmul(a, b) if _rounds_inputs(a) else a @ b
+    return _bfloat16_matmul(a, b) if rounds_inputs(a) else a @ b
+
+
+def with_rounded_kernels(variables: PyTree) -> PyTree:
+    """Returns the variables with the dense layers' kernels in bfloat16.
+
+    Rounding a large encoder's kernels in every call would take a seventh of its time.
+    """
+    return jax.tree.map_with_path(
+        lambda path, x: x.astype(jnp.bfloat16) if path[-1].key == "kernel" and x.ndim == 2 else x,
+        variables,
+    )
 
 
 def _dense_product(x: Array, kernel: Right, *args: Any, **kwargs: Any) -> Array:
     """Stands in for `jax.lax.dot_general` in a dense layer."""
-    if not _rounds_inputs(x):
+    if not rounds_inputs(x):
         return jax.lax.dot_general(x, kernel, *args, **kwargs)
     return _bfloat16_matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
 
@@ -44,7 +56,8 @@ Dense = functools.partial(nn.Dense, dot_general=_dense_product)
 def _bfloat16_matmul(a: Left, b: Right) -> Product:
     """Multiplies two matrices outside of differentiation, as in encoding or decoding."""
     a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    if 10 * a.shape[-2] > b.shape[-1]:
+    *_, inner, columns = b.shape
+    if a.ndim > 2 or 10 * len(a) > columns or inner > 8 * columns:
         return _multiply("...ri,...ic->...rc", a, b)
     # XLA copies the right matrix into a layout of its own for every multiplication. A decoding step
     # has few rows and large weights, so the weights go on the left. XLA transposes them only once,

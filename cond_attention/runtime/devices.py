@@ -72,7 +72,7 @@ def run_batch(function: Callable[[jax.Array], PyTree], batch: np.ndarray, size: 
 def shard_batch(local_batch: np.ndarray, axis: int = 0) -> jax.Array:
     """Builds a global batch, sharded over all devices along `axis`, from each host's part."""
     sharding = NamedSharding(mesh(), PartitionSpec(*[None] * axis, AXIS))
-    return jax.make_array_from_process_local_data(sharding, local_batch)
+    return _ready_on_cpu(jax.make_array_from_process_local_data(sharding, local_batch))
 
 
 def pad_and_shard(batch: np.ndarray, size: int) -> jax.Array:
@@ -84,7 +84,16 @@ def pad_and_shard(batch: np.ndarray, size: int) -> jax.Array:
     size += -size % jax.local_device_count()
     padding = [(0, size - len(batch))] + [(0, 0)] * (batch.ndim - 1)
     sharding = NamedSharding(mesh(local=True), PartitionSpec(AXIS))
-    return jax.device_put(np.pad(batch, padding), sharding)
+    return _ready_on_cpu(jax.device_put(np.pad(batch, padding), sharding))
+
+
+def _ready_on_cpu(array: jax.Array) -> jax.Array:
+    """Waits for a CPU to finish copying an array.
+
+    A program whose input is not ready is started later from another thread, which cannot reuse its
+    scratch memory. See `dispatch_from_main_thread`.
+    """
+    return array if accelerated() else array.block_until_ready()
 
 
 def check_batch_size(batch_size: int) -> None:

@@ -32,6 +32,17 @@ def keep_freed_memory() -> bool:
     return True
 
 
+def dispatch_from_main_thread() -> None:
+    """Makes JAX start its programs from the calling thread. Call this before JAX starts.
+
+    Only the main thread's arena can keep large blocks. Sharing that arena with XLA's threads would
+    make them wait for each other in `malloc`.
+    """
+    import jax
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
 def release_freed_memory() -> None:
     """Returns to the system the memory that `keep_freed_memory` made glibc keep."""
     if platform.libc_ver()[0] == "glibc":
@@ -99,9 +110,7 @@ def tune_for_jax() -> None:
     import jax
 
     if keeps_memory:
-        # Only the main thread's arena can keep large blocks, so programs must start from there.
-        # Sharing that arena would make XLA's threads wait for each other in `malloc`.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
+        dispatch_from_main_thread()
     if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

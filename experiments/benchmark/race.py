@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 from cond_attention.benchmark.timing import Turn, compile_seconds, median_turn, time_turn
-from cond_attention.runtime.process import keep_freed_memory
+from cond_attention.runtime.process import dispatch_from_main_thread, keep_freed_memory
 from experiments.benchmark.side import FLOAT32, Answers, Side, worst_difference
 
 _side: Side  # Set by `_start`, in the process that runs this side.
@@ -38,12 +38,14 @@ class _Summary(NamedTuple):
 
 def _call(function: str, *arguments: Any) -> Any:
     """Sets up a child process, and calls the function that is named as "module.function"."""
-    if keep_freed_memory():  # Our commands use this allocator setting, so the peer gets it too.
-        os.environ["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"  # See `tune_for_jax`.
+    keeps_memory = keep_freed_memory()  # Our commands use this setting, so the peer gets it too.
     os.dup2(2, 1)  # Send all output to stderr, so that stdout has only the report.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The sides share a GPU.
     module, name = f"{__package__}.{function}".rsplit(".", 1)
-    return getattr(importlib.import_module(module), name)(*arguments)
+    target = getattr(importlib.import_module(module), name)
+    if keeps_memory and "jax" in sys.modules:
+        dispatch_from_main_thread()
+    return target(*arguments)
 
 
 def _new_process() -> ProcessPoolExecutor:

@@ -19,10 +19,12 @@ def encoding(given: Given) -> Side:
     model: Any = transformers.SiglipVisionModel(config)
     _load(model.eval().to(DEVICE), given)
     pixels = on_device(given["batch"]["inputs"])
+    settings = given["config"]["encoder"]
+    mean, std = torch.tensor([settings["mean"], settings["std"]], device=DEVICE)
 
     @torch.no_grad()
     def encode(encoder: Any, pixels: Tensor, dtype: torch.dtype) -> Tensor:
-        images = (pixels.permute(0, 3, 1, 2) / 127.5 - 1).to(dtype)
+        images = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2).to(dtype)
         return encoder(images).last_hidden_state.half().cpu()
 
     def build(compiler: Compiler, dtype: torch.dtype) -> Callable[[], int]:
