@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from cond_attention.layers.pooling import overlapping_max_pool
 from cond_attention.layers.shapes import FeatureMap
 
 
@@ -29,7 +30,7 @@ class ResNet(nn.Module):
             x = nn.relu(self._conv_norm(x, 64, 3, 1, "conv1_6", "bn1"))
         else:
             x = nn.relu(self._conv_norm(x, 64, 7, 2, "conv1", "bn1"))
-        x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        x = overlapping_max_pool(x)
         for stage, depth in enumerate(self.depths):
             for block in range(depth):
                 stride = 2 if stage > 0 and block == 0 else 1

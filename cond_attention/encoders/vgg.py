@@ -6,6 +6,7 @@ from jax.typing import DTypeLike
 
 from cond_attention.errors import InputError
 from cond_attention.layers.convolution import convolve
+from cond_attention.layers.pooling import max_pool
 from cond_attention.layers.shapes import FeatureMap, Images, Vectors
 
 _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # (channels, convolutions)
@@ -24,7 +25,8 @@ class VGG16(nn.Module):
                 x = nn.relu(convolve(x, width, 3, 1, True, dtype=self.dtype, name=name))
                 index += 2
             before_pooling = x
-            x = nn.max_pool(x, (2, 2), (2, 2))
+            # PyTorch's pooling drops an odd last row or column.
+            x = max_pool(x[:, : x.shape[1] // 2 * 2, : x.shape[2] // 2 * 2], 2)
             index += 1
         if not self.vector:
             return before_pooling

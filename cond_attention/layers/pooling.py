@@ -1,4 +1,4 @@
-"""Max pooling with a cheaper gradient than that of `nn.max_pool`."""
+"""Max pooling in place of `nn.max_pool`, whose gradient is slow and whose ONNX form fails."""
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,13 @@ def max_pool(x: FeatureMap, size: int, rows_only: bool = False) -> FeatureMap:
     x = jnp.pad(x, [(0, 0), *padding, (0, 0)], constant_values=-jnp.inf)
     batch, height, width, _ = x.shape
     return _maximum(x.reshape(batch, height // size, size, width // window[1], window[1], -1))
+
+
+def overlapping_max_pool(x: FeatureMap) -> FeatureMap:
+    """Max-pools over 3x3 windows with a stride of 2 and a padding of 1, as a ResNet does."""
+    x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=-jnp.inf)
+    x = jnp.maximum(jnp.maximum(x[:, :-2:2], x[:, 1:-1:2]), x[:, 2::2])
+    return jnp.maximum(jnp.maximum(x[:, :, :-2:2], x[:, :, 1:-1:2]), x[:, :, 2::2])
 
 
 @jax.custom_jvp

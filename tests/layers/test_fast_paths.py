@@ -17,6 +17,7 @@ from cond_attention.encoders.vgg import VGG16
 from cond_attention.engine.dropout_keys import HASHED
 from cond_attention.engine.step import Keys
 from cond_attention.layers import cnn, convolution
+from cond_attention.layers.pooling import overlapping_max_pool
 from cond_attention.runtime import devices
 from cond_attention.runtime.devices import AXIS
 from cond_attention.storage.spec import Spec
@@ -153,3 +154,10 @@ def test_the_caption_loss_on_real_words_only():
     for a, b in zip(*results, strict=True):
         np.testing.assert_allclose(a[0], b[0], rtol=1e-5)
         np.testing.assert_allclose(a[1:], b[1:], atol=1e-6 * np.abs(b[1:]).max())
+
+
+@pytest.mark.parametrize("shape", [(2, 7, 8, 3), (1, 1, 2, 1)])
+def test_overlapping_max_pool(shape):
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    wanted = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+    np.testing.assert_array_equal(overlapping_max_pool(x), wanted)

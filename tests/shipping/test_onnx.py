@@ -6,18 +6,21 @@ import sys
 
 import flax.linen as nn
 import jax
+import jax.extend
 import numpy as np
 import pytest
 from helpers import ROOT, TINY, TINY_CAPTIONS, configured, randomised
+from ml_collections import ConfigDict
 from PIL import Image
 
 import cond_attention
+from cond_attention.encoders.registry import build_encoder
 from cond_attention.storage.exports import write_export
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import to_named
 from cond_attention.tasks import task_for
 
-pytest.importorskip("jax2onnx", reason="needs the onnx extra: make test-onnx")
+jax2onnx = pytest.importorskip("jax2onnx", reason="needs the onnx extra: make test-onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.slow
 NUMBER = Image.open(ROOT / "docs" / "number.png").convert("RGB")
@@ -69,6 +72,22 @@ def test_an_export_answers_as_the_package_does(kind, tmp_path, cli):
     if "decode" in (model := cond_attention.load(folder)).config:
         model.config.decode.beam_size = 1
     assert_same_answers(tmp_path / "out", model, IMAGES)
+
+
+@pytest.mark.parametrize("encoder", ["vgg16", "resnet18"])
+def test_a_convolutional_encoder_runs_as_onnx(encoder):
+    module = build_encoder(ConfigDict({"name": encoder, "output": "map"}))
+    images = np.random.default_rng(0).normal(size=(1, 34, 32, 3)).astype(np.float32)
+    shapes = jax.eval_shape(lambda: module.init(jax.random.key(0), images, False))
+    variables = jax.tree.map_with_path(
+        lambda path, x: x if "kernel" in str(path) else 1 + x, randomised(shapes, 0.02)
+    )
+    with jax.disable_jit():  # The exporter traces in this way.
+        jaxpr = jax.make_jaxpr(lambda x: module.apply(variables, x, False))(images)
+    function = jax.extend.core.jaxpr_as_fun(jaxpr)
+    graph = jax2onnx.to_onnx(function, [images.shape], input_names=["images"])
+    [found] = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"images": images})
+    np.testing.assert_allclose(found, jax.jit(function)(images)[0], rtol=1e-3, atol=1e-3)
 
 
 def test_the_bundled_locating_reader_runs_without_jax(tmp_path, cli):
