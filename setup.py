@@ -14,6 +14,8 @@ setup(
         "cond_attention": [
             "py.typed",
             "bundled/*/*",
+            "captioning/*.txt",
+            "captioning/metrics/*.txt",
             "report/page.html",
             "shipping/*.html",
             "shipping/*.js",

@@ -5,6 +5,7 @@ features and a caption's words to the words' logits. docs/library.md has example
 """
 
 from cond_attention.captioning.models.att_fcn import AttFCN
+from cond_attention.captioning.models.attribute import AttributeCaptioner
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
 from cond_attention.captioning.models.decoder import Decoder
 from cond_attention.captioning.models.deep_vs import DeepVS
@@ -33,6 +34,7 @@ __all__ = [  # noqa: RUF022
     "ConditionalCaptioner",
     "TextConditionalCaptioner",
     "HybridCaptioner",
+    "AttributeCaptioner",
     "ConditionalAttention",
     # The baseline readers.
     "CTCReader",

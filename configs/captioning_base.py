@@ -32,11 +32,15 @@ def get_config(preset: str = "") -> ConfigDict:
         "max_words": 20,
         "tokens": "auto",
         "entities": "",
+        "extra": (),
+        "blanks": 0,
+        "attributes": "everyday",
     }
     config.encoder = {"name": "vgg16", "weights": "", "output": "map"}
     config.encoder.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))  # ImageNet's.
-    config.model = {"name": "conditional_captioner"}  # The model adds its own keys.
+    config.model = {"name": "conditional_captioner", "calibration": ()}  # A model adds its keys.
     config.decode = {"beam_size": 3, "length_power": 0.0, "suppress_unk": False, "never_last": ""}
+    config.decode.update(repeats=True, english=False)
     config.optimizer = {
         "learning_rate": 1e-4,
         "base_batch_size": 0,
@@ -68,6 +72,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "samples": 5,
         "label_smoothing": 0.0,
         "attention_loss": 0.0,
+        "calibrate": False,
         "log_every": 100,
         "eval_every": 2500,
         "checkpoint_every": 1000,

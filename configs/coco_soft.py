@@ -9,7 +9,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config(f"captioning_baseline:{preset}")
     config.model.name = "soft_attention"
     if preset == "small":
-        config.model.update(attention_width=64, project=True, normalise=True)
+        config.model.update(attention_width=64, project=True)
     else:
         config.model.hidden = 1800
         config.optimizer.learning_rate = 2e-4

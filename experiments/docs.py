@@ -11,7 +11,6 @@ from pathlib import Path
 
 import cond_attention.tasks  # noqa: F401  # Registers the models.
 from cond_attention.runtime.console import metric_name
-from cond_attention.settings.config import with_changes
 from cond_attention.settings.models import MODELS
 from cond_attention.tables.definitions import get_table, row_config
 from cond_attention.tables.files import comparisons, format_estimate, markdown
@@ -20,21 +19,13 @@ from cond_attention.tables.runs import Runs
 from cond_attention.tables.statistics import SeedOutcomes, estimate
 
 ROOT = Path(__file__).resolve().parents[1]
-# The hashes by which outcomes identify the SVHN subset and Flickr8k.
+# The hashes by which outcomes identify the SVHN subset, Flickr8k and the COCO part.
 _DATA = {
     "reading": DataHashes("bed01ee6aa379b11", "99a1f7cc811d0b68"),
     "captioning": DataHashes("83354596089fdc3e", "307b3841f76e9b22"),
+    "both_papers": DataHashes("35d0b53fd7321d1b", "5894876432a9e129"),
 }
-# Some stored runs differ from their row's small config in these settings, which are listed by
-# model name. docs/results.md states the same settings, and marks those rows with a dagger.
-_WIDER_WITH_STAGE1 = {"model.hidden": 384, "stages.stage1.share": 30.0}
-_DAGGER_SETTINGS: dict[str, dict[str, float]] = {
-    "nic": _WIDER_WITH_STAGE1,
-    "guided_captioner": _WIDER_WITH_STAGE1
-    | {"model.normalise": False}
-    | {"model.squash": True, "model.dropout": 0.5},
-    "hard_attention": {"model.normalise": False},
-}
+_OVERRIDES = {"both_papers": {"encoder.name": "siglip2", "encoder.output": "both"}}
 _BLOCK = re.compile(r"(?s)(<!-- generated: (.*?) -->\n).*?(<!-- end -->)")
 
 
@@ -57,36 +48,30 @@ def model_keys(task: str) -> str:
 
 
 @functools.cache
-def _results(name: str, dagger: bool = False) -> dict[str, SeedOutcomes]:
+def _results(name: str) -> dict[str, SeedOutcomes]:
     results: dict[str, SeedOutcomes] = {}
     for row in get_table(name).rows:
-        config = row_config(row, "small", {})
-        config = (
-            with_changes(config, _DAGGER_SETTINGS.get(config.model.name, {})) if dagger else config
-        )
-        runs = Runs(ROOT / "results", name, row.config, config, True, _DATA[config.task])
-        results[row.config] = runs.outcomes()
+        config = row_config(row, "small", _OVERRIDES.get(name, {}))
+        data = _DATA.get(name, _DATA[config.task])
+        results[row.config] = Runs(
+            ROOT / "results", name, row.config, config, True, data
+        ).outcomes()
     return results
 
 
-def scores(name: str, option: str = "") -> str:
-    """Returns a table's scores.
-
-    A row that has no outcome for its own config shows its run with `_DAGGER_SETTINGS`, and is
-    marked with a dagger. With the option "dagger" every row does, so that the rows are comparable.
-    """
+def scores(name: str) -> str:
+    """Returns the scores of a table's rows that have been run."""
     table, rows = get_table(name), []
     metrics = [
         table.headline,
         *(m for m in table.metrics if m not in (table.headline, "Bleu_1", "Bleu_2", "Bleu_3")),
     ]
     for row in table.rows:
-        own = [] if option == "dagger" else _results(name)[row.config]
-        if outcomes := own or _results(name, dagger=True)[row.config]:
-            label = row.name if own else f"{row.name} †"
+        if outcomes := _results(name)[row.config]:
             first, *others = (estimate(outcomes, metric) for metric in metrics)
             means = [f"{found.mean:.1f}" if found else "" for found in others]
-            rows.append([label, format_estimate(first), *means, len(outcomes), outcomes[0]["rate"]])
+            rate = outcomes[0]["rate"]
+            rows.append([row.name, format_estimate(first), *means, len(outcomes), rate])
     return markdown([f"`{name}`", *map(metric_name, metrics), "seeds", "rate"], *rows)
 
 

@@ -242,6 +242,14 @@ def narrow(default):
     return Narrow
 
 
+class Tokens(nn.Module):
+    """An encoder that gives a vector and a map of 2x2 positions, as `encoder.output=both` does."""
+
+    @nn.compact
+    def __call__(self, images, train):
+        return nn.Dense(6)(images[:, :5].mean(axis=2))
+
+
 def write_synthetic_weights(folder, shapes):
     weights = {}
     for name, x in named_leaves(shapes).items():

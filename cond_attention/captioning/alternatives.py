@@ -1,7 +1,7 @@
 """Chooses alternatives to the best caption, for requests that ask for more than one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -17,16 +17,16 @@ def rules_for_alternatives(rules: SearchRules, request: Request) -> SearchRules:
 
 
 def next_best(
-    best: Decoded, hypotheses: Hypotheses, request: Request, prefix_length: int
+    best: Decoded, hypotheses: Hypotheses, request: Request, confidence: Callable[[Decoded], float]
 ) -> list[Decoded]:
     """Returns up to `request.top - 1` alternatives to the best caption, the most confident first.
 
-    The hypotheses are for one image, and all start with the same `prefix_length` words. They are
+    The hypotheses are for one image, and all start with the prefix in `best.details`. They are
     chosen by their beam search scores. A hypothesis that is more confident than the best caption is
     left out, so that asking for more captions never changes the first one.
     """
     [words], [log_p], [scores] = hypotheses
-    best_log_p = best.log_p.sum()
+    prefix_length = len(best.details)
     chosen = [best.ids[prefix_length : best.length].tolist()]  # Captions without the prefix.
     alternatives = []
     for slot in np.argsort(-scores, kind="stable"):
@@ -34,12 +34,13 @@ def next_best(
             break
         length = (words[slot] != EOS).sum()
         candidate = words[slot, prefix_length:length].tolist()
-        if log_p[slot].sum() <= best_log_p and all(
+        alternative = Decoded(words[slot], log_p[slot], length, {}, best.details)
+        if confidence(alternative) <= confidence(best) and all(
             _differ(candidate, caption, request.diverse) for caption in chosen
         ):
             chosen.append(candidate)
-            alternatives.append(Decoded(words[slot], log_p[slot], length, {}))
-    return sorted(alternatives, key=lambda alternative: -alternative.log_p.sum())
+            alternatives.append(alternative)
+    return sorted(alternatives, key=confidence, reverse=True)
 
 
 def _differ(a: Sequence[int], b: Sequence[int], diverse: bool) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Generator, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float16, PRNGKeyArray, PyTree
 
 from cond_attention.captioning.alternatives import next_best, rules_for_alternatives
+from cond_attention.captioning.confidence import confidence
+from cond_attention.captioning.english import with_articles, with_plurals
 from cond_attention.captioning.metrics.scripts import remove_segmentation_spaces
+from cond_attention.captioning.models.attribute import AttributeCaptioner
 from cond_attention.captioning.models.decoder import Features, with_max_length
 from cond_attention.captioning.models.image_captioner import (
     ImageCaptioner,
@@ -21,6 +24,7 @@ from cond_attention.captioning.vocabulary import SPECIAL, max_tokens, read_prefi
 from cond_attention.data.pixels.crops import Size
 from cond_attention.data.records import digest
 from cond_attention.decoding.beam_search import (
+    BestCaptions,
     Hypotheses,
     Prefix,
     SearchRules,
@@ -55,6 +59,7 @@ if TYPE_CHECKING:
 
 # The images that each device encodes at once. A CPU is fastest if the activations fit its cache.
 ENCODER_BATCH_SIZE = 8
+_Found = TypeVar("_Found", BestCaptions, Hypotheses)
 
 
 class Captioner(Predictor):
@@ -78,6 +83,11 @@ class Captioner(Predictor):
         count = len(self.spec.vocabulary)
         decoder = build_model(self.config, num_classes=count, dtype=self.dtype, axis_name=axis_name)
         return with_max_length(decoder, max_tokens(self.config.data))
+
+    def build_for_training(self, axis_name: str | None = None) -> Any:
+        """Returns the decoder without the bonus for copying, which training would learn to undo."""
+        decoder = self.build(axis_name)
+        return decoder.clone(copy_bonus=0.0) if isinstance(decoder, AttributeCaptioner) else decoder
 
     def initial_variables(self, key: PRNGKeyArray) -> PyTree:
         encoder_key, decoder_key = jax.random.split(key)
@@ -145,9 +155,10 @@ class Captioner(Predictor):
         weights = weights_digest(get_part(self.variables, "encoder"))
         trim = self.config.data.trim
         preprocessing = examples.shape, trim, encoder.mean, encoder.std, str(self.precision)
-        name = f"features_{digest([(examples.key, weights, code, encoder.output, preprocessing)])}"
+        # The key leaves out the captions, so editing them does not encode the images again.
+        key = digest([(examples.contents, weights, code, encoder.output, preprocessing)])
         row = jax.ShapeDtypeStruct(traced.out_info.shape[1:], np.float16)
-        return cached(name, len(examples), row, encoded, "Encoding")
+        return cached(f"features_{key}", len(examples), row, encoded, "Encoding")
 
     def encoded(self, inputs: Array) -> Array:
         """Encodes the inputs if they are pixels, and returns cached features unchanged."""
@@ -160,17 +171,22 @@ class Captioner(Predictor):
             self._encoder_variables = self.variables, variables
         return self._encode(self._encoder_variables[1], inputs)
 
-    def _rules(self) -> SearchRules:
+    def rules(self) -> SearchRules:
         """Returns the beam search settings from the config's `decode` section."""
         settings = self.config.decode.to_dict()
         words = set(settings.pop("never_last").lower().split())
         ids = tuple(i for i, word in enumerate(self.spec.vocabulary) if word in words)
-        return SearchRules(max_words=max_tokens(self.config.data), never_last=ids, **settings)
+        english = settings.pop("english")
+        data = self.config.data
+        rules = SearchRules(
+            max_words=max_tokens(data), never_last=ids, allow_empty=data.blanks > 0, **settings
+        )
+        return with_plurals(rules, self.spec.vocabulary) if english else rules
 
     def decode(self, inputs: Array, prefix: Prefix | None = None) -> Decoded:
         """Returns the best captions for a batch of pixels or of cached features."""
         decoder = get_part(self.variables, "decoder")
-        return self._search(decoder, self.encoded(inputs), self._rules(), prefix)
+        return self._search(decoder, self.encoded(inputs), self.rules(), prefix)
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
         return run_padded(self.decode, inputs, self.batch_size, pad_to)
@@ -183,7 +199,7 @@ class Captioner(Predictor):
     def search(self, request: Request) -> Search:
         words, prefix = read_prefix(request.prefix, self.spec.vocabulary, self.config.data)
         decoder = get_part(self.variables, "decoder")
-        rules = rules_for_alternatives(self._rules(), request)
+        rules = rules_for_alternatives(self.rules(), request)
 
         def decode(pixels: Pixels) -> tuple[Decoded, Array]:
             features = self.encoded(pixels)
@@ -191,11 +207,12 @@ class Captioner(Predictor):
 
         def captions(best: Decoded, features: np.ndarray) -> list[Decoded]:
             """Returns one image's best caption, followed by any requested alternatives."""
+            best = best._replace(details=words)
             alternatives = []
             if request.top > 1:  # This searches one image at a time, because the beam is wide.
                 hypotheses = self._search_all(decoder, features[None], rules, prefix)
-                alternatives = next_best(best, jax.device_get(hypotheses), request, len(words))
-            return [decoded._replace(details=words) for decoded in (best, *alternatives)]
+                alternatives = next_best(best, jax.device_get(hypotheses), request, self.confidence)
+            return [best, *alternatives]
 
         def run(inputs: Any) -> list[list[Decoded]]:
             best_and_features = run_padded(decode, inputs, self.batch_size)
@@ -208,7 +225,8 @@ class Captioner(Predictor):
         pixels = crop(None, self.config.data.height, self.config.data.width)
         features = self._stored_features(self.variables, pixels)
         step, state = start_decoding(self.decoder, get_part(self.variables, "decoder"), features)
-        best = greedy(step, state, self._rules())
+        rules = self.rules()
+        best = self._spelt(greedy(step, state, rules), rules)
         words, log_p, maps = jax.tree.map(lambda x: x[0], best)
         return Decoded(words, log_p, (words != EOS).sum(), maps)
 
@@ -216,12 +234,20 @@ class Captioner(Predictor):
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Decoded:
         best = beam_search(*start_decoding(self.decoder, variables, features), rules, prefix)
+        best = self._spelt(best, rules)
         return Decoded(best.words, best.log_p, (best.words != EOS).sum(axis=1), best.aux)
 
     def _every_caption(
         self, variables: PyTree, features: Array, rules: SearchRules, prefix: Prefix | None
     ) -> Hypotheses:
-        return all_hypotheses(*start_decoding(self.decoder, variables, features), rules, prefix)
+        found = all_hypotheses(*start_decoding(self.decoder, variables, features), rules, prefix)
+        return self._spelt(found, rules)
+
+    def _spelt(self, found: _Found, rules: SearchRules) -> _Found:
+        """Returns a search's result with the right articles, if the rules know of articles."""
+        if not rules.articles:
+            return found
+        return found._replace(words=with_articles(found.words, self.spec.vocabulary))
 
     def tokens(self, decoded: Decoded) -> list[str]:
         """Returns the caption's tokens, starting with the user's prefix if there is one.
@@ -233,6 +259,11 @@ class Captioner(Predictor):
 
     def prefix_length(self, decoded: Decoded) -> int:
         return len(decoded.details or [])
+
+    def confidence(self, decoded: Decoded) -> Any:
+        """Returns the confidence of the words after any prefix, and of the caption's end."""
+        start = self.prefix_length(decoded)
+        return confidence(decoded.log_p[start:], self.config.model.calibration)
 
     def usage(self) -> Usage:
         words = self.spec.vocabulary[len(SPECIAL) :]  # The most frequent word is first.

@@ -11,8 +11,9 @@ from jaxtyping import Array, PyTree
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.datasets.entities import read_entities
 from cond_attention.captioning.grounding import attention_grids, coverage
+from cond_attention.captioning.vocabulary import WordIds
 from cond_attention.data.records import chunks
-from cond_attention.decoding.words import EOS, UNK, Words
+from cond_attention.decoding.words import EOS, Words
 from cond_attention.engine.inputs import Inputs
 from cond_attention.errors import InputError
 from cond_attention.runtime import devices, hosts
@@ -37,7 +38,7 @@ class Correctness:
         self._sentences = [
             [sentence for sentence in image if sentence.phrases] for image in annotated
         ]
-        self._ids = {word: index for index, word in enumerate(model.spec.vocabulary)}
+        self._ids = WordIds(model.spec.vocabulary)
         longest = max(len(sentence.words) for image in self._sentences for sentence in image)
         self._words_shape = max(map(len, self._sentences)), longest
 
@@ -67,7 +68,7 @@ class Correctness:
         """Returns an image's sentences as rows of word ids, padded with EOS."""
         rows = np.full(self._words_shape, EOS)
         for row, sentence in zip(rows, self._sentences[index], strict=False):
-            row[: len(sentence.words)] = [self._ids.get(word, UNK) for word in sentence.words]
+            row[: len(sentence.words)] = self._ids(sentence.words)
         return rows
 
     def _attention(self, variables: PyTree, words: Words, features: Array) -> Mapping[str, Array]:

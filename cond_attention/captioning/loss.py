@@ -58,7 +58,7 @@ def _word_errors(
 
     The decoder runs in training mode if `rngs` is given. `smoothing` is the label smoothing.
     """
-    module = model.build(AXIS)
+    module = model.build_for_training(AXIS)
     decoder_variables = get_part(variables, "decoder")
     train = rngs is not None
     words = jnp.maximum(batch["words"], EOS)
@@ -119,8 +119,8 @@ def _for_real_words(
     `cross_entropy` takes a chunk's index, its outputs and its words.
     """
     order = jnp.argsort(~mask.ravel())
-    outputs, words, is_real = (
-        x.reshape(mask.size, *x.shape[3:])[order] for x in (outputs, words, mask)
+    outputs, words, is_real = jax.tree.map(
+        lambda x: x.reshape(mask.size, *x.shape[3:])[order], (outputs, words, mask)
     )
     # A third to a half of a batch is padding, so the first 9/16 is nearly always needed, the next
     # 3/16 often, and the last quarter seldom.
@@ -128,7 +128,7 @@ def _for_real_words(
 
     def chunk_errors(chunk: int) -> Float[Array, " words"]:
         rows = slice(bounds[chunk], bounds[chunk + 1])
-        return cross_entropy(chunk, outputs[rows], words[rows])
+        return cross_entropy(chunk, *jax.tree.map(lambda x: x[rows], (outputs, words)))
 
     def errors_from(chunk: int) -> Float[Array, " words"]:
         """Returns the errors of this chunk and the later ones, or zeros if they are all padding."""

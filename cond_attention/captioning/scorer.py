@@ -36,6 +36,9 @@ _MEANINGS = {
         "Agreement with all the references, in which rare and so informative phrases count most. "
         "It is the usual headline score, and can pass 100."
     ),
+    "invented_objects": "The share of the objects in the captions that no reference names.",
+    "captions_with_invented_objects": "The share of captions that have such an object.",
+    "invented_people": "The share of images with no person in a reference whose caption has one.",
 }
 
 

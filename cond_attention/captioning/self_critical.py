@@ -16,7 +16,7 @@ from cond_attention.captioning.loss import PADDING, self_critical_loss
 from cond_attention.captioning.metrics.ngrams import References
 from cond_attention.captioning.metrics.reward import CiderReward
 from cond_attention.captioning.models.image_captioner import start_decoding
-from cond_attention.captioning.vocabulary import max_tokens
+from cond_attention.captioning.vocabulary import max_tokens, split_phrases
 from cond_attention.decoding.sampling import sample
 from cond_attention.decoding.words import EOS
 from cond_attention.engine.task import StageFunctions
@@ -34,11 +34,12 @@ def self_critical(
     """
     config = model.config
     vocabulary = model.spec.vocabulary
-    reward = CiderReward([[[*words, vocabulary[EOS]] for words in image] for image in references])
+    reward = CiderReward(
+        [[[*split_phrases(words), vocabulary[EOS]] for words in image] for image in references]
+    )
+    decoder = model.build_for_training()
     sample_captions = model.jit(
-        lambda weights, features, draws: sample(
-            *start_decoding(model.decoder, weights, features), draws
-        )
+        lambda weights, features, draws: sample(*start_decoding(decoder, weights, features), draws)
     )
 
     def load(step: int, indices: list[int]) -> PyTree:
@@ -46,7 +47,10 @@ def self_critical(
 
     def to_tokens(words: np.ndarray, mask: np.ndarray) -> list[list[str]]:
         """Returns the tokens of each of one image's sampled captions, without the padding."""
-        return [[vocabulary[i] for i in ids[real]] for ids, real in zip(words, mask, strict=True)]
+        return [
+            split_phrases(vocabulary[i] for i in ids[real])
+            for ids, real in zip(words, mask, strict=True)
+        ]
 
     def complete_batch(variables: PyTree, batch: PyTree, step: int) -> PyTree:
         """Samples captions with the current weights, and returns a batch with their rewards."""

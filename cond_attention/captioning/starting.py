@@ -6,19 +6,39 @@ import numpy as np
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.captioning.attributes import has_attributes
 from cond_attention.captioning.captioner import Captioner
 from cond_attention.captioning.exporter import CaptionerExporter
+from cond_attention.captioning.models.attribute import AttributeCaptioner
 from cond_attention.encoders.registry import find_encoder, is_built_in, weights_source
 from cond_attention.encoders.weights import load_weights, preprocessing
 from cond_attention.engine.warm_start import warm_start
 from cond_attention.runtime.console import note, say
 from cond_attention.settings.config import Config, flatten
 from cond_attention.settings.loading import base_config
-from cond_attention.storage.models import find_model, read_model
+from cond_attention.settings.models import find_registered
+from cond_attention.storage.models import find_model, model_spec, read_model
 from cond_attention.storage.spec import Spec, read_spec
 from cond_attention.storage.trees import get_part, join_parts, with_updates
 
 _STATISTICS = ("encoder.mean", "encoder.std")
+
+
+def keep_attributes(config: Config) -> None:
+    """Gives a run the model of its `init_from` if that has attributes, unless the user named one.
+
+    Another model could take most of the weights, but would not know how to write the attributes.
+    """
+    if not config.init_from or config.is_given("model.name") or has_attributes(config):
+        return
+    _, stored_spec = model_spec(config.init_from)
+    stored = stored_spec.config
+    is_parent = issubclass(AttributeCaptioner, find_registered(config.model.name).module)
+    if is_parent and has_attributes(stored) and config.encoder.name == stored.encoder.name:
+        say(f"This run keeps the attribute attention of {config.init_from}.")
+        config.update_as_preset({"model.name": stored.model.name})
+        keys = "encoder.output", "data.attributes", "model.top", "model.copy_bonus"
+        config.update_as_preset({key: stored[key] for key in keys if not config.is_given(key)})
 
 
 def choose_preprocessing(config: Config) -> None:
@@ -53,7 +73,8 @@ def _same_encoder(config: Config, stored_spec: Spec) -> bool:
     stored = stored_spec.config.get("encoder")
     if stored is None or encoder.name != stored.name:
         return False
-    return encoder.output == stored.output or not find_encoder(encoder.name).has_vector_head
+    same_layers = (encoder.output == "map") == (stored.output == "map")
+    return same_layers or not find_encoder(encoder.name).has_vector_head
 
 
 def starting_weights(random: PyTree, spec: Spec) -> PyTree:

@@ -11,34 +11,42 @@ import numpy as np
 from jaxtyping import PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.captioning.attributes import (
+    EVERYDAY,
+    check_encoder,
+    has_attributes,
+    with_text_embeddings,
+)
 from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.confidence import fit_calibration, is_confirmed
 from cond_attention.captioning.correctness import Correctness
 from cond_attention.captioning.exporter import CaptionerExporter
 from cond_attention.captioning.grounding import Grids, Supervision, attention_grids
-from cond_attention.captioning.loss import PADDING, captioning_loss
+from cond_attention.captioning.loss import captioning_loss
 from cond_attention.captioning.metrics.scripts import choose_token_unit
 from cond_attention.captioning.scorer import CaptionerScorer
 from cond_attention.captioning.self_critical import self_critical
 from cond_attention.captioning.starting import (
     choose_preprocessing,
+    keep_attributes,
     starting_weights,
 )
+from cond_attention.captioning.training_captions import TrainingCaptions
 from cond_attention.captioning.vocabulary import (
     SPECIAL,
-    build_vocabulary,
-    caption_tokens,
     max_tokens,
 )
 from cond_attention.data.records import Source, chunks
-from cond_attention.decoding.words import EOS, UNK
+from cond_attention.decoding.words import EOS
 from cond_attention.encoders.registry import weights_source
-from cond_attention.engine.inputs import Inputs, cached_pixels
+from cond_attention.engine.evaluation import decode_all
+from cond_attention.engine.inputs import Inputs, cached_pixels, concatenated
 from cond_attention.engine.resuming import FREE_KEYS
 from cond_attention.engine.stages import Stage
 from cond_attention.engine.step import Keys, Loss
-from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task
+from cond_attention.engine.task import Batch, StageFunctions, TableRules, Task, Validation
 from cond_attention.errors import InputError
-from cond_attention.runtime.console import Scores, note, say
+from cond_attention.runtime.console import Scores, note
 from cond_attention.runtime.flops import flops
 from cond_attention.settings.models import find_registered
 from cond_attention.settings.rules import ABOVE_0, BELOW_1, Rule, one_of
@@ -61,7 +69,7 @@ class Captioning(Task):
     best_by = "CIDEr"
     rules: Mapping[str, Rule] = {
         "data.tokens": one_of("auto", "words", "characters", "english"),
-        "encoder.output": one_of("map", "vector"),
+        "encoder.output": one_of("map", "vector", "both"),
         "encoder.mean": Rule("three numbers", lambda x: len(x) == 3),
         "encoder.std": Rule("three numbers above 0", lambda x: len(x) == 3 and min(x) > 0),
         "decode.beam_size data.max_words data.min_count train.captions_per_image": ABOVE_0,
@@ -71,7 +79,8 @@ class Captioning(Task):
         " ".join(f"stages.stage{n}.objective" for n in range(1, 5)): _OBJECTIVE,
     }
     free_keys = FREE_KEYS | {
-        *("data.split_url", "data.entities"),
+        *("data.split_url", "data.entities", "data.extra", "data.attributes"),
+        *("decode.repeats", "decode.english", "train.calibrate"),
         *("decode.beam_size", "decode.length_power", "decode.suppress_unk", "decode.never_last"),
     }
     tables = TableRules(
@@ -90,7 +99,9 @@ class Captioning(Task):
         return captioning_loss(model, variables, batch, keys)
 
     def input_paths(self) -> list[str]:
-        return [self.config.data.entities, weights_source(self.config.encoder)]
+        data = self.config.data
+        attributes = "" if data.attributes == EVERYDAY else data.attributes
+        return [data.entities, weights_source(self.config.encoder), attributes, *data.extra]
 
     def decoding_settings(self) -> dict[str, Any]:
         return self.config.decode.to_dict()
@@ -132,74 +143,42 @@ class Captioning(Task):
             raise InputError("train.attention_loss needs boxes; set data.entities.")
         self._stored_vocabulary = stored.vocabulary if stored else ()
         if not stored:
+            keep_attributes(self.config)
             choose_preprocessing(self.config)
+        check_encoder(self.config)
         # Tracing the model with a one-word vocabulary finds bad settings before the data is read.
         model = Captioner(Spec(self.config, [*SPECIAL, "word"]))
         jax.eval_shape(model.initial_variables, jax.random.key(0))
         self._grids = attention_grids(model) if self.config.train.attention_loss else None
 
     def read_labels(self) -> list[str]:
-        """Tokenises the training captions, stores them as word ids, and returns the vocabulary."""
+        """Prepares any extra images, reads the training captions, and returns the vocabulary."""
+        from cond_attention.captioning.extra_data import extra_captions, prepare_extra
+
         data = self.config.data
-        texts = self.prepared["train"].texts
-        if data.tokens == "auto":
-            data.tokens = choose_token_unit(itertools.chain(*texts))
-        limit = max_tokens(data)
-        unit = "characters" if data.tokens == "characters" else "words"
-        if unit == "characters":
-            note("The captions have no spaces between their words, and are learnt by characters.")
-        captions_by_image = [
-            list(filter(None, (caption_tokens(text, data.tokens) for text in image_texts)))
-            for image_texts in texts
-        ]
-        captions = [caption for image in captions_by_image for caption in image]
-        vocabulary = build_vocabulary(captions, data.min_count)
-        # Edited captions can change the words' order of frequency. A resumed run keeps its own ids.
-        if set(vocabulary) == set(self._stored_vocabulary):
-            vocabulary = list(self._stored_vocabulary)
-        if len(vocabulary) == len(SPECIAL):
-            raise InputError(
-                f"No word occurs data.min_count ({data.min_count}) times in the training "
-                "captions; add captions or lower it."
-            )
+        train, *held_out = self.prepared.values()
         if not any(self.prepared["validation"].texts):
             raise InputError(f"{data.path} has no validation captions; add some.")
-
-        ids = {word: i for i, word in enumerate(vocabulary)}
-
-        def to_ids(caption: list[str]) -> list[int]:
-            word_ids = [ids.get(word, UNK) for word in caption[:limit]]
-            # A truncated caption gets no EOS, so that the model does not learn a false ending.
-            return [*word_ids, EOS] if len(caption) <= limit else word_ids
-
-        self._references = captions_by_image
-        self._captions = [[to_ids(caption) for caption in image] for image in captions_by_image]
-        per_image = min(self.config.train.captions_per_image, max(map(len, captions_by_image)))
-        longest = max(len(caption) for image in self._captions for caption in image)
-        self._target_shape = per_image, longest
-        self.usable = [index for index, image in enumerate(captions_by_image) if image]
-        if skipped := len(captions_by_image) - len(self.usable):
-            note(f"Skipping {skipped} training images that have no caption.")
+        extra = prepare_extra(data)
+        self._training_sets = [train, *extra]
+        texts = train.texts + extra_captions(extra, held_out)
+        if data.tokens == "auto":
+            data.tokens = choose_token_unit(itertools.chain(*texts))
+        if data.tokens == "characters":
+            note("The captions have no spaces between their words, and are learnt by characters.")
+        self._captions = TrainingCaptions(self.config, texts, self._stored_vocabulary)
+        self.usable = [index for index, image in enumerate(self._captions.ids) if image]
         if self._grids:
-            names = self.prepared["train"].names
-            self._supervision = Supervision(data, names, captions_by_image, self._grids)
-        cut = sum(len(caption) > limit for caption in captions)
-        say(f"Captions: {len(captions)} train, {cut} cut to {limit} {unit}; vocabulary {len(ids)}")
-        return vocabulary
+            names = [name for part in self._training_sets for name in part.names]
+            self._supervision = Supervision(data, names, self._captions.tokens, self._grids)
+        return self._captions.vocabulary
 
     def targets(self, step: int, indices: list[int]) -> Batch:
         """Returns the padded word ids of a random choice of each image's captions.
 
         If boxes supervise the attention, "covered" has the area that each word should attend to.
         """
-        words = np.full((len(indices), *self._target_shape), PADDING, np.int32)
-        chosen = []
-        for rows, index in zip(words, indices, strict=True):
-            captions = self._captions[index]
-            rng = np.random.default_rng([self.config.seed, step, index])
-            chosen.append(rng.permutation(len(captions))[: len(rows)])
-            for row, choice in zip(rows, chosen[-1], strict=False):
-                row[: len(captions[choice])] = captions[choice]
+        words, chosen = self._captions.choose(step, indices)
         if not self._grids:
             return {"words": words}
         return {"words": words, "covered": self._supervision.covered(indices, chosen, words > EOS)}
@@ -207,26 +186,50 @@ class Captioning(Task):
     def starting_variables(self, random: PyTree) -> PyTree:
         """Returns the starting weights, with whatever the decoder fits to the training data."""
         variables = starting_weights(random, self.spec)
+        if has_attributes(self.config):
+            variables = with_text_embeddings(variables, self.spec)
         model = cast(Captioner, self.training_predictor(variables, {}))
 
         def features() -> Iterator[np.ndarray]:
-            yield from map(model.inputs(self.prepared["train"]), chunks(self.usable, 256))
+            yield from map(
+                self.inputs(model, "train", Stage(rates={"encoder": 0})), chunks(self.usable, 256)
+            )
 
-        fitted = model.decoder.fit(features(), [self._captions[index] for index in self.usable])
+        fitted = model.decoder.fit(features(), [self._captions.ids[index] for index in self.usable])
         return with_updates(variables, join_parts(decoder=fitted))
 
     def inputs(self, model: Captioner, split: str, stage: Stage) -> Inputs:
         """Returns a loader of pixels if the stage trains the encoder, or else of its features."""
-        examples = self.prepared[split]
-        if stage.rate_of("encoder"):
-            return cached_pixels(examples, examples.shape)
-        return model.inputs(examples)
+        parts = self._training_sets if split == "train" else [self.prepared[split]]
+        is_tuned = stage.rate_of("encoder")
+        loaders = [cached_pixels(x, x.shape) if is_tuned else model.inputs(x) for x in parts]
+        return concatenated(loaders, list(map(len, parts)))
 
     def functions(self, model: Captioner, stage: Stage) -> StageFunctions:
         cross_entropy = super().functions(model, stage)
         if stage.objective == "self_critical":
-            return self_critical(cross_entropy, model, self._references)
+            return self_critical(cross_entropy, model, self._captions.tokens)
         return cross_entropy
+
+    def validate(self, model: Captioner, held_out: Inputs, variables: PyTree) -> Validation:
+        """Scores the validation split. With `train.calibrate`, it calibrates the confidence."""
+        validation = super().validate(model, held_out, variables)
+        if not self.config.train.calibrate:
+            return validation
+        references = self.prepared["validation"].texts
+        # A few references confirm fewer captions than many do, so images with few are left out.
+        enough = np.median([len(image) for image in references if image])
+        captions = [
+            (decoded, references[index])
+            for index, decoded in decode_all(model, held_out, len(references))
+            if len(references[index]) >= enough
+        ]
+        unit = self.config.data.tokens
+        calibration = fit_calibration(
+            [float(decoded.log_p.sum()) for decoded, _ in captions],
+            [is_confirmed(model.answer(decoded).text, texts, unit) for decoded, texts in captions],
+        )
+        return validation._replace(model={"calibration": calibration})
 
     def attention_scorer(
         self, model: Captioner, examples: "Prepared", entities: PathLike

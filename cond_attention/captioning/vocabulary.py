@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -34,11 +34,39 @@ def caption_tokens(caption: str, unit: str = "words") -> list[str]:
     return [sys.intern(word) for word in tokens_of(caption, unit) if not _BRACKET.fullmatch(word)]
 
 
+class WordIds:
+    """Looks up words in a vocabulary, in which a phrase such as "hot dog" may be one token."""
+
+    def __init__(self, vocabulary: Sequence[str]) -> None:
+        self._ids = {word: index for index, word in enumerate(vocabulary)}
+        phrases = sorted((word.split(" ") for word in vocabulary if " " in word), key=len)
+        self._phrases_by_first_word = defaultdict(list)
+        for phrase in reversed(phrases):
+            self._phrases_by_first_word[phrase[0]].append(phrase)
+
+    def __call__(self, tokens: Iterable[str]) -> list[int]:
+        return [self._ids.get(token, UNK) for token in tokens]
+
+    def join_phrases(self, words: Sequence[str]) -> list[str]:
+        """Returns the words with each phrase of the vocabulary as one token, the longest first."""
+        tokens = list(words)
+        for start, word in enumerate(tokens):  # The list shrinks ahead of `start`.
+            for phrase in self._phrases_by_first_word.get(word, ()):
+                if tokens[start : start + len(phrase)] == phrase:
+                    tokens[start : start + len(phrase)] = [" ".join(phrase)]
+        return tokens
+
+
+def split_phrases(tokens: Iterable[str]) -> list[str]:
+    return [word for token in tokens for word in token.split(" ")]
+
+
 def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[list[str], Any]:
     """Returns a prefix's words, and their ids padded for beam search (None if it has no words)."""
     if not isinstance(text, str):
         raise InputError(f'prefix is {text!r}; give words, as in "a dog".')
-    words = caption_tokens(text, data.tokens)
+    word_ids = WordIds(vocabulary)
+    words = word_ids.join_phrases(caption_tokens(text, data.tokens))
     limit = max_tokens(data)
     if len(words) >= limit:
         raise InputError(f"This model's captions have at most {limit} tokens; shorten the prefix.")
@@ -46,7 +74,7 @@ def read_prefix(text: str, vocabulary: list[str], data: ConfigDict) -> tuple[lis
         warnings.warn(
             f"The model does not know {word!r}, and takes it as a rare word.", stacklevel=1
         )
-    ids = [vocabulary.index(word) if word in vocabulary else UNK for word in words]
+    ids = word_ids(words)
     padded_ids = np.array(ids + [EOS] * (limit + 1 - len(ids))) if words else None
     return words, padded_ids
 

@@ -58,7 +58,7 @@ def _start(args: Namespace) -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
     # On a GPU, XLA logs a complaint for each kernel that it times. Real failures are raised.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if args.command in ("data", "eval", "report", "train"):
+    if args.command in ("data", "eval", "propose", "report", "train"):
         check_data_libraries()
     if args.command != "score":
         tune_for_jax()

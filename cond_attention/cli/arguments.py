@@ -147,6 +147,18 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     )
     neighbours.add_argument("words", metavar="WORD", nargs="+")
 
+    propose = model_command(
+        "propose", "Write captions to train on, for photos that have only a tag or nothing."
+    )
+    propose.add_argument("photos", metavar="FOLDER")
+    propose.add_argument("--out", required=True, metavar="FILE.csv", help="a new table")
+    propose.add_argument(
+        "--tags", action="store_true", help="name each photo's label, or else its subfolder"
+    )
+    propose.add_argument(
+        "--sentences", metavar="FILE", help="also pair each photo with lines of this file"
+    )
+
     export = model_command(
         "export", "Write a model's weights, config and card to a new folder, or one ONNX file."
     )
@@ -205,7 +217,9 @@ def parse(argv: Sequence[str]) -> Namespace:
     """
     parser, commands = _parser()
     keys = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith("--config."))
-    for name, key in itertools.product(("train", "tables", "data", "eval", "report"), keys):
+    for name, key in itertools.product(
+        ("train", "tables", "data", "eval", "report", "propose"), keys
+    ):
         commands[name].add_argument(key, dest=key, nargs="?", const="True", help=argparse.SUPPRESS)
     args = parser.parse_args(argv, Namespace(argv=argv))
     args.overrides = {key.removeprefix("--config."): vars(args)[key] for key in keys}

@@ -28,6 +28,15 @@ class NoDataError(InputError):
         )
 
 
+def local_copy(path: str, setting: str) -> Path:
+    """Returns a path on this machine, first downloading a bucket's. `setting` named the path."""
+    given = location(path)
+    local = buckets.download(given, buckets.mirror(given))
+    if not local.exists():
+        raise InputError(f"{given} does not exist; correct {setting}.")
+    return local
+
+
 def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> Path:
     """Returns the local copy of `data.path`, or without a path the public data set `name`.
 
@@ -35,11 +44,7 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
     messages suggest the config `demo`, which needs no data.
     """
     if data.path:
-        given = location(data.path)
-        path = buckets.download(given, buckets.mirror(given))
-        if not path.exists():
-            raise InputError(f"{given} does not exist; correct --config.data.path or --data.")
-        return path
+        return local_copy(data.path, "--config.data.path or --data")
     folder = downloads_dir() / f"{name.lower()}_{digest([data.url])}"
     advice = (
         f"give a folder with --config.data.path=FOLDER, or try --config={demo}, which needs none"

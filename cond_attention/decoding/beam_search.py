@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from cond_attention.decoding.top_k import top_k
 from cond_attention.decoding.words import EOS, UNK, Step, for_each_caption
@@ -57,12 +57,18 @@ class SearchRules(NamedTuple):
     length_power: float = 0.0
     suppress_unk: bool = False
     never_last: tuple[int, ...] = ()  # Words after which a caption may not end.
+    # If false, no pair of words occurs twice, and no word does unless it is in `never_last`.
+    repeats: bool = True
+    allow_empty: bool = False  # A caption without a prefix may have no words.
+    # Each class's singular, if given. A plural repeats its singular, and may not follow `articles`.
+    singulars: tuple[int, ...] = ()
+    articles: tuple[int, ...] = ()
 
 
 def beam_search(
     step: Step, state: PyTree, rules: SearchRules, prefix: Prefix | None = None
 ) -> BestCaptions:
-    """Returns the best caption for each image, made of the prefix and at least one more word.
+    """Returns the best caption for each image, which has at least one word after any prefix.
 
     The best unfinished hypothesis is returned only if no hypothesis finishes.
     """
@@ -88,20 +94,20 @@ def greedy(step: Step, state: PyTree, rules: SearchRules) -> BestCaptions:
     """
 
     def advance(carry: PyTree, time: Array) -> tuple[PyTree, BestCaptions]:
-        state, previous_words = carry
+        state, so_far = carry
+        previous_words = so_far[..., time - 1]  # At time 0 this wraps round to an EOS.
         state, logits, aux = step(state, previous_words)
-        log_p = _allowed_log_p(logits, previous_words, time, rules, None)
+        log_p = _allowed_log_p(logits, so_far, time, rules, None)
         ended = (previous_words == EOS) & (time > 0)
         must_end = ended | (time == rules.max_words)
         words = jnp.where(must_end, EOS, log_p.argmax(axis=-1))
         word_log_p = jnp.where(ended, 0, jnp.where(must_end, log_p[..., EOS], log_p.max(axis=-1)))
-        return (state, words), BestCaptions(words, word_log_p, aux)
+        so_far = jnp.where(times == time, words[..., None], so_far)
+        return (state, so_far), BestCaptions(words, word_log_p, aux)
 
-    initial_state = for_each_caption(state, 1)
-    initial_words = jnp.full((len(jax.tree.leaves(state)[0]), 1), EOS, int)
-    _, outputs = jax.lax.scan(
-        advance, (initial_state, initial_words), jnp.arange(rules.max_words + 1)
-    )
+    times = jnp.arange(rules.max_words + 1)
+    no_words = jnp.full((len(jax.tree.leaves(state)[0]), 1, len(times)), EOS, int)
+    _, outputs = jax.lax.scan(advance, (for_each_caption(state, 1), no_words), times)
     return jax.tree.map(lambda x: x[:, :, 0].swapaxes(0, 1), outputs)
 
 
@@ -151,7 +157,7 @@ def _advance(
     previous_words = search.live.words[..., time - 1]  # At time 0 this wraps round to an EOS.
     state, logits, aux = step(search.state, previous_words)
     history = jax.tree.map(lambda past, now: past.at[time].set(now), search.history, aux)
-    log_p = _allowed_log_p(logits, previous_words, time, rules, prefix)
+    log_p = _allowed_log_p(logits, search.live.words, time, rules, prefix)
     totals = (search.live_log_p[..., None] + log_p).reshape(len(images), -1)
     totals, choices = top_k(totals, rules.beam_size)
     parents, words = jnp.divmod(choices, log_p.shape[-1])
@@ -177,7 +183,7 @@ def _advance(
 
 def _allowed_log_p(
     logits: Float[Array, "batch beams classes"],
-    previous_words: Int[Array, "batch beams"],
+    so_far: Int[Array, "batch beams time"],
     time: Int[Array, ""],
     rules: SearchRules,
     prefix: Prefix | None,
@@ -185,14 +191,43 @@ def _allowed_log_p(
     """Returns the log-probabilities, with minus infinity for words that may not come next."""
     classes = jnp.arange(logits.shape[-1])
     prefix_length = 0 if prefix is None else (prefix != EOS).sum()
-    # A caption needs at least one word after the prefix.
-    banned = ((classes == EOS) & (time == prefix_length)) | ((classes == UNK) & rules.suppress_unk)
+    previous_words = so_far[..., time - 1]
+    needs_word = (time == prefix_length) & ((prefix_length > 0) | (not rules.allow_empty))
+    banned = ((classes == EOS) & needs_word) | ((classes == UNK) & rules.suppress_unk)
+    singulars = jnp.array(rules.singulars) if rules.singulars else classes
+    if rules.articles:
+        after_article = jnp.isin(previous_words, jnp.array(rules.articles))
+        banned |= (singulars != classes) & after_article[..., None]
+    if not rules.repeats:
+        words = singulars[so_far], singulars[previous_words], singulars
+        banned |= _would_repeat(*words, rules.never_last)
     if rules.never_last:
         cannot_end = jnp.isin(previous_words, jnp.array(rules.never_last))
         banned |= (classes == EOS) & cannot_end[..., None]
     if prefix is not None:
         banned = jnp.where(time < prefix_length, classes != prefix[time], banned)
     return jnp.where(banned, -jnp.inf, jax.nn.log_softmax(logits.astype(jnp.float32)))
+
+
+def _would_repeat(
+    so_far: Int[Array, "batch beams time"],
+    previous_words: Int[Array, "batch beams"],
+    classes: Int[Array, " classes"],
+    repeatable: tuple[int, ...],
+) -> Bool[Array, "batch beams classes"]:
+    """Marks the words that would repeat a word or a pair of words.
+
+    A `repeatable` word may occur again, but not twice in a row.
+    """
+    previous_words = previous_words[..., None]
+    predecessors = jnp.pad(so_far[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=EOS)
+    is_banned = (
+        ~jnp.isin(so_far, jnp.array([EOS, *repeatable]))
+        | (predecessors == previous_words)
+        | (so_far == previous_words)
+    )
+    banned_words = jnp.where(is_banned & (so_far != EOS), so_far, -1)
+    return (banned_words[..., None] == classes).any(axis=-2)
 
 
 def _set_at_time(paths: _Path, time: Array, values: _Path) -> _Path:

@@ -40,9 +40,7 @@ class Encoder(NamedTuple):
     names: NameSubstitutions = ()  # From the names in the weights file to the module's names.
     # Config values for the input's mean and standard deviation, where they are not ImageNet's.
     statistics: Mapping[str, Any] = {}
-    has_vector_head: bool = (
-        False  # Whether the encoder has extra layers when its output is a vector.
-    )
+    has_vector_head: bool = False  # Whether the encoder has extra layers that compute its vector.
 
 
 def _resnet(weights: str, depths: Sequence[int], **fields: bool) -> Encoder:
@@ -99,7 +97,7 @@ def is_built_in(settings: ConfigDict) -> bool:
 def build_encoder(settings: ConfigDict, **optional_fields: Any) -> nn.Module:
     """Builds the chosen encoder, passing only those `optional_fields` that its module declares."""
     encoder = find_encoder(settings.name)
-    output_fields = {"vector": settings.output == "vector"} if is_built_in(settings) else {}
+    output_fields = {"output": settings.output} if is_built_in(settings) else {}
     return construct(encoder.module, {**encoder.fields, **output_fields, **optional_fields})
 
 

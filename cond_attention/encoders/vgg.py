@@ -13,7 +13,7 @@ _BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # (channels, convol
 
 
 class VGG16(nn.Module):
-    vector: bool = False  # Whether to return the fc7 vector instead of the conv5_3 feature map.
+    output: str = "map"  # "vector" gives the layer fc7 instead of the feature map conv5_3.
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
@@ -28,7 +28,7 @@ class VGG16(nn.Module):
             # PyTorch's pooling drops an odd last row or column.
             x = max_pool(x[:, : x.shape[1] // 2 * 2, : x.shape[2] // 2 * 2], 2)
             index += 1
-        if not self.vector:
+        if self.output != "vector":
             return before_pooling
         if x.shape[1:3] != (7, 7):
             raise InputError("VGG-16's fc7 needs a 224x224 view; set data.height and data.width.")

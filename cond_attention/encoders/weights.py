@@ -13,14 +13,15 @@ from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.storage.files import absolute, read_json
 from cond_attention.storage.hub import describe_failure
+from cond_attention.storage.hub_tensors import download_tensors
 from cond_attention.storage.trees import from_named, named_leaves
 
 # (regex, replacement) pairs that turn the names in a weights file into an encoder's own names.
 NameSubstitutions = Sequence[tuple[str, str]]
 _WEIGHTS_FILE = "model.safetensors"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?")
-# Text that is added to the download message for unusually large files.
-_SIZE_WARNINGS = {"google/siglip2-base-patch16-224": ", a file of 1.4 GiB,"}
+# Repositories whose file has a text tower too. At a pinned commit, only one tower is downloaded.
+_TWO_TOWERS = re.compile(r"google/siglip2-base-patch16-224@[0-9a-f]{40}")
 _TORCH_LEAF_NAMES = {
     "kernel": "weight",
     "scale": "weight",
@@ -35,12 +36,13 @@ class DownloadError(InputError):
     """A file could not be downloaded from the model hub."""
 
 
-def find_weights(source: str) -> Path:
+def find_weights(source: str, tower: str = "vision_model") -> Path:
     """Returns the path of the weights file.
 
     `source` is the file itself, a folder that holds it, or a hub name, which is downloaded once.
+    If the hub's file has two towers, the returned file may have only `tower`.
     """
-    path = _fetch(source, _WEIGHTS_FILE)
+    path = _fetch_tower(source, tower) or fetch(source, _WEIGHTS_FILE)
     if path is None:
         raise InputError(
             f"{source} does not exist or has no {_WEIGHTS_FILE}; correct encoder.weights."
@@ -59,7 +61,29 @@ def _match_hub_name(source: str) -> re.Match[str] | None:
     return None if absolute(source).exists() else _HUB_NAME.fullmatch(source)
 
 
-def _fetch(source: str, name: str) -> Path | None:
+def _fetch_tower(source: str, tower: str) -> Path | None:
+    """Returns a file with one tower of `source`, or None if the whole file is to be used."""
+    import huggingface_hub as hub
+
+    if not _TWO_TOWERS.fullmatch(source):
+        return None
+    repository, commit = source.split("@")
+    if isinstance(hub.try_to_load_from_cache(repository, _WEIGHTS_FILE, None, commit), str):
+        return None
+    try:
+        return download_tensors(repository, commit, _WEIGHTS_FILE, prefix=tower)
+    except OSError as error:  # The errors of `requests` are of this type too.
+        raise _download_error(source, _WEIGHTS_FILE, error) from error
+
+
+def _download_error(source: str, name: str, error: Exception) -> DownloadError:
+    return DownloadError(
+        f"Could not download {source}: {describe_failure(error)}. Or set encoder.weights to a "
+        f"folder that holds its {name}, or choose another encoder.name."
+    )
+
+
+def fetch(source: str, name: str) -> Path | None:
     """Returns the local path of the file `name` of `source`, or None if there is no such file.
 
     A file on the hub is downloaded unless it is cached. If `source` is a weights file, other files
@@ -85,8 +109,7 @@ def _fetch(source: str, name: str) -> Path | None:
     if cached := hub.try_to_load_from_cache(repository, name, revision=revision):
         return Path(cached) if isinstance(cached, str) else None
     if name == _WEIGHTS_FILE:
-        size_warning = _SIZE_WARNINGS.get(repository, "")
-        note(f"Downloading {repository}{size_warning} from the model hub, once.")
+        note(f"Downloading {repository} from the model hub, once.")
     try:
         return Path(hub.hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # The exception types depend on the hub client's HTTP library.
@@ -94,10 +117,7 @@ def _fetch(source: str, name: str) -> Path | None:
         offline = isinstance(error, hub.errors.LocalEntryNotFoundError)
         if absent and not offline:
             return None
-        raise DownloadError(
-            f"Could not download {source}: {describe_failure(error)}. Or set encoder.weights to a "
-            f"folder that holds its {name}, or choose another encoder.name."
-        ) from error
+        raise _download_error(source, name, error) from error
 
 
 def preprocessing(source: str) -> dict[str, Any]:
@@ -106,14 +126,14 @@ def preprocessing(source: str) -> dict[str, Any]:
     The values come from timm's config.json or Transformers' preprocessor_config.json, and are
     returned under this package's config keys. Values that the file does not give are left out.
     """
-    path = _fetch(source, "config.json")
+    path = fetch(source, "config.json")
     try:
         settings = read_json(path).get("pretrained_cfg") if path else None
         if settings:
             mean, std = settings.get("mean"), settings.get("std")
             size = settings.get("input_size", ())[1:]
         else:
-            path = _fetch(source, "preprocessor_config.json")
+            path = fetch(source, "preprocessor_config.json")
             settings = read_json(path) if path else {}
             mean, std = settings.get("image_mean"), settings.get("image_std")
             size = settings.get("crop_size") or settings.get("size") or ()
@@ -129,7 +149,9 @@ def preprocessing(source: str) -> dict[str, Any]:
     return {key: value for key, value in zip(keys, [*mean_and_std, *sides], strict=True) if value}
 
 
-def load_weights(source: str, like: PyTree, names: NameSubstitutions = ()) -> PyTree:
+def load_weights(
+    source: str, like: PyTree, names: NameSubstitutions = (), tower: str = "vision_model"
+) -> PyTree:
     """Loads an encoder's variables into a pytree with the structure and shapes of `like`.
 
     Raises `InputError` if the file lacks a variable, has one with the wrong shape, or has layers
@@ -142,7 +164,7 @@ def load_weights(source: str, like: PyTree, names: NameSubstitutions = ()) -> Py
             key = re.sub(pattern, replacement, key)
         return key
 
-    path = find_weights(source)
+    path = find_weights(source, tower)
     try:
         with safetensors.safe_open(path, "numpy") as file:
             remaining_keys = {translate(key): key for key in file.keys()}  # noqa: SIM118

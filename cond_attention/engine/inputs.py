@@ -47,6 +47,20 @@ def cached(
     return cache.read
 
 
+def concatenated(parts: Sequence[Inputs], sizes: Sequence[int]) -> Inputs:
+    """Returns a function that reads from several data sets, as if they were one."""
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *sizes])
+
+    def read(indices: Sequence[int]) -> np.ndarray:
+        owners = np.searchsorted(starts, indices, side="right") - 1
+        rows = zip(owners, np.subtract(indices, starts[owners]).tolist(), strict=True)
+        return np.concatenate([parts[owner]([row]) for owner, row in rows])
+
+    return read
+
+
 def weights_digest(variables: PyTree) -> str:
     """Returns a hash of the values of all the variables."""
     return digest([[hashlib.sha256(x.data).hexdigest() for x in to_named(variables).values()]])

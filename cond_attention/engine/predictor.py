@@ -152,9 +152,13 @@ class Predictor(abc.ABC):
         """Returns how many of the first tokens the user supplied."""
         return 0
 
+    def confidence(self, decoded: Decoded) -> Any:
+        """Returns the probability of the whole text. The arrays may be NumPy's or JAX's."""
+        return decoded.log_p.__array_namespace__().exp(decoded.log_p.sum())
+
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         """Returns the text and its confidence, and its box too if the image's size is given."""
-        answer = Answer(self.join(self.tokens(decoded)), float(np.exp(decoded.log_p.sum())))
+        answer = Answer(self.join(self.tokens(decoded)), float(self.confidence(decoded)))
         if not (size and decoded.length):
             return answer
         location = self.location(decoded, size)

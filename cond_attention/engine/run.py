@@ -31,7 +31,8 @@ from cond_attention.storage.trees import checksum, from_named, nest, to_named
 from cond_attention.storage.workdir import Workdir
 
 # The config keys that hold paths, which may differ between hosts.
-_PER_HOST_KEYS = {"data.path", "data.corpus", "data.entities", "init_from", "encoder.weights"}
+_PER_HOST_KEYS = {"data.path", "data.corpus", "data.entities", "data.extra", "data.attributes"}
+_PER_HOST_KEYS |= {"init_from", "encoder.weights"}
 # The numerator of the default number of epochs for fine-tuning, which falls as the data grows:
 # 400 images or fewer get 60 epochs, and 50,000 images get 2.
 _TUNING_EPOCHS = 4000

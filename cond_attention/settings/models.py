@@ -13,7 +13,7 @@ from cond_attention.errors import IMPORT_ADVICE, InputError, suggest
 from cond_attention.settings.rules import check_value
 
 # The keys under `model` that belong to the task, and so exist whichever model is chosen.
-TASK_KEYS = {"name", "temperature", "spelling"}
+TASK_KEYS = {"name", "temperature", "spelling", "calibration"}
 
 
 class Family(NamedTuple):

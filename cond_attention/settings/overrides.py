@@ -52,5 +52,7 @@ def _parse(text: str, example: Any) -> Any:
         case (int() | float() | str() as first, *_):
             items = [item.strip(" '\"") for item in text.strip("()[] ").split(",")]
             return tuple(_parse(item, first) for item in items if item)
+        case () if not text.strip().startswith(("(", "[")):  # A list of paths, which starts empty.
+            return tuple(filter(None, map(str.strip, text.split(","))))
         case _:
             return ast.literal_eval(text)

@@ -114,7 +114,7 @@ def _outputs(model: Predictor, crop: Any, size: Any) -> dict[str, Array]:
     outputs = {
         "ids": jnp.where(in_text, decoded.ids, len(model.spec.vocabulary)),
         "probabilities": jnp.exp(decoded.log_p),
-        "confidence": jnp.exp(decoded.log_p.sum()),
+        "confidence": model.confidence(decoded),
         "seen": jnp.array(model.attended_area(decoded, size), float),
     } | {f"attention_{name}": maps.astype(float) for name, maps in decoded.attention.items()}
     if location := model.location(decoded, size):

@@ -75,10 +75,9 @@ function show(answer) {
   const { file, text, tokens, given, box, alternatives, picture, maps, layers, unconstrained, pages = [], warnings = [] } = answer;
   const view = (src, alt) => () => Object.assign($("picture"), { src, alt });
   const plain = view(picture, file);
-  const share = (other) => Math.min(other.confidence / answer.given_probability, 1);
   const item = (other, before = "") => {
     const line = made("li");
-    line.append(before, made("bdi", { textContent: other.text || "(no text)" }), ` (${percent(share(other))})`);
+    line.append(before, made("bdi", { textContent: other.text || "(no text)" }), ` (${percent(other.confidence)})`);
     return line;
   };
   $("text").classList.toggle("rejected", !answer.accepted);
@@ -90,9 +89,11 @@ function show(answer) {
   $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
   $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";
 
-  // Any single sentence has a low probability, so a caption also shows the geometric mean over its words and its end token.
-  const each = about.token === "word" ? `${percent(share(answer) ** (1 / (tokens.length - given + 1)))} a word, ` : "";
-  const whole = `${percent(share(answer))}${each && " for the whole caption"}${given ? " after your words" : ""}`;
+  // An uncalibrated captioner gives any single sentence a low confidence, so the page also shows the geometric mean over the words.
+  const written = tokens.slice(given);
+  const mean = written.reduce((product, token) => product * token.probability, 1) ** (1 / written.length);
+  const each = about.token === "word" && written.length ? `${percent(mean)} a word, ` : "";
+  const whole = `${percent(answer.confidence)}${each && " for the whole caption"}${given ? " after your words" : ""}`;
   const misfit = unconstrained && `Rejected: nothing in the image fits the pattern. Without it, the model reads “${unconstrained.text}” (${percent(unconstrained.confidence)}).`;
   tell(`${text ? "Confidence" : "No text, confidence"} ${each}${whole}`, misfit ? [misfit, ...warnings] : warnings);
   plain();

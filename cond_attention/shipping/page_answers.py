@@ -1,6 +1,5 @@
 """Computes what the web page needs beyond `predict`'s JSON, such as the attention pictures."""
 
-import math
 from typing import Any
 
 from PIL import Image
@@ -13,18 +12,15 @@ _PICTURE_SIZE = 720, 480  # The page's pictures fit within this width and height
 
 
 def for_page(prediction: Prediction, image: Image.Image) -> dict[str, Any]:
-    """Returns the picture, each token's attention map, and the prefix's length and probability."""
+    """Returns the picture, each token's attention map, and the prefix's length."""
     backdrop = prediction._backdrop._replace(picture=_resize_for_page(image))
     tokens = prediction.tokens
-    prefix_length = prediction._prefix_length
     maps = (one_map(backdrop, prediction.attention, index) for index in range(len(tokens)))
     return {
         "picture": data_url(backdrop.outlined(prediction.box)),
         "maps": list(map(data_url, maps)) if prediction.attention else [],
         "layers": list(prediction.attention),
-        "given": prefix_length,
-        # The page divides each confidence by this, to condition it on the user's prefix.
-        "given_probability": math.prod(token.probability for token in tokens[:prefix_length]),
+        "given": prediction._prefix_length,
     }
 
 

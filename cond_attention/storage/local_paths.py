@@ -8,10 +8,11 @@ from cond_attention.settings.config import flatten, with_changes
 from cond_attention.settings.loading import CONFIGS_FOLDER, names_in, split_preset
 from cond_attention.storage.bundled import bundled_folder
 from cond_attention.storage.files import Location, write_json
+from cond_attention.storage.hub_tensors import tensors_folder
 from cond_attention.storage.spec import Spec
 
 PATHS_FILE = ".cache/huggingface/cond-attention.json"
-_DATA_KEYS = ("data.path", "data.corpus", "data.entities")
+_DATA_KEYS = ("data.path", "data.corpus", "data.entities", "data.extra")
 
 
 def split_paths(spec: Spec) -> tuple[Spec, dict[str, str]]:
@@ -23,6 +24,7 @@ def split_paths(spec: Spec) -> tuple[Spec, dict[str, str]]:
     """
     # For each key that may hold a path, a test of whether its value is a name instead.
     is_name: dict[str, Callable[[str], object]] = dict.fromkeys(_DATA_KEYS, lambda _: False) | {
+        "data.attributes": lambda value: value == "everyday",
         "init_from": lambda value: value.startswith("hf://") or bundled_folder(value),
         "encoder.weights": lambda value: value == "random" or _was_downloaded(value),
         "fallback": lambda value: split_preset(value)[0] in names_in(CONFIGS_FOLDER),
@@ -32,7 +34,8 @@ def split_paths(spec: Spec) -> tuple[Spec, dict[str, str]]:
         for key, value in flatten(spec.config).items()
         if value and key in is_name and not is_name[key](value)
     }
-    return spec._replace(config=with_changes(spec.config, dict.fromkeys(paths, ""))), paths
+    blanks = {key: () if isinstance(value, tuple) else "" for key, value in paths.items()}
+    return spec._replace(config=with_changes(spec.config, blanks)), paths
 
 
 def _was_downloaded(weights: str) -> bool:
@@ -47,7 +50,8 @@ def _was_downloaded(weights: str) -> bool:
         cached_file = hub.try_to_load_from_cache(
             repository, "model.safetensors", revision=revision or None
         )
-        return isinstance(cached_file, str)
+        in_parts = bool(revision) and tensors_folder(repository, revision).exists()
+        return in_parts or isinstance(cached_file, str)
     return False
 
 

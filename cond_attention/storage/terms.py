@@ -7,13 +7,15 @@ from cond_attention.errors import InputError
 from cond_attention.storage.bundled import BUNDLED, bundled_folder
 from cond_attention.storage.files import location
 from cond_attention.storage.local_paths import with_paths
-from cond_attention.storage.spec import Spec, read_spec
+from cond_attention.storage.spec import Spec, read_spec, vocabulary_checksum
 
 TERMS_FILE = "TERMS.txt"
 NOTICES = "\n---\n"  # In that file, third-party notices come after this separator.
 # How many `init_from` links to follow. They can form a cycle, because a workdir may name a path
 # that has since been reused for one of its own descendants.
 _MAX_GENERATIONS = 8
+# Stored copies of these bundled models may have other weights than today's, and no recorded terms.
+_RELEASED_VOCABULARIES = {"captions": 1138339520}
 
 
 def terms_of(spec: Spec) -> dict[str, str]:
@@ -28,6 +30,7 @@ def terms_of(spec: Spec) -> dict[str, str]:
         for name, folder in BUNDLED.items():
             bundled = read_spec(folder)
             is_copy = (bundled.labels, bundled.vocabulary) == (spec.labels, spec.vocabulary)
+            is_copy |= vocabulary_checksum(spec.vocabulary) == _RELEASED_VOCABULARIES.get(name)
             if is_copy or bundled_folder(spec.config.init_from) == folder:
                 return {name: (folder / TERMS_FILE).read_text("utf-8")}
         if not spec.config.init_from:

@@ -42,6 +42,13 @@ _OMITTED_AT_VALUE = {
     "data.tokens": "auto",
     "augment.overlong": 0.0,
     "model.compatibility": "",
+    "model.calibration": (),
+    "data.extra": (),
+    "data.blanks": 0,
+    "data.attributes": "everyday",
+    "decode.repeats": True,
+    "decode.english": False,
+    "train.calibrate": False,
 }
 Outcome = dict[str, Any]
 

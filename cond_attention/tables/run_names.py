@@ -25,11 +25,15 @@ _FORMAT_1_OWN_KEYS = """name temperature local kernel dense batch_norm multi gli
     sigma reinforce project scaled positions doubly_stochastic bidirectional conditional ngram
     transfer standardise rectify squash word_width attention_width sample_rate entropy attributes
     top spread dimensions"""
+# Runs of these models have been stored without the key `model.normalise`.
+_NAMED_WITHOUT_NORMALISE = {"nic", "deep_vs", "m_rnn", "sca_cnn", "att_fcn", "emb_glstm"}
 
 
 def run_name(config: Config, data: DataHashes) -> str:
     """Returns the name of a run's folder: its model, its seed, and a hash of what identifies it."""
     settings, revision, training_data = run_key(config, data)
+    if config.model.name in _NAMED_WITHOUT_NORMALISE and not config.model.normalise:
+        del settings["model.normalise"]
     key = json.dumps((settings | removed_keys(config), revision, training_data), sort_keys=True)
     return f"{config.model.name}_seed{config.seed}_{digest([key])}"
 

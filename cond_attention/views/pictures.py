@@ -93,6 +93,8 @@ def draw_attention(
 ) -> Image.Image:
     """Draws every token's spatial attention maps, and below them any masks over channels."""
     spatial_maps = {name: maps for name, maps in attention.items() if name != "channels"}
+    if not labels:  # An empty text has no maps or masks, so only the picture is drawn.
+        return _draw_maps(backdrop, box, {"": np.zeros((0, 1, 1))}, title, labels)
     sheets = []
     if spatial_maps:
         sheets.append(_draw_maps(backdrop, box, spatial_maps, title, labels))
@@ -158,16 +160,15 @@ def _draw_channel_masks(
     )
     left = picture.width + 2 * _GAP
     strip_left = left + max(label.width for label in labels)
-    sheet = _titled_sheet(
-        title, strip_left + 1024, max(picture.height, strip.height) + _LINE_HEIGHT + _GAP
-    )
-    legend = (
+    legend = lettering(
         f"Text-conditional attention is over channels, not spatial positions: "
         f"{masks.shape[1]} channels, "
         f"weighted from {1 - max_deviation:.2f} (blue) through 1 (white) "
         f"to {1 + max_deviation:.2f} (red)"
     )
-    sheet.paste(lettering(legend), (strip_left, _TITLE_HEIGHT + 2))
+    height = max(picture.height, strip.height) + _LINE_HEIGHT + _GAP
+    sheet = _titled_sheet(title, strip_left + max(strip.width, legend.width), height)
+    sheet.paste(legend, (strip_left, _TITLE_HEIGHT + 2))
     sheet.paste(picture, (_GAP, _TITLE_HEIGHT + _LINE_HEIGHT))
     sheet.paste(strip, (strip_left, _TITLE_HEIGHT + _LINE_HEIGHT))
     for row, label in enumerate(labels, start=1):

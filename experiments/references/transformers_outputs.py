@@ -1,4 +1,4 @@
-"""Records the features of Transformers' ViTs for a fixed image, for the encoders' tests.
+"""Records Transformers' features for a fixed image and two texts, for the encoders' tests.
 
 It needs Transformers and PyTorch.
 
@@ -13,6 +13,7 @@ from experiments.references.timm_outputs import IMAGE, sample
 
 # For the wide image, a model has to resample its position embeddings.
 VIEWS = {"square": IMAGE, "wide": IMAGE[:, :112]}
+TEXTS = ["a photo of tiger.", "a photo of crème brûlée."]
 
 
 def main() -> None:
@@ -32,6 +33,13 @@ def main() -> None:
         patches = wide.last_hidden_state[:, first_patch:]
         arrays = {"vector square": square.pooler_output, "map wide": patches}
         outputs[name] = {key: sample(features.numpy()) for key, features in arrays.items()}
+    source, revision = ENCODERS["siglip2"].weights.split("@")
+    tower = transformers.SiglipTextModel.from_pretrained(source, revision=revision).eval()
+    tokeniser = transformers.AutoTokenizer.from_pretrained(source, revision=revision)
+    ids = tokeniser(TEXTS, padding="max_length", max_length=64, return_tensors="pt").input_ids
+    with torch.no_grad():
+        vectors = torch.nn.functional.normalize(tower(ids).pooler_output)
+    outputs["siglip2"]["texts"] = sample(vectors.numpy())
     print(json.dumps(outputs))
 
 

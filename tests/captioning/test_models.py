@@ -29,7 +29,7 @@ CONFIGS = {name: cond_attention.get_config(name) for name in names_in(CONFIGS_FO
 CAPTIONERS = {
     (config.model.name, config.model.get("ngram", 0) > 1): name
     for name, config in CONFIGS.items()
-    if config.task == "captioning"
+    if config.task == "captioning" and name != "captions"  # That one takes other features.
 }.values()
 
 

@@ -38,7 +38,8 @@ def test_the_start_of_its_own_answer_changes_nothing_of_greedy_decoding(model, m
     monkeypatch.setitem(model.config.decode, "beam_size", 1)
     [plain] = model.predict(IMAGES[0])
     [found] = model.predict(IMAGES[0], prefix=f" {plain.tokens[0].text.upper()}, ")
-    assert (found.text, found.confidence) == (plain.text, pytest.approx(plain.confidence))
+    rest = plain.confidence / plain.tokens[0].probability  # The prefix does not count.
+    assert (found.text, found.confidence) == (plain.text, pytest.approx(rest, rel=1e-5))
     for name, maps in plain.attention.items():
         np.testing.assert_allclose(found.attention[name], maps, atol=1e-6)
 

@@ -57,6 +57,27 @@ def test_some_words_may_not_come_last():
         assert tuple(caption) == best + (EOS,) * (4 - len(best))
 
 
+def test_without_repeats_only_a_function_word_comes_twice_and_never_in_a_row():
+    captions = [(*c, EOS) for n in (0, 1, 2, 3) for c in itertools.product([UNK, 2, 3], repeat=n)]
+    allowed = [
+        c
+        for c in captions
+        if max(c.count(UNK), c.count(2)) < 2 and not {(3, 3), (3, EOS)} & set(itertools.pairwise(c))
+    ]
+    rules = {"never_last": (3,), "repeats": False, "allow_empty": True, "length_power": 1.0}
+    for rows, caption in zip(TABLE, table_search(TABLE, 108, **rules), strict=True):
+        best = max(allowed, key=lambda c: table_log_p(rows, c) / len(c))
+        assert tuple(caption) == best + (EOS,) * (4 - len(best))
+
+
+def test_without_repeats_no_pair_of_function_words_comes_twice():
+    def step(state, words):  # It would say 2, 3, 2, 3 and so on, and its last choice is to end.
+        return state, jnp.array([-9.0, -8, 0, 0]) - 5 * jax.nn.one_hot(words, 4), {}
+
+    rules = SearchRules(1, 6, never_last=(2, 3), repeats=False)
+    assert greedy(step, jnp.zeros(1), rules).words[0, :4].tolist() == [2, 3, 2, UNK]
+
+
 def test_a_beam_of_1_is_greedy():
     for rows, caption in zip(TABLE, table_search(TABLE, 1, length_power=1.0), strict=True):
         words = [rows[0, 1:].argmax() + 1]
@@ -65,8 +86,9 @@ def test_a_beam_of_1_is_greedy():
         assert list(caption) == words + [EOS] * (4 - len(words))
 
 
-def test_the_exported_greedy_search_is_a_beam_of_1():
-    rules = SearchRules(1, 3, suppress_unk=True, never_last=(3,))
+@pytest.mark.parametrize("options", [{"suppress_unk": True}, {"repeats": False}])
+def test_the_exported_greedy_search_is_a_beam_of_1(options):
+    rules = SearchRules(1, 3, never_last=(3,), **options)
     found, wanted = (search(*table_model(TABLE), rules) for search in (greedy, beam_search))
     np.testing.assert_array_equal(found.words, wanted.words)
     np.testing.assert_allclose(found.log_p, wanted.log_p, rtol=1e-5)
@@ -122,9 +144,9 @@ def test_alternatives_are_the_next_best_of_exhaustive_search(beam_size, power, d
     )
     for index, rows in enumerate(TABLE):
         ids, log_p = answers.words[index], answers.log_p[index]
-        best = Decoded(ids, log_p, (ids != EOS).sum(), {})
+        best = Decoded(ids, log_p, (ids != EOS).sum(), {}, prefix)
         own = jax.tree.map(lambda x, i=index: x[i : i + 1], every)
-        others = next_best(best, own, Request(4, "", diverse), len(prefix))
+        others = next_best(best, own, Request(4, "", diverse), lambda x: x.log_p.sum())
 
         ranked = sorted(
             continuations(prefix), key=lambda c: -table_log_p(rows, c) / len(c) ** power

@@ -21,15 +21,18 @@ import cond_attention
 from cond_attention import InputError
 from cond_attention.captioning import starting
 from cond_attention.captioning.captioner import Captioner
+from cond_attention.captioning.models.decoder import image_map, image_vector
 from cond_attention.encoders.registry import ENCODERS, Encoder, build_encoder, weights_source
+from cond_attention.encoders.text_tower import TextEmbedder, TextTower
 from cond_attention.encoders.vit import ViT
 from cond_attention.encoders.weights import load_weights, preprocessing
+from cond_attention.runtime.precision import training_precision
 from cond_attention.settings.config import with_changes
 from cond_attention.storage.spec import Spec
 from cond_attention.storage.trees import join_parts, named_leaves
 from cond_attention.tasks import task_for
 from experiments.references.timm_outputs import IMAGE, MADE_UP, PUBLISHED, sample
-from experiments.references.transformers_outputs import VIEWS
+from experiments.references.transformers_outputs import TEXTS, VIEWS
 
 RECORDED = json.loads(Path(__file__).with_name("timm_outputs.json").read_text())
 TRANSFORMERS = json.loads(Path(__file__).with_name("transformers_outputs.json").read_text())
@@ -74,8 +77,32 @@ def test_published_weights_give_transformers_features(name, output, view):
     assert stated == {key: statistics.get(key, base[key]) for key in stated} and len(stated) == 4
 
 
+@pytest.mark.hub
+@pytest.mark.slow
+def test_the_text_tower_gives_transformers_embeddings():
+    tower, precision = TextTower(width=768, heads=12), training_precision("float32")
+    with needing_hub():
+        embed = TextEmbedder(tower, ENCODERS["siglip2"].weights, precision)
+    np.testing.assert_allclose(sample(embed(TEXTS)), TRANSFORMERS["siglip2"]["texts"], atol=1e-5)
+
+
+def test_both_outputs_are_the_vector_and_then_the_map():
+    images = np.random.default_rng(0).normal(size=(2, 12, 12, 3))
+    both = ViT(width=8, heads=2, patch=4, grid=3, depth=1, output="both")
+    weights = randomised(jax.eval_shape(lambda: both.init(jax.random.key(0), images, False)))
+    tokens, vector, patches = (
+        both.clone(output=output).apply(weights, images, False)
+        for output in ("both", "vector", "map")
+    )
+    np.testing.assert_array_equal(image_vector(tokens, standardise=False), vector)
+    np.testing.assert_array_equal(image_map(tokens), patches)
+
+
 def test_a_view_that_is_not_whole_patches_is_still_seen_to_its_edge():
-    module, images = ViT(8, 2, 4, 3, 1), np.random.default_rng(0).normal(size=(2, 9, 11, 3))
+    module, images = (
+        ViT(width=8, heads=2, patch=4, grid=3, depth=1),
+        np.random.default_rng(0).normal(size=(2, 9, 11, 3)),
+    )
     weights = randomised(jax.eval_shape(lambda: module.init(jax.random.key(0), images, False)))
     found = module.apply(weights, images, False)
     images[:, -1] = 0

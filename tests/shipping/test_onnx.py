@@ -9,7 +9,7 @@ import jax
 import jax.extend
 import numpy as np
 import pytest
-from helpers import ROOT, TINY, TINY_CAPTIONS, configured, randomised
+from helpers import ROOT, TINY, TINY_CAPTIONS, Tokens, configured, randomised
 from ml_collections import ConfigDict
 from PIL import Image
 
@@ -29,16 +29,22 @@ IMAGES = [np.asarray(NUMBER.resize(size)) for size in SIZES]
 READER = TINY | {"data.alphabet": "aé京", "data.max_length": 3, "data.crop": "none"}
 READER |= {"data.direction": "ltr"}
 WORDS = {"model.onward": True, "model.mixers": 1, "model.any_size": True, "model.stops": True}
+CAPTIONER = {"encoder.name": "tokens", "decode.never_last": "a", "model.top": 2}
+CAPTIONER |= {"model.calibration": (2.0, 1.0)}
 MODELS = {
     "words": ("reader_from_scratch", READER | WORDS | {"data.no_text": True}),
     "two passes": ("svhn_two_pass:small", READER | {"data.trim": 1, "locator.width": 48}),
-    "captioner": ("coco_hybrid:small", TINY_CAPTIONS | {"decode.never_last": "b"}),
+    "captioner": ("captions", TINY_CAPTIONS | CAPTIONER),
 }
+
+
+cond_attention.register_encoder("tokens")(Tokens)
 
 
 def untrained(folder, name, settings):
     config = configured(name, settings)
-    spec = Spec(config, ["<EOS>", "<UNK>", *"abc"] if "decode" in config else list("aé京"))
+    words = ["<EOS>", "<UNK>", "a", "an", "owl", "owls", "hot dog", "and"]
+    spec = Spec(config, words if "decode" in config else list("aé京"))
     model = task_for(config).predictor(spec)
     variables = randomised(jax.eval_shape(model.initial_variables, jax.random.key(0)), 0.3)
     named = to_named(variables)

@@ -6,7 +6,7 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, log_rows, narrow, noise
+from helpers import ROOT, Tokens, log_rows, narrow, noise
 
 import cond_attention
 from cond_attention.engine import step
@@ -18,6 +18,7 @@ from cond_attention.tasks import task_for
 
 pytestmark = pytest.mark.usefixtures("without_meteor")
 cond_attention.register_model("narrow")(narrow(3))
+cond_attention.register_encoder("tokens")(Tokens)
 STORED = ROOT / "tests" / "stored"
 FOLDERS = sorted(path.parent for path in STORED.glob("*/*/config.json"))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from cond_attention.captioning.metrics.meteor import MeteorError, find_jar, meteor
 from cond_attention.captioning.metrics.ngrams import Corpus, References, bleu
+from cond_attention.captioning.metrics.objects import invented_objects
 from cond_attention.captioning.metrics.rouge import rouge_l
 from cond_attention.captioning.metrics.scripts import choose_token_unit, is_spaceless, tokens_of
 from cond_attention.data.records import Labels
@@ -58,7 +59,7 @@ def tokenize_and_count(
 
 
 def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None = None) -> Scores:
-    """Returns BLEU, ROUGE-L and CIDEr-D, and also METEOR if its jar is given.
+    """Returns BLEU, ROUGE-L, CIDEr-D and the invented objects, and METEOR if its jar is given.
 
     Every caption needs at least one reference.
     """
@@ -75,4 +76,5 @@ def caption_scores(captions: Sequence[str], references: Labels, jar: Path | None
     return scores | {
         "ROUGE_L": rouge_l(caption_tokens, reference_tokens),
         "CIDEr": float(corpus.cider_scores().mean()),
+        **invented_objects(caption_tokens, reference_tokens),
     }

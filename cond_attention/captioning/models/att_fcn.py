@@ -39,7 +39,7 @@ class AttFCN(LSTMBaseline):
             kernel_init=nn.initializers.zeros,
             bias_init=nn.initializers.constant(-8.0),  # Every attribute starts as improbable.
         )
-        self.projection = self.dense(self.word_width)
+        self.projection = self.image_projection(self.word_width)
         self.lstm = LSTM(self.lstm_dropout, self.dtype)
         self.input_key = self.dense(self.word_width, bias=False)  # The paper's U.
         self.output_key, self.output_value = (self.dense(self.hidden, bias=False) for _ in range(2))
@@ -63,7 +63,7 @@ class AttFCN(LSTMBaseline):
         # These are the keys and values for the attention at the LSTM's input and at its output.
         on_input = self.input_key(detected), detected
         on_output = self.output_key(jnp.tanh(detected)), self.output_value(detected)
-        image = self.projection(self.vector(features, train))
+        image = self.projected(self.vector(features, train), train)
         state, _ = self.lstm(zero_state(len(detected), self.hidden), image, train)
         return (on_input, on_output, log_absent), state
 

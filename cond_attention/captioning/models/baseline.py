@@ -14,6 +14,7 @@ from cond_attention.captioning.models.decoder import (
     word_embedding,
 )
 from cond_attention.layers.matmul import Dense
+from cond_attention.layers.projection import SlowProjection
 from cond_attention.layers.shapes import FeatureMap, Vectors
 from cond_attention.settings.rules import Count, Share
 
@@ -27,13 +28,13 @@ class Baseline(Decoder):
     hidden: Count = 512  # Width of the recurrent state.
     word_width: Count = 512  # Width of the word embedding.
     standardise: bool = False  # Standardise the features, which for a ResNet are unevenly scaled.
+    normalise: bool = False  # Image projections learn slowly, with batch norm and no dropout.
     dropout: Share = 0.5  # Dropout in the dense layers.
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
 
     def setup(self) -> None:
-        normalise = getattr(self, "normalise", False)  # Only the attention models have this field.
-        self.embedding = word_embedding(self.num_classes, self.word_width, normalise)
+        self.embedding = word_embedding(self.num_classes, self.word_width, self.normalise)
         self.classifier = self.dense(self.num_classes)
         self.drop = nn.Dropout(self.dropout)
 
@@ -41,9 +42,21 @@ class Baseline(Decoder):
     def dense(self, width: int, bias: bool = True) -> nn.Dense:
         return Dense(width, use_bias=bias, dtype=self.dtype)
 
+    @nn.nowrap
+    def image_projection(self, width: int) -> nn.Module:
+        """Returns a linear layer for `projected` to apply to the image's features."""
+        if self.normalise:
+            return SlowProjection(width, self.dtype, self.axis_name)
+        return self.dense(width)
+
+    def projected(self, features: Array, train: bool) -> Array:
+        """Applies `self.projection`, which `image_projection` made."""
+        return self.projection(features, train) if self.normalise else self.projection(features)
+
     def vector(self, features: Features, train: bool) -> Vectors:
-        """Returns one vector for each image. Dropout applies only if the vector is standardised."""
-        return self.drop(image_vector(features, self.standardise), not (train and self.standardise))
+        """Returns one vector for each image, with dropout if only `standardise` is set."""
+        drops = train and self.standardise and not self.normalise
+        return self.drop(image_vector(features, self.standardise), not drops)
 
     def map(self, features: Features) -> FeatureMap:
         """Returns the feature map in the compute dtype, standardised if `standardise` is set."""

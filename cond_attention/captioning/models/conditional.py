@@ -18,6 +18,7 @@ from cond_attention.captioning.models.decoder import (
     Unrolled,
     WordErrors,
     image_map,
+    image_vector,
     scan_over_time,
     word_embedding,
 )
@@ -47,7 +48,7 @@ class ConditionalCaptioner(Decoder):
     """
 
     hidden: Count = 512  # Width of the word embedding and the LSTMs.
-    project: bool = False  # Standardise and project the map; its mean gives the global feature.
+    project: bool = False  # Standardise and project the map; the image vector gives G.
     normalise: bool = False  # Image projections learn slowly, with batch norm and no dropout.
     feed_word: bool = False  # The language LSTM and the head get the word, as in the authors' code.
     head_ratio: Count = 2  # Width of the head's hidden layer, as a multiple of `hidden`.
@@ -84,7 +85,7 @@ class ConditionalCaptioner(Decoder):
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
         local = image_map(features).astype(self.dtype)
         if self.project:  # This suits encoders that have far more channels than the LSTM has units.
-            pooled = nn.standardize(local.mean(axis=(1, 2)))
+            pooled = image_vector(features, standardise=True)
             local = nn.standardize(local)
             local = self.steady[0](local, train) if self.normalise else self.projection(local)
         else:  # On VGG's last feature map, this pooling gives its layer pool5.
@@ -114,7 +115,7 @@ class ConditionalCaptioner(Decoder):
         train: bool,
     ) -> StepResult:
         """Runs one step, applying `transform` to the attended features before they are used."""
-        local, _ = memory
+        local, *_ = memory
         attention_state, language_state, glimpse = state  # The glimpse is the paper's g.
         inputs = jnp.concatenate([glimpse, language_state.h, word], axis=-1)
         attention_state, query = self.attention_lstm(attention_state, inputs, train)  # Eq. 3.6
@@ -133,7 +134,7 @@ class ConditionalCaptioner(Decoder):
 
     def losses(self, unrolled: Unrolled, errors: WordErrors) -> Scalars:
         """Returns the attention penalty of eq. 3.9, and the backward head's loss if it is on."""
-        _, global_feature = unrolled.memory
+        _, global_feature, *_ = unrolled.memory
         words, mask = unrolled.words, unrolled.mask
         term = doubly_stochastic(unrolled.attention["places"], mask, self.axis_name)
         terms = {"doubly_stochastic": self.doubly_stochastic * term}

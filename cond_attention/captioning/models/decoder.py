@@ -6,6 +6,7 @@ memory, which is what it computes once from the image, has no such axis, so an i
 never copied.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,8 +24,14 @@ from cond_attention.layers.scanning import scan_steps
 from cond_attention.layers.shapes import FeatureMap, Scalars, Vectors, check_shape
 from cond_attention.runtime import devices
 
+# A feature map, a vector for each image, or both. Both are given as a sequence of tokens, in which
+# the vector comes before a square map's positions.
 Features = Float[Array, "batch *positions channels"]
-FEATURE_SHAPES = "(batch, height, width, channels)", "(batch, channels)"  # For `check_shape`.
+FEATURE_SHAPES = (
+    "(batch, height, width, channels)",
+    "(batch, channels)",
+    "(batch, tokens, channels)",
+)
 Outputs = Float[Array, "*any outputs"]
 WordErrors = Float[Array, "batch captions time"]  # Each word's cross entropy.
 
@@ -37,7 +44,7 @@ class Aux(NamedTuple):
     conditional_global_feature: Array | None = None  # The query of conditional attention.
 
 
-StepResult = tuple[PyTree, Outputs, Aux]  # The next state, the output and the auxiliary outputs.
+StepResult = tuple[PyTree, PyTree, Aux]  # The next state, the output and the auxiliary outputs.
 
 
 class Unrolled(NamedTuple):
@@ -193,14 +200,19 @@ def word_embedding(
 
 
 def image_vector(features: Features, standardise: bool) -> Vectors:
-    """Returns one float32 vector for each image, averaging a feature map over its positions."""
-    pooled = features.astype(jnp.float32)
+    """Returns one float32 vector for each image: the encoder's own, or else the map's mean."""
+    pooled = (features[:, 0] if features.ndim == 3 else features).astype(jnp.float32)
     pooled = pooled.mean(axis=(1, 2)) if pooled.ndim == 4 else pooled
     return nn.standardize(pooled) if standardise else pooled
 
 
 def image_map(features: Features) -> FeatureMap:
-    """Returns the features unchanged, after checking that they are a spatial feature map."""
+    """Returns the spatial feature map, or raises an error if the features have none."""
+    if (
+        features.ndim == 3
+        and (side := math.isqrt(features.shape[1] - 1)) ** 2 + 1 == features.shape[1]
+    ):
+        return features[:, 1:].reshape(len(features), side, side, -1)
     if features.ndim != 4:
         raise InputError(
             "This model attends to spatial positions, so it takes features of shape (batch, "

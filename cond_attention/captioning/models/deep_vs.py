@@ -31,11 +31,11 @@ class DeepVS(Baseline):
 
     def setup(self) -> None:
         super().setup()
-        self.projection = self.dense(self.hidden)
+        self.projection = self.image_projection(self.hidden)
         self.recurrence = Dense(self.hidden, kernel_init=_identity_recurrence, dtype=self.dtype)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        image = self.projection(self.vector(features, train)).astype(jnp.float32)
+        image = self.projected(self.vector(features, train), train).astype(jnp.float32)
         return None, (jnp.zeros_like(image), image)
 
     def step(self, memory: PyTree, state: PyTree, embedding: PyTree, train: bool) -> StepResult:

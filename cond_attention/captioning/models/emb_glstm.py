@@ -31,7 +31,7 @@ class EmbGLSTM(LSTMBaseline):
 
     def setup(self) -> None:
         super().setup()
-        self.projection = self.dense(self.word_width)
+        self.projection = self.image_projection(self.word_width)
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash)
 
     @nn.nowrap
@@ -54,7 +54,9 @@ class EmbGLSTM(LSTMBaseline):
             self.put_variable("cca", "map", jnp.zeros((width, min(self.dimensions, width))))
         guidance = (image - self.get_variable("cca", "mean")) @ self.get_variable("cca", "map")
         guidance *= jax.lax.rsqrt((guidance**2).mean(axis=-1, keepdims=True) + 1e-12)
-        inputs = jnp.concatenate([self.projection(self.vector(features, train)), guidance], axis=-1)
+        inputs = jnp.concatenate(
+            [self.projected(self.vector(features, train), train), guidance], axis=-1
+        )
         state, _ = self.lstm(zero_state(len(image), self.hidden), inputs, train)
         return guidance, state
 

@@ -1,6 +1,7 @@
 """Registers the built-in captioners under the names that `model.name` takes."""
 
 from cond_attention.captioning.models.att_fcn import AttFCN
+from cond_attention.captioning.models.attribute import AttributeCaptioner
 from cond_attention.captioning.models.conditional import ConditionalCaptioner
 from cond_attention.captioning.models.deep_vs import DeepVS
 from cond_attention.captioning.models.emb_glstm import EmbGLSTM
@@ -21,6 +22,7 @@ _MODELS: dict[str, type] = {
     "conditional_captioner": ConditionalCaptioner,
     "guided_captioner": TextConditionalCaptioner,
     "hybrid_captioner": HybridCaptioner,
+    "attribute_captioner": AttributeCaptioner,
     "nic": NIC,
     "deep_vs": DeepVS,
     "m_rnn": MultimodalRNN,

@@ -47,7 +47,7 @@ class ImageCaptioner(nn.Module):
 
 def decoder_input(encoded: Array, pooled: bool) -> Features:
     """Checks an encoder's output and returns it, averaged over spatial positions if `pooled`."""
-    if encoded.ndim not in (2, 4):
+    if encoded.ndim not in (2, 3, 4):
         raise InputError("An encoder must return (batch, height, width, channels).")
     return encoded.mean(axis=(1, 2)) if pooled and encoded.ndim == 4 else encoded
 

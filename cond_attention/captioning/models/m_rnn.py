@@ -20,11 +20,11 @@ class MultimodalRNN(Baseline):
         super().setup()
         self.second_embedding = self.dense(self.hidden)
         self.recurrence = self.dense(self.hidden, bias=False)
-        self.projection = self.dense(2 * self.hidden)
+        self.projection = self.image_projection(2 * self.hidden)
         self.multimodal = self.dense(2 * self.hidden, bias=False)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        image = self.projection(self.vector(features, train))
+        image = self.projected(self.vector(features, train), train)
         return image, jnp.zeros((len(features), self.hidden))
 
     def embed(self, words: Int[Array, "*any"]) -> PyTree:

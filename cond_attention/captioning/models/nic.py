@@ -20,13 +20,13 @@ class NIC(LSTMBaseline):
 
     def setup(self) -> None:
         super().setup()
-        self.projection = self.dense(self.word_width)
+        self.projection = self.image_projection(self.word_width)
         # With the usual forget bias of 1, an untrained cell keeps 4% of the image after ten words.
         self.lstm = LSTM(self.lstm_dropout, self.dtype, self.squash, forget_bias=3.0)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        image = self.projection(self.vector(features, train))
-        if self.standardise:
+        image = self.projected(self.vector(features, train), train)
+        if self.standardise and not self.normalise:
             # At a high learning rate, the projection would grow until it saturated the gates.
             image = nn.standardize(image.astype(jnp.float32))
         state, _ = self.lstm(zero_state(len(features), self.hidden), image, train)

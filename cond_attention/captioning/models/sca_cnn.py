@@ -27,7 +27,7 @@ class SCACNN(LSTMBaseline):
 
     def setup(self) -> None:
         super().setup()
-        self.projection = self.dense(self.hidden)
+        self.projection = self.image_projection(self.hidden)
         self.channel_key, self.place_key = (self.dense(self.attention_width) for _ in range(2))
         self.queries = self.dense(2 * self.attention_width, bias=False)
         self.channel_score, self.place_score = (self.dense(1, bias=False) for _ in range(2))
@@ -35,7 +35,7 @@ class SCACNN(LSTMBaseline):
         self.output = self.dense(self.word_width)
 
     def start(self, features: Features, train: bool) -> tuple[PyTree, PyTree]:
-        layer = self.projection(self.map(features)) if self.project else self.map(features)
+        layer = self.projected(self.map(features), train) if self.project else self.map(features)
         keys = self.channel_key(layer.mean(axis=(1, 2))[..., None])
         return (layer, keys), zero_state(len(layer), self.hidden)
 

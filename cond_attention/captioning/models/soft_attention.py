@@ -34,7 +34,6 @@ class SoftAttention(LSTMBaseline):
 
     attention_width: Count = 512  # Width of the network that scores attention.
     project: bool = False  # Project the feature map to `hidden` channels.
-    normalise: bool = False  # Image projections learn slowly, with batch norm and no dropout.
     doubly_stochastic: float = 1.0  # Weight of the doubly stochastic attention penalty.
 
     def setup(self) -> None:
@@ -53,7 +52,7 @@ class SoftAttention(LSTMBaseline):
             layer = self.steady[0](layer, train) if self.normalise else self.projection(layer)
         keys = self.attention.keys(layer.reshape(len(layer), -1, layer.shape[-1]))
         if self.normalise:
-            initial = self.steady[1](self.vector(features, False), train)
+            initial = self.steady[1](self.vector(features, train), train)
         else:
             initial = self.initial(self.vector(features, train))
         c, h = jnp.split(jnp.tanh(initial).astype(float), 2, -1)

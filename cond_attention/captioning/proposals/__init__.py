@@ -1,0 +1,1 @@
+"""Model-labelled captions for photos that have only a tag or nothing."""
