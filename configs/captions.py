@@ -1,6 +1,7 @@
-"""The bundled captioner `captions`: He et al.'s model on SigLIP 2, with supervised attention.
+"""The bundled captioner `captions`: both papers' attention on SigLIP 2, with attribute words.
 
-    cond-attention train --config=captions --config.data.path=FLICKR8K --config.data.entities=BOXES
+    cond-attention train --config=captions --config.data.path=COCO_PART \\
+        --config.data.extra=FLICKR8K,COCO_PART --config.data.entities=BOXES
 
 Its model card, docs/captions-model.md, has the data, the scores and the terms of use.
 """
@@ -13,14 +14,15 @@ NO_FAST_PRESET = True
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = cond_attention.get_config("coco_cond:small")
-    config.encoder.name = "siglip2"
-    config.model.update(dropout=0.45, lstm_dropout=0.15)
+    config = cond_attention.get_config("coco_hybrid:small")
+    config.encoder.update(name="siglip2", output="both")
+    config.data.blanks = 256
+    config.model.name = "attribute_captioner"
+    config.model.update(dropout=0.45, lstm_dropout=0.15, copy_bonus=3.0)
     config.model.doubly_stochastic = 0.0  # The boxes supervise the attention instead.
-    config.decode.length_power = 1.0
+    config.decode.update(length_power=1.0, repeats=False, english=True)
     config.decode.never_last = "a an the and of with at to in on is are his her its their"
     config.optimizer.learning_rate = 6e-3
-    config.stages.stage4.share = 1.0
-    config.train.update(attention_loss=0.2, label_smoothing=0.1)
-    config.train.update(steps=4800, eval_every=400, checkpoint_every=400)
+    config.train.update(attention_loss=0.2, label_smoothing=0.1, calibrate=True)
+    config.train.update(steps=5600, eval_every=400, checkpoint_every=400)
     return config
