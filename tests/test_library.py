@@ -253,7 +253,7 @@ def test_other_mistakes_are_named():
             np.zeros((1, 16, 8, 3)),
         ),
         r"words of shape \(2, captions, time\)": (captioner().init, KEY, FEATURES, WORDS[:, 0]),
-        r"\(batch, height, width, channels\) or": (captioner().init, KEY, keys, WORDS),
+        r"width, channels\), but got \(2, 4, 6\)": (captioner().init, KEY, keys, WORDS),
         r"width, channels\), but got \(2, 6\)": (captioner().init, KEY, keys[:, 0], WORDS),
         r"\(batch, positions, channels\)": (attention().init, KEY, FEATURES, keys[:, 0]),
         "float images": (module.init, KEY, noise(8, 8)[None]),
@@ -325,7 +325,7 @@ def test_a_loaded_captioner_s_module_gives_its_prediction(name):
     model, image = cond_attention.load(ROOT / "tests" / "stored" / "v1" / name), noise(30, 40)
     [prediction], images = model.predict(image), model.preprocess(image)
     options = model.config.decode.to_dict() | {"max_words": model.config.data.max_words}
-    del options["never_last"]
+    del options["never_last"], options["repeats"], options["english"]
     best = models.beam_search(model.module, model.variables, images, **options)
     assert np.exp(best.log_p.sum()) == pytest.approx(prediction.confidence, rel=0.01)
     logits = model.module.apply(model.variables, images, best.words[:, None]).logits

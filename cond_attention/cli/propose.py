@@ -3,11 +3,9 @@
 import os
 from argparse import Namespace
 
-from cond_attention.captioning.captioner import Captioner
-from cond_attention.captioning.proposals.photos import open_photos, propose
+from cond_attention.captioning.proposals.photos import as_teacher, open_photos, propose
 from cond_attention.cli.loading import configured
 from cond_attention.data.labels.text_files import read_text
-from cond_attention.errors import InputError
 from cond_attention.runtime.console import say
 from cond_attention.runtime.precision import training_dtype
 from cond_attention.storage.files import absolute
@@ -19,9 +17,7 @@ def run(args: Namespace) -> None:
     # An existing table is never replaced, because someone may have corrected it.
     output = Output(args.out, "empty table", is_ours=lambda _: False)
     args.dtype = training_dtype("auto")  # Training can then use the same cached features.
-    model = configured(args).predictor
-    if not isinstance(model, Captioner):
-        raise InputError(f"{args.model} is a reader; give a captioner, such as captions.")
+    model = as_teacher(configured(args).predictor, args.model)
     data = model.config.data
     sentences = None
     if args.sentences:

@@ -126,6 +126,8 @@ def score(cli, tmp_path):
 def test_meteor_in_a_german_locale_with_line_breaks_and_bars(score, monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     perfect = dict.fromkeys(["Bleu_1", "Bleu_2", "Bleu_3", "Bleu_4", "METEOR", "ROUGE_L"], 1)
+    invented = ["invented_objects", "captions_with_invented_objects", "invented_people"]
+    perfect |= dict.fromkeys(invented, 0)
     assert json.loads(score()[1]) == pytest.approx(perfect | {"examples": 3, "CIDEr": 10})
 
 

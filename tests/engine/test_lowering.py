@@ -69,6 +69,6 @@ def test_the_train_and_decode_steps_lower(name, dtype, platform, monkeypatch):
         if reading:
             return model._read(variables, pixels)
         features = model._stored_features(variables, pixels)
-        return model._best_caption(get_part(variables, "decoder"), features, model._rules(), None)
+        return model._best_caption(get_part(variables, "decoder"), features, model.rules(), None)
 
     assert "stablehlo.while" in lowered(decode, platform, variables, pixels)

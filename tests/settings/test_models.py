@@ -94,7 +94,7 @@ def test_each_field_has_an_effect(name):
     assert usual
     assert training_program(module.clone(), variables, inputs) == usual
     assert text_of(start(module.clone())[0]) == text_of(first)
-    for key in fields:
+    for key in fields.keys() - {"copy_bonus"}:  # It acts only in decoding; see test_attributes.py.
         other = module.clone(**{key: other_value(key, config.model[key])})
         if training_program(other, variables, inputs) in (usual, None):
             assert text_of(start(other)[0]) != text_of(first), key
@@ -104,7 +104,8 @@ def test_every_built_in_model_has_a_config_with_its_keys_and_no_others():
     assert CONFIGS.keys() == {name for name, model in MODELS.items() if model.built_in}
     for name, preset in itertools.product(names_in(CONFIGS_FOLDER), ("", ":small")):
         model = get_config(name + preset).model
-        assert set(model) - {"name", "temperature", "spelling"} == MODELS[model.name].fields.keys()
+        task_keys = {"name", "temperature", "spelling", "calibration"}
+        assert set(model) - task_keys == MODELS[model.name].fields.keys()
 
 
 @pytest.mark.parametrize(

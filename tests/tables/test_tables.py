@@ -42,7 +42,7 @@ def rows_of(path):
 def test_the_list_has_every_table_and_row(cli):
     listed = json.loads(cli("tables", "--list", "--json")[1])
     sizes = {name: len(rows) for name, rows in listed.items()}
-    assert list(sizes.values()) == [9, 5, 8, 5, 4, 5, 1, 8, 3, 2]
+    assert list(sizes.values()) == [5, 9, 5, 8, 5, 4, 5, 1, 8, 3, 2]
     for row in (row for rows in listed.values() for row in rows):
         assert row["config"] in names_in(CONFIGS_FOLDER)
         assert row["config"].startswith(("svhn_", "coco_"))

@@ -13,8 +13,16 @@ from cond_attention.data.preparation.prepared import Prepared, prepare
 from cond_attention.data.records import RecordFormat, Split, chunks
 from cond_attention.data.sources import NoDataError
 from cond_attention.data.splits import LabelledFiles
+from cond_attention.engine.predictor import Predictor
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note, progress
+
+
+def as_teacher(model: Predictor, name: str) -> Captioner:
+    """Returns the model, or raises an error if it cannot propose captions."""
+    if not isinstance(model, Captioner):
+        raise InputError(f"{name} is a reader; give a captioner, such as captions.")
+    return model
 
 
 def open_photos(folder: Path, data: ConfigDict, tagged: bool) -> Split:
