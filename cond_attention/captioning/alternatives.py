@@ -26,6 +26,7 @@ def next_best(
     left out, so that asking for more captions never changes the first one.
     """
     [words], [log_p], [scores] = hypotheses
+    best_confidence = confidence(best)
     prefix_length = len(best.details)
     chosen = [best.ids[prefix_length : best.length].tolist()]  # Captions without the prefix.
     alternatives = []
@@ -35,7 +36,7 @@ def next_best(
         length = (words[slot] != EOS).sum()
         candidate = words[slot, prefix_length:length].tolist()
         alternative = Decoded(words[slot], log_p[slot], length, {}, best.details)
-        if confidence(alternative) <= confidence(best) and all(
+        if confidence(alternative) <= best_confidence and all(
             _differ(candidate, caption, request.diverse) for caption in chosen
         ):
             chosen.append(candidate)

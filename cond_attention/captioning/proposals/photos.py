@@ -30,19 +30,20 @@ def open_photos(folder: Path, data: ConfigDict, tagged: bool) -> Split:
 
     The tags are the labels of any layout that can hold captions, or else the subfolders' names.
     """
-    photos = uncaptioned(folder)
     if tagged:
         try:
             labelled = find_captions(folder, data, None)
         except NoDataError:
-            labelled = _tagged_by_folder(photos, folder)
+            labelled = _tagged_by_folder(folder)
         return training_split(labelled)
+    photos = uncaptioned(folder)
     if not photos.listing:
         raise InputError(f"{folder} is not a folder with images in it.")
     return training_split(photos)
 
 
-def _tagged_by_folder(photos: LabelledFiles, folder: Path) -> LabelledFiles:
+def _tagged_by_folder(folder: Path) -> LabelledFiles:
+    photos = uncaptioned(folder)
     tags = [Path(record.name).parent.name.replace("_", " ") for _, record in photos.listing]
     if not any(tags):
         raise InputError(f"{folder} has no tags; add a labels.csv, or a subfolder for each tag.")
