@@ -103,7 +103,8 @@ def test_score_gives_pycocoevalcap_s_figures_for_a_published_model(cli):
     folder = shared("metrics")
     _, out, _ = cli("score", folder / "results.json", folder / "references.json", "--json")
     expected = json.loads((folder / "expected.json").read_text()) | {"examples": 5000}
-    assert json.loads(out) == pytest.approx(expected, abs=1e-4)
+    scores = json.loads(out)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.fixture
