@@ -12,13 +12,8 @@ setup(
     package_dir={"cond_attention.configs": "configs"},
     package_data={
         "cond_attention": [
-            "py.typed",
-            "bundled/*/*",
-            "captioning/*.txt",
-            "captioning/metrics/*.txt",
-            "report/page.html",
-            "shipping/*.html",
-            "shipping/*.js",
+            *("py.typed", "bundled/*/*", "captioning/*.txt", "captioning/metrics/*.txt"),
+            *("labelling/page/*", "report/page.html", "shipping/*.html", "shipping/*.js"),
         ]
     },
 )

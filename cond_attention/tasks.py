@@ -45,12 +45,16 @@ def task_for(config: ConfigDict) -> Task:
 
 def task_for_run(config: ConfigDict, run: "Workdir") -> Task:
     """Returns the checked task for training in a workdir, which may hold a run to resume."""
-    from cond_attention.engine.run import check_run  # Only training needs its slow imports.
+    # Only training needs the slow imports of this module.
+    from cond_attention.engine.run import check_run, choose_settings
 
     task = task_for(config)
     if stored := run.stored_spec():
         keep_stored_values(task.config, stored, task.free_keys)
-        task = task_for(task.config)  # The stored values may call for another kind of task.
+    else:
+        task.check()
+        choose_settings(task)
+    task = task_for(task.config)  # The new values may call for another kind of task.
     check_run(task)
     return task
 

@@ -15,11 +15,11 @@ NO_FAST_PRESET = True
 def get_config(preset: str = "") -> ConfigDict:
     config, text = map(cond_attention.get_config, ("reader_from_scratch", "text"))
     config.update(init_from="text", fallback="reader_from_scratch")
-    config.data.no_text = True
+    config.data.update(no_text=True, keep_aspect=True)
     # This reader can read past its longest label, so it needs no overlong examples.
     config.augment.update(wear=0.5, overlong=0.0)
     config.model.update(text.model)
-    # Two settings stop a few images from undoing the pretraining. The batch norm statistics are
+    # Two settings stop a few images from undoing the pretraining. Any batch norm statistics are
     # frozen, and the optimiser is SGD, whose steps shrink as the error does.
     config.model.fixed_norm = True
     config.optimizer.update(name="sgd", learning_rate=2e-2, weight_decay=0.0)

@@ -32,6 +32,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "crop": "box",
         "height": 64,
         "width": 64,
+        "keep_aspect": False,
         "trim": 5,
         "alphabet": "0123456789",
         "max_length": 5,
@@ -49,6 +50,7 @@ def get_config(preset: str = "") -> ConfigDict:
     # The model adds its own keys.
     config.model = {"name": "conditional_reader", "temperature": 1.0, "spelling": 0.0}
     config.locator = {"boxes": False, "name": "", "share": 0.5, "height": 40, "width": 128}
+    config.locator.single = False
     config.optimizer = {
         "name": "adam",
         "learning_rate": 1e-4,
@@ -73,6 +75,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "calibrate": False,
         "attention_loss": 0.0,
         "loss_knee": 0.0,
+        "echo": 1,
     }
     if preset in ("small", "fast"):
         config.augment.update(zoom=0.15, rotate=8.0, shear=0.2, colours=True)

@@ -13,5 +13,6 @@ NO_FAST_PRESET = True
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("text")
     config.model.name = "ctc_reader"
+    config.locator.name = ""
     config.train.attention_loss = 0.0
     return config

@@ -29,7 +29,7 @@ os.environ["XLA_FLAGS"] = " ".join(f"--{k}={str(v).lower()}" for k, (v, _) in CO
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"workdir", "staged", "start", "table"} & set(item.fixturenames):  # They train.
+        if {"workdir", "staged", "start", "table", "text_model"} & set(item.fixturenames):
             item.add_marker("slow")
 
 
@@ -89,6 +89,11 @@ def folder(once):
 def workdir(once, folder, environment):
     """A finished run of a tiny reader. Tests that change it take a copy."""
     return once("rün one", lambda path: cond_attention.train(tiny_config(folder), path))
+
+
+@pytest.fixture(scope="session")
+def text_model(environment):
+    return cond_attention.load("text")
 
 
 @pytest.fixture

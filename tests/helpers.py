@@ -22,7 +22,7 @@ from cond_attention.data.fonts import font, font_file
 from cond_attention.data.preparation import prepared
 from cond_attention.data.records import SPLITS
 from cond_attention.encoders.weights import DownloadError
-from cond_attention.reading.datasets.corpus import ALPHABET
+from cond_attention.reading.alphabet import ALPHABET
 from cond_attention.settings.overrides import override
 from cond_attention.storage.trees import named_leaves
 from cond_attention.storage.workdir import Workdir
@@ -274,16 +274,23 @@ COMMAND = [sys.executable, "-c", "import sys, cond_attention.cli as cli; sys.exi
 
 
 @contextlib.contextmanager
-def serving(model, *flags):
-    command = [*COMMAND, "serve", model, "--port=0", *flags]
+def listening(*words):
+    """Runs `serve` or `label`, and yields the page's address and the process."""
+    command = [*COMMAND, *words, "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0]
+            yield re.search(r"http://127\.0\.0\.1:\d+/", server.stdout.readline())[0], server
         finally:
             server.terminate()
 
 
+@contextlib.contextmanager
+def serving(model, *flags):
+    with listening("serve", model, *flags) as (url, _):
+        yield url
+
+
 def written(text, name="DejaVuSans-Bold"):
-    page = Image.new("L", (900, 200))
+    page = Image.new("L", (2600, 500))
     ImageDraw.Draw(page).text((10, 10), text, 255, font(name, 36), align="center", spacing=8)
     return ImageOps.colorize(ImageOps.expand(page.crop(page.getbbox()), 5), "ivory", "navy")

@@ -59,7 +59,8 @@ def reader_tuning(batch_size: int) -> Workload:
         "inputs": inputs.pixels(batch_size, config.data.height, config.data.width),
         "labels": inputs.labels(batch_size, config.data.max_length, len(spec.vocabulary)),
     }
-    return _training(reading_loss, Reader(Spec(config, spec.vocabulary)), nest(weights), batch)
+    variables = nest({name: x for name, x in weights.items() if "/locator/" not in name})
+    return _training(reading_loss, Reader(Spec(config, spec.vocabulary)), variables, batch)
 
 
 def captioner_training(batch_size: int) -> Workload:

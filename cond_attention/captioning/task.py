@@ -36,6 +36,7 @@ from cond_attention.captioning.vocabulary import (
     SPECIAL,
     max_tokens,
 )
+from cond_attention.data.labels.options import Options, table_options
 from cond_attention.data.records import Source, chunks
 from cond_attention.decoding.words import EOS
 from cond_attention.encoders.registry import weights_source
@@ -67,6 +68,7 @@ class Captioning(Task):
     scorer = CaptionerScorer()
     exporter = CaptionerExporter()
     best_by = "CIDEr"
+    tuning_configs: Mapping[str, str] = {"crops": "captioner"}
     rules: Mapping[str, Rule] = {
         "data.tokens": one_of("auto", "words", "characters", "english"),
         "encoder.output": one_of("map", "vector", "both"),
@@ -137,6 +139,9 @@ class Captioning(Task):
         from cond_attention.captioning.datasets.sources import open_data
 
         return open_data(self.config.data, model)
+
+    def label_options(self, model: Spec | None = None) -> Options:
+        return table_options(self.config.data, model, merge_captions=True)
 
     def check_before_data(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.entities:

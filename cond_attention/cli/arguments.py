@@ -172,15 +172,35 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, Any]]:
     export.add_argument("--format", choices=["safetensors", "onnx"], default="safetensors")
 
     serve = model_command("serve", "Open a page to try a model, and answer POST /predict.")
-    serve.add_argument("--host", default="127.0.0.1", help="default: this machine alone")
-    serve.add_argument("--port", type=int, default=8000, metavar="N", help="0 takes a free one")
-    serve.add_argument(
-        "--allow-host",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="also accept requests to this host name, and from web pages on it",
+
+    label = command(
+        "label",
+        "Open a page to label a folder of images, and tune a model on the labels as they come.",
+        "--config.KEY=VALUE sets a key of the config that is tuned.",
     )
+    label.add_argument("folder", metavar="FOLDER", help="the labels go to its labels.csv")
+    label.add_argument("--model", default="text", help="the model to start from; default: text")
+    label.add_argument("--workdir", metavar="DIR", help="default: runs/FOLDER_labelled")
+    label.add_argument(
+        "--regions",
+        action=argparse.BooleanOptionalAction,
+        help="give each text a box, as in photos and pages; default: by the images' sizes",
+    )
+    label.add_argument(
+        "--tune-every", type=int, metavar="N", help="tune after every N new labels; 0 is never"
+    )
+    for server in (serve, label):
+        server.add_argument("--host", default="127.0.0.1", help="default: this machine alone")
+        server.add_argument(
+            "--port", type=int, default=8000, metavar="N", help="0 takes a free one"
+        )
+        server.add_argument(
+            "--allow-host",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="also accept requests to this host name, and from web pages on it",
+        )
 
     report = split_command(
         "report", "Write one HTML file with a model's curves, scores and attention."
@@ -218,7 +238,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     parser, commands = _parser()
     keys = dict.fromkeys(word.partition("=")[0] for word in argv if word.startswith("--config."))
     for name, key in itertools.product(
-        ("train", "tables", "data", "eval", "report", "propose"), keys
+        ("train", "tables", "data", "eval", "report", "propose", "label"), keys
     ):
         commands[name].add_argument(key, dest=key, nargs="?", const="True", help=argparse.SUPPRESS)
     args = parser.parse_args(argv, Namespace(argv=argv))

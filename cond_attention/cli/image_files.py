@@ -1,6 +1,7 @@
 """Finds the image files that `predict`'s arguments name, and names their attention pictures."""
 
 import glob
+import importlib.util
 import itertools
 import os
 from collections import Counter
@@ -29,6 +30,8 @@ def image_files(
     """
     files = []
     problems = []
+    # A folder's PDF files are read if they can be. One that is named is an error if it cannot.
+    pdf_suffix = [".pdf"] if importlib.util.find_spec("pypdfium2") else []
 
     def is_attention_picture(file: Path) -> bool:
         return bool(
@@ -39,7 +42,7 @@ def image_files(
 
     for path in (Path(argument).expanduser() for argument in arguments):
         if path.is_dir():
-            images = itertools.filterfalse(is_attention_picture, find_images(path))
+            images = itertools.filterfalse(is_attention_picture, find_images(path, pdf_suffix))
             argument_files = [ImageFile(file, file.relative_to(path)) for file in images]
         else:  # Windows shells do not expand * and ?, so the program must.
             matches = [] if path.exists() else list(map(Path, sorted(glob.glob(str(path)))))

@@ -64,7 +64,7 @@ def contents(groups: Sequence[Sequence[str]], title: str) -> list[Content]:
         if stat.stamp not in cached
     }
     if uncached:
-        hashes = parallel_map(_hash, list(uncached.values()))
+        hashes = parallel_map(file_hashes, list(uncached.values()))
         total = sum(map(len, uncached.values()))
         with progress(title, total=total, unit="file", delay=0 if total > 2000 else 2) as bar:
             for (stamp, group), group_hashes in zip(uncached.items(), hashes, strict=True):
@@ -104,7 +104,7 @@ def _stat_group(paths: Sequence[str]) -> _GroupStat:
     return _GroupStat(digest([(paths, stamps)]), sizes, cacheable)
 
 
-def _hash(paths: Sequence[str]) -> list[str]:
+def file_hashes(paths: Sequence[str]) -> list[str]:
     """Returns each file's `content_hash`, or the name of the error if the file cannot be read."""
     hashes = []
     for path in paths:

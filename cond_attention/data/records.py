@@ -23,6 +23,13 @@ Labels = Sequence[Sequence[str]]  # For each image, its single label or its capt
 Items = TypeVar("Items", list, range)
 
 
+class TextRegion(NamedTuple):
+    """One of the texts of a whole image."""
+
+    text: str  # This is empty if the labels mark the region as unreadable.
+    corners: Sequence[Sequence[float]]  # Four points, clockwise from the top left of the text.
+
+
 class Record(NamedTuple):
     """One image with its labels.
 
@@ -38,6 +45,8 @@ class Record(NamedTuple):
     skip_reason: str = ""  # If set, why a damaged file is skipped instead of being an error.
     content: str = ""  # The `content_hash` of the image file, once it has been computed.
     file_bytes: int = 0
+    # The texts of a whole image. Its label is then all of them, with a line for each.
+    regions: tuple[TextRegion, ...] = ()
 
     @property
     def origin(self) -> str:
@@ -77,6 +86,7 @@ class GroundTruth(NamedTuple):
     size: Size
     box: Box | None
     digits: Sequence[Box]
+    regions: Sequence[TextRegion] = ()
 
 
 class Piece(NamedTuple):
@@ -98,6 +108,7 @@ class RecordFormat(NamedTuple):
     shape: tuple[int, int] | None = None  # Height and width of stored pixels; None stores the file.
     labelled: bool = False  # Each record needs one label, and an uncropped one keeps its boxes.
     no_text: bool = False  # The label may be empty, which means that the image has no text.
+    whole_images: bool = False  # The rows of one image make one record, with a region for each.
 
 
 class Split(NamedTuple):

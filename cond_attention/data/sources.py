@@ -7,8 +7,6 @@ from ml_collections import ConfigDict
 
 from cond_attention.data.fetching.downloads import download
 from cond_attention.data.folders import downloads_dir
-from cond_attention.data.labels.columns import Columns
-from cond_attention.data.labels.labelled_folder import Options
 from cond_attention.data.records import Record, Source, digest, image_hash, row_hashes
 from cond_attention.data.splits import LabelledFiles, assign_splits, listed_source, with_contents
 from cond_attention.errors import InputError
@@ -24,7 +22,8 @@ class NoDataError(InputError):
     def __init__(self, path: Path, expected: str, known_data_sets: str) -> None:
         super().__init__(
             f"{path} holds no {expected}; give a folder with a labels.csv, gt.txt, metadata.csv or "
-            f"another layout in docs/labels.md, or {known_data_sets}."
+            f"another layout in docs/labels.md, or {known_data_sets}. If the images have no labels "
+            "yet, run cond-attention label FOLDER."
         )
 
 
@@ -55,25 +54,6 @@ def data_folder(data: ConfigDict, name: str, urls: Sequence[str], demo: str) -> 
             raise InputError(f"No data: {fetch}{advice}.")
         download(urls, folder, otherwise=advice)
     return folder
-
-
-def table_options(
-    data: ConfigDict, model: Spec | None, merge_captions: bool = False, label_pattern: str = ""
-) -> Options:
-    """Returns the options for reading label files, from the data config.
-
-    `model` is as in `split_source`. With `merge_captions`, the rows of one image become one
-    record with several captions.
-    """
-    columns = Columns(data.columns, optional=bool(model))
-    return Options(
-        columns,
-        data.encoding,
-        label_pattern,
-        data.skip_bad,
-        data.split_by != "path",
-        merge_captions,
-    )
 
 
 def split_source(files: LabelledFiles, data: ConfigDict, model: Spec | None) -> Source:

@@ -22,6 +22,7 @@ class LabelledFiles(NamedTuple):
     # One line of a table may list several images of the same text. This maps each file to the first
     # file on its line.
     first_in_group: Mapping[str, str] = {}
+    is_model_labelled: bool = False  # The labels are the output of `predict`.
 
 
 def file_key(name: str) -> str:
@@ -39,6 +40,11 @@ def with_contents(records: list[Record], title: str) -> list[Record]:
         record._replace(content=content, file_bytes=size)
         for record, (content, size) in zip(records, files, strict=True)
     ]
+
+
+def hash_rank(key: str) -> float:
+    """Returns a file's rank in [0, 1). Validation takes the lowest ranks, and test the highest."""
+    return int(digest([key]), 16) / 16**16
 
 
 def assign_splits(
@@ -59,11 +65,7 @@ def assign_splits(
         if split and given.setdefault(file_key(record.name), split) != split:
             raise InputError(f"{record.origin} is listed in two splits; keep it in one.")
     content_hashes = {file_key(record.name): record.content for _, record in listing}
-    # Each file gets a rank in [0, 1). Validation takes the lowest ranks, and test the highest.
-    ranks = {
-        key: int(digest([content_hashes[key] if by_content else key]), 16) / 16**16
-        for key in content_hashes
-    }
+    ranks = {key: hash_rank(content_hashes[key] if by_content else key) for key in content_hashes}
     ranks = {key: ranks[first_in_group.get(key, key)] for key in ranks}
     splits = dict.fromkeys(ranks, "train") | given
     for split, share, end in (("test", test_share, 1), ("validation", validation_share, 0)):

@@ -41,7 +41,8 @@ class AlignedText(NamedTuple):
 
 def separators(characters: Sequence[str]) -> Bool[np.ndarray, " characters"]:
     """Returns a mask of the separators: all characters except letters, accents and digits."""
-    return np.array([unicodedata.category(c)[0] not in "LMN" for c in characters], bool)
+    # The lower case of a letter such as "İ" is two code points.
+    return np.array([unicodedata.category(c[0])[0] not in "LMN" for c in characters], bool)
 
 
 def character_scores(

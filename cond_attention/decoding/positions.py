@@ -34,6 +34,22 @@ def most_probable(
     return ids, chosen_log_p
 
 
+def until_probable_end(
+    logits: Float[Array, "batch length classes"], empty: bool
+) -> tuple[Int[Array, "batch length"], Float[Array, "batch length"]]:
+    """Returns the best character at each position until the blank is more probable than not.
+
+    This suits a long line better than `most_probable`. Each doubtful character makes the whole line
+    less probable, until the most probable sequence is one that ends after its first word.
+    """
+    log_p = jax.nn.log_softmax(logits.astype(jnp.float32))
+    _, length, classes = logits.shape
+    ends = (log_p[..., -1] > np.log(0.5)) & (empty | (np.arange(length) > 0))
+    ids = jnp.where(ends.cumsum(axis=1) > 0, classes - 1, log_p[..., :-1].argmax(axis=-1))
+    chosen_log_p = jnp.where(ids == classes - 1, log_p[..., -1], log_p[..., :-1].max(axis=-1))
+    return ids, jnp.where(up_to_end(ids, classes - 1), chosen_log_p, 0)
+
+
 def end_scores(
     blank: Float[Any, "*batch length"], stops: bool, empty: bool
 ) -> Float[Any, "*batch length+1"]:

@@ -110,7 +110,12 @@ class Parallel:
 
 
 def stage_step(
-    objective: Objective, config: ConfigDict, stage: Stage, params: PyTree, steps: int
+    objective: Objective,
+    config: ConfigDict,
+    stage: Stage,
+    params: PyTree,
+    steps: int,
+    micro_batches: int = 1,
 ) -> tuple[Parallel, Callable[[PyTree], optax.OptState]]:
     """Returns a stage's training step, and a function that initialises its optimiser's state.
 
@@ -119,7 +124,9 @@ def stage_step(
     """
     groups = [group for group in params if stage.rate_of(group)]
     optimizer = make_optimizer(config.optimizer, stage)
-    step = replica_step(training_precision(config.dtype).applied(objective), optimizer, groups)
+    step = replica_step(
+        training_precision(config.dtype).applied(objective), optimizer, groups, micro_batches
+    )
     rates = learning_rates(config.optimizer, stage)
     train = Parallel(step, config, rates, steps)
     return train, lambda params: optimizer.init({group: params[group] for group in groups})

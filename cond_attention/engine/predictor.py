@@ -1,6 +1,7 @@
 """The interface of a model with its weights, through which any task's model makes predictions."""
 
 import abc
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,11 +28,20 @@ if TYPE_CHECKING:
 class Decoded(NamedTuple):
     """The result of decoding one image. On the device, its arrays hold a whole batch."""
 
-    ids: Int[Array, "*batch time"]
-    log_p: Float[Array, "*batch time"]
-    length: Int[Array, "*batch"]
-    attention: dict[str, Float[Array, "..."]]
+    ids: Int[Any, "*batch time"]  # The arrays are JAX's on the device, and NumPy's on the host.
+    log_p: Float[Any, "*batch time"]
+    length: Int[Any, "*batch"]
+    attention: dict[str, Float[Any, "..."]]
     details: Any = None  # Anything further that the task's own predictor needs.
+
+
+class Located(NamedTuple):
+    """The result for one region of an image."""
+
+    corners: Float[np.ndarray, "4 2"]  # Clockwise from the top left of the text, in pixels.
+    decoded: Decoded
+    # The picture that the result's attention maps cover, if the region was cut out to be read.
+    crop: Image.Image | None = None
 
 
 class Answer(NamedTuple):
@@ -44,6 +54,8 @@ class Answer(NamedTuple):
     first_text: str | None = None  # What a pipeline's locator read, if that locator reads text.
     # The text and confidence without the constraint, if nothing in the image fits it.
     unconstrained: tuple[str, float] | None = None
+    # Each region's text and corners, from a model that finds several.
+    regions: list[tuple[str, list[list[float]]]] | None = None
 
 
 class Request(NamedTuple):
@@ -127,9 +139,23 @@ class Predictor(abc.ABC):
     def search(self, request: Request) -> Search:
         """Checks the request, and returns a function that decodes a batch with its options."""
 
-    @abc.abstractmethod
+    def for_crops(self) -> "Predictor":
+        """Returns the predictor that takes each image to hold one text, and finds no regions."""
+        return self
+
+    def for_export(self) -> dict[float, "Predictor"]:
+        """Returns the predictors that an exported graph chooses between, by the image's shape.
+
+        Each key is the largest ratio of width to height that its predictor takes, in rising order.
+        """
+        return {math.inf: self}
+
     def decode_for_export(self, crop: CropAndResize, size: Size) -> Decoded:
-        """Decodes one image as `run` does, but in JAX alone and with loops of fixed length."""
+        """Decodes one image as `run` does, but in JAX alone and with loops of fixed length.
+
+        Only the predictors that `for_export` returns need this.
+        """
+        raise NotImplementedError
 
     def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Predictor":
         """Returns a predictor that gives only texts that fit the pattern and the lexicon."""
@@ -172,6 +198,10 @@ class Predictor(abc.ABC):
     def location(self, decoded: Decoded, size: Size) -> tuple[Box, Any] | None:
         """Returns the text's box and a point for each step, if the model locates its text."""
         return None
+
+    def regions(self, decoded: Decoded, size: Size) -> list[Located]:
+        """Returns the regions of the image's texts in reading order. A captioner has none."""
+        return []
 
     def attended_area(self, decoded: Decoded, size: Size) -> Box:
         """Returns the part of the image that the attention maps cover."""

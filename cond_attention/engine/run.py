@@ -68,8 +68,6 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     stored = run.stored_spec()
     if stored:
         refuse_other_settings(config, stored, task.free_keys, run.path)
-    else:
-        _choose_settings(config)
     task.check_before_data(stored)
     starts = stored.stage_starts if stored else ()
     if config.train.steps:  # This reports too few steps before the data is prepared.
@@ -88,10 +86,13 @@ def fit(task: Task, run: Workdir, shared: Location | None = None) -> None:
     _train_stages(task, stages, run, shared)
 
 
-def _choose_settings(config: Config) -> None:
+def choose_settings(task: Task) -> None:
     """Adapts the keys of a new run that the user did not set to those that the user did set."""
+    config = task.config
     initial_model = _initial_model(config)
-    if values := fallback_values(config, initial_model and initial_model.config):
+    initial_config = initial_model and initial_model.config
+    task.adapt_model(initial_config)
+    if values := fallback_values(config, initial_config):
         say(f"The model is not the one that this config tunes, so it trains as {config.fallback}.")
         config.update_as_preset(values)
     choose_learning_rate(config)
@@ -105,7 +106,7 @@ def _initial_model(config: Config) -> Spec | None:
 def _steps_for_data(task: Task) -> int:
     """Returns the number of steps for a config that sets epochs, or neither epochs nor steps."""
     settings = task.config.train
-    num_images = len(task.prepared["train"])
+    num_images = task.epoch_size
     epochs = settings.epochs or _TUNING_EPOCHS / max(num_images, 400) ** 0.7
     steps = max(math.ceil(epochs * num_images / settings.batch_size), fewest_steps(task.stages()))
     say(f"Steps: {steps:,}, for train.epochs={epochs:.4g}")
@@ -161,15 +162,19 @@ def _train_stage(
         say(f"{stage.name} trains the {stage.trains} until step {stage.steps.stop}")
     model = task.training_predictor(variables, stage.model)
     functions = task.functions(model, stage)
-    per_call = 1 if functions.complete_batch else steps_per_call(config.train)
-    train, init_optimizer = stage_step(functions.objective, config, stage, params, per_call)
+    per_call = 1 if functions.complete_batch or functions.batches else steps_per_call(config.train)
+    train, init_optimizer = stage_step(
+        functions.objective, config, stage, params, per_call, functions.micro_batches
+    )
     optimizer_state = jax.jit(init_optimizer)(params)
     state = State(np.int32(stage.steps.start), variables, optimizer_state)  # type: ignore[arg-type]
     state = from_named(resume_from.arrays, state) if resume_from else state
     steps = range(int(state.step), stage.steps.stop)
     unlogged = resume_from.info.get("unlogged", []) if resume_from else []
-    prefetch = 2 + 2 * per_call
-    batches = training_batches(task.usable, functions.load, config, steps, prefetch)
+    if functions.batches:
+        batches = functions.batches(steps)
+    else:
+        batches = training_batches(task.usable, functions.load, config, steps, 2 + 2 * per_call)
     with contextlib.closing(batches):
         variables = run_steps(state, train, batches, functions, stage, unlogged, run, task)
     return jax.device_get(variables)

@@ -1,5 +1,7 @@
 """The training step, written as a function of one replica with a named axis for collectives."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -52,23 +54,29 @@ def add_loss_terms(cross_entropy: Scalar | float, terms: Scalars) -> tuple[Scala
 
 
 def replica_step(
-    objective: Objective, optimizer: optax.GradientTransformation, groups: Sequence[str]
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    groups: Sequence[str],
+    micro_batches: int = 1,
 ) -> TrainStep:
     """Returns a training step for one replica, which must run under the named axis `AXIS`.
 
     The step trains the named top-level `groups` of the parameters, and computes no gradient for the
-    other groups.
+    other groups. It accumulates the gradient over at most `micro_batches` equal parts of the batch.
     """
 
     def step(state: State, batch: PyTree, seed_and_rate: SeedAndRate) -> tuple[State, Scalars]:
         keys = _step_keys(seed_and_rate.seed, state.step, local_size=len(jax.tree.leaves(batch)[0]))
         params = {group: state.variables["params"][group] for group in groups}
-        (loss, (updated_collections, metrics)), grads = jax.value_and_grad(
-            lambda params: objective(
+        with_gradient = jax.value_and_grad(
+            lambda params, batch, keys: objective(
                 with_updates(state.variables, {"params": params}), batch, keys
             ),
             has_aux=True,
-        )(params)
+        )
+        (loss, (updated_collections, metrics)), grads = _mean_over_parts(
+            functools.partial(with_gradient, params), batch, keys, micro_batches
+        )
         metrics |= {"loss": loss}
         # With one replica, `pmean` would change nothing, but XLA would still copy every gradient.
         if jax.lax.axis_size(AXIS) > 1:
@@ -81,6 +89,27 @@ def replica_step(
         return State(state.step + 1, variables, optimizer_state), metrics
 
     return step
+
+
+def _mean_over_parts(
+    function: Callable[[PyTree, Keys], PyTree], batch: PyTree, keys: Keys, max_parts: int
+) -> PyTree:
+    """Applies a function to equal parts of a batch, one after another, and averages its results."""
+    count = math.gcd(max_parts, len(keys.examples))
+    if count == 1:
+        return function(batch, keys)
+    parts, examples = jax.tree.map(
+        lambda x: x.reshape(count, -1, *x.shape[1:]), (batch, keys.examples)
+    )
+    streams = {name: jax.random.split(key, count) for name, key in keys.model.items()}
+    inputs = parts, Keys(examples, streams)
+    shapes = jax.eval_shape(function, *jax.tree.map(lambda x: x[0], inputs))
+    total, _ = jax.lax.scan(
+        lambda total, part: (optax.tree.add(total, function(*part)), None),
+        optax.tree.zeros_like(shapes),
+        inputs,
+    )
+    return optax.tree.scale(1 / count, total)
 
 
 def _step_keys(seed: Any, step: Int[Array, ""], local_size: int) -> Keys:

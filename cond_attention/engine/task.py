@@ -2,12 +2,14 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxtyping import PyTree
+from ml_collections import ConfigDict
 
 from cond_attention.data.folders import shared_data_dir
+from cond_attention.data.labels.options import Options
 from cond_attention.data.preparation.summary import describe, summarise
 from cond_attention.data.records import SPLITS, RecordFormat, Source, Split, digest, row_hash
 from cond_attention.engine.evaluation import score
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from cond_attention.data.preparation.prepared import Prepared
 
 Batch = dict[str, Any]
+Batches = Callable[[range], Generator[Batch, None, None]]
 
 
 class Validation(NamedTuple):
@@ -55,6 +58,10 @@ class StageFunctions(NamedTuple):
     # Completes a batch that depends on the current weights. It takes the variables, the result of
     # `load` and the step, and returns the batch to train on.
     complete_batch: Callable[[PyTree, Batch, int], Batch] | None = None
+    # Yields this host's part of the batches for a range of steps, in place of `load`. This is for
+    # batches that are not simply the next examples of an epoch. Their shapes may differ.
+    batches: Batches | None = None
+    micro_batches: int = 1  # Each replica accumulates its gradient over this many parts of a batch.
 
 
 class TableRules(NamedTuple):
@@ -79,6 +86,9 @@ class Task(abc.ABC):
     rules: Mapping[str, Rule]  # The rules that validate the task's own config keys.
     free_keys: frozenset[str]  # The config keys that may change when a run resumes.
     tables: TableRules
+    # The built-in configs that fine-tune a model, on "crops" and perhaps on "regions" with boxes.
+    tuning_configs: Mapping[str, str]
+    scores_given_texts = False  # Whether its predictors take a lexicon, and so can check a label.
     usable: list[int]  # The indices of the training examples that can be learnt from.
 
     def __init__(self, config: Config) -> None:
@@ -110,6 +120,11 @@ class Task(abc.ABC):
         """Returns whether the training images are synthetic ones that the package renders."""
         return bool(self.config.data.rendered and not self.config.data.path)
 
+    @property
+    def epoch_size(self) -> int:
+        """The number of training examples in an epoch."""
+        return len(self.prepared["train"])
+
     def check(self) -> None:
         """Raises `InputError` if the config has an unknown key or an invalid value."""
         check_config(self.config, self.rules)
@@ -125,9 +140,16 @@ class Task(abc.ABC):
         the model was trained on.
         """
 
+    @abc.abstractmethod
+    def label_options(self, model: Spec | None = None) -> Options:
+        """Returns how the task reads a user's label files. `model` is as for `source`."""
+
     @property
     def record_format(self) -> RecordFormat:
         return RecordFormat()
+
+    def adapt_model(self, initial_config: ConfigDict | None) -> None:  # noqa: B027
+        """Fits a new run's model to the config of its initial weights, if it has any."""
 
     def check_before_data(self, stored: Spec | None) -> None:  # noqa: B027
         """Makes the choices and checks that are possible before the data is prepared.

@@ -11,13 +11,28 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from cond_attention.data.pixels.crops import Size
+from cond_attention.data.pixels.crops import Box, Size
 from cond_attention.data.pixels.images import ImageLike, Page, open_pages
-from cond_attention.engine.predictor import Decoded, Predictor, Request, Search
+from cond_attention.engine.predictor import Decoded, Located, Predictor, Request, Search
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike, absolute, write_atomically
 from cond_attention.views.lettering import lettering
-from cond_attention.views.pictures import Backdrop, draw_attention, encoded, thumbnail
+from cond_attention.views.pictures import (
+    Attention,
+    Backdrop,
+    draw_attention,
+    encoded,
+    one_map,
+    stacked,
+    thumbnail,
+)
+from cond_attention.views.regions import (
+    RegionView,
+    attention_strip,
+    draw_regions,
+    overview,
+    with_outlines,
+)
 
 
 class Token(NamedTuple):
@@ -32,6 +47,29 @@ class Alternative(NamedTuple):
 
     text: str
     confidence: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Region:
+    """One of the texts in an image. Coordinates are in the upright image's pixels.
+
+    Attributes:
+      text: The most probable sequence.
+      confidence: The model's probability of that sequence.
+      box: The box around the text, as (x, y, width, height).
+      corners: The text's four corners as (x, y), clockwise from its own top left.
+      tokens: Each character's `text` and `probability`.
+      attention: Each character's map, as in `Prediction`, but over this region alone.
+    """
+
+    text: str
+    confidence: float
+    box: tuple[float, float, float, float]
+    corners: list[tuple[float, float]]
+    tokens: list[Token]
+    attention: dict[str, Float[np.ndarray, "tokens ..."]] = dataclasses.field(repr=False)
+    # The picture that the maps cover, unless that is the same as for the prediction's own maps.
+    _crop: Image.Image | None = dataclasses.field(default=None, repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,6 +89,8 @@ class Prediction:
         the pattern or lexicon.
       unconstrained: If nothing fits, the `text` and `confidence` without the constraint.
       page: The page's number, from 1, if the file has several.
+      regions: The image's texts in reading order, for a reader. `text` joins them, with a line
+        break between lines.
     """
 
     text: str
@@ -65,16 +105,59 @@ class Prediction:
     accepted: bool = True
     unconstrained: Alternative | None = None
     page: int | None = None
+    regions: list[Region] = dataclasses.field(default_factory=list)
     # The number of leading tokens that came from the user's prefix.
     _prefix_length: int = dataclasses.field(default=0, repr=False)
+
+    @property
+    def _cut_regions(self) -> list[RegionView]:
+        """The regions that were cut out of the image to be read, in the form that views draw."""
+        return [
+            RegionView(x.text, x.confidence, x.corners, x._crop, x.attention)
+            for x in self.regions
+            if x._crop
+        ]
+
+    def _parts(self, backdrop: Backdrop) -> tuple[Image.Image, list[Token], list[Image.Image]]:
+        """Returns what a web page shows: the picture, the text's parts, and each part's attention.
+
+        The parts are the regions if there are several, and otherwise the tokens.
+        """
+        regions = self._cut_regions
+        picture = with_outlines(backdrop, regions) if regions else backdrop.outlined(self.box)
+        if len(regions) > 1:
+            parts = [Token(region.text, region.confidence) for region in regions]
+            return picture, parts, list(map(attention_strip, regions))
+        attention: Attention = self.attention
+        if regions:
+            backdrop, attention = regions[0].backdrop(), regions[0].attention
+        indices = range(len(self.tokens) if attention else 0)
+        return picture, self.tokens, [one_map(backdrop, attention, index) for index in indices]
 
     def draw(self, path: PathLike | None = None) -> Image.Image:
         """Draws one map for each token and layer over the image, and saves it if given a path."""
         if not self.attention:
             raise InputError("This model has no attention, so there is nothing to draw.")
-        title = lettering(self.text, f"(confidence {self.confidence:.2g})", size=18, bold=True)
-        labels = [lettering(token.text, f"{token.probability:.2f}") for token in self.tokens]
-        picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
+        title = lettering(
+            self.text[:200], f"(confidence {self.confidence:.2g})", size=18, bold=True
+        )
+        regions = self._cut_regions
+        if len(regions) > 1:
+            picture = draw_regions(self._backdrop, regions)
+        else:
+            labels = [lettering(token.text, f"{token.probability:.2f}") for token in self.tokens]
+            if regions:
+                maps = draw_attention(
+                    regions[0].backdrop(), None, regions[0].attention, lettering(""), labels
+                )
+                picture = stacked(
+                    [
+                        (title, with_outlines(self._backdrop, regions)),
+                        (lettering("Attention"), maps),
+                    ]
+                )
+            else:
+                picture = draw_attention(self._backdrop, self.box, self.attention, title, labels)
         if path is not None:
             if self._file and absolute(path) == self._file:
                 raise InputError(f"{path} is the image that was read; name another file.")
@@ -116,10 +199,13 @@ def predict_pages(
     def to_prediction(hypotheses: list[Decoded], page: PendingPage) -> Prediction:
         decoded = hypotheses[0]
         alternatives = [Alternative(*model.answer(other)[:2]) for other in hypotheses[1:]]
-        tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
-        attention: Any = {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
-        text, confidence, box, points, _, unconstrained = model.answer(decoded, page.size)
-        backdrop = Backdrop(page.picture, page.size, model.attended_area(decoded, page.size))
+        tokens, attention = _tokens_and_maps(model, decoded)
+        text, confidence, box, points, _, unconstrained, _ = model.answer(decoded, page.size)
+        regions = [_region(model, located) for located in model.regions(decoded, page.size)]
+        picture = page.picture
+        if any(region._crop for region in regions):  # A thumbnail is too small to show them.
+            picture = overview(page.inputs)
+        backdrop = Backdrop(picture, page.size, model.attended_area(decoded, page.size))
         return Prediction(
             text=text,
             confidence=confidence,
@@ -133,12 +219,29 @@ def predict_pages(
             accepted=bool(confidence >= min_confidence) and not unconstrained,
             unconstrained=Alternative(*unconstrained) if unconstrained else None,
             page=page.page,
+            regions=regions,
             _prefix_length=model.prefix_length(decoded),
         )
 
     pages = iter(pages)
     while batch := list(itertools.islice(pages, model.max_pending_images)):
         yield from map(to_prediction, search([page.inputs for page in batch]), batch)
+
+
+def _tokens_and_maps(model: Predictor, decoded: Decoded) -> tuple[list[Token], Any]:
+    tokens = list(map(Token, model.tokens(decoded), np.exp(decoded.log_p).tolist()))
+    return tokens, {name: maps[: len(tokens)] for name, maps in decoded.attention.items()}
+
+
+def _region(model: Predictor, located: Located) -> Region:
+    tokens, attention = _tokens_and_maps(model, located.decoded)
+    corners = [(x, y) for x, y in located.corners.round(1).tolist()]
+    left, top, width, height = (round(side, 1) for side in Box.around(corners))
+    text = model.join(token.text for token in tokens)
+    confidence = float(model.confidence(located.decoded))
+    return Region(
+        text, confidence, (left, top, width, height), corners, tokens, attention, located.crop
+    )
 
 
 def predictions(model: Predictor, images: Iterable[ImageLike]) -> list[Prediction]:
@@ -157,6 +260,11 @@ def as_json(prediction: Prediction, file: str, top: bool = False) -> dict[str, A
         "box": prediction.box,
         "accepted": prediction.accepted,
     }
+    entry["regions"] = [
+        {"text": x.text, "confidence": x.confidence, "box": x.box, "corners": x.corners}
+        | {"tokens": [token._asdict() for token in x.tokens]}
+        for x in prediction.regions
+    ]
     if prediction.page:
         entry["page"] = prediction.page
     if prediction.box:

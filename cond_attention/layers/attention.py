@@ -85,19 +85,19 @@ class LocationPrior(nn.Module):
         self, previous_map: Float[Array, "batch height width"], query: Float[Array, "batch hidden"]
     ) -> Float[Array, "batch positions"]:
         _, height, width = previous_map.shape
-        distance = np.arange(width) - np.arange(-1, width)[:, None]
-        # Each knot has a triangular basis function, which is 1 at that knot and 0 at the others.
-        basis = np.hstack([np.interp(distance, _KNOTS, one_hot) for one_hot in np.eye(len(_KNOTS))])
         adjustments = nn.Dense(len(_KNOTS), kernel_init=nn.initializers.zeros, name="shape")(query)
         bonuses = adjustments + np.where(_KNOTS > 0, -_KNOTS / 5, -4)
-        # At the first step the previous map is all zeros, which counts as attention on an extra
-        # column just left of the image.
-        column_weights = jnp.hstack(
-            [1 - previous_map.sum(axis=(1, 2))[:, None], previous_map.sum(axis=1)]
-        )
-        # For each knot and column, this is the previous attention at about that knot's distance.
-        knot_weights = (column_weights @ basis).reshape(-1, len(_KNOTS), width)
-        return jnp.tile((bonuses[..., None] * knot_weights).sum(axis=1), height)
+        # The bonus at a distance d is the first knot's, plus its rise at each distance up to d.
+        distances = np.arange(_KNOTS[0], _KNOTS[-1] + 1)
+        basis = np.array([np.interp(distances, _KNOTS, row) for row in np.eye(len(_KNOTS))])
+        rises = bonuses @ np.diff(basis)
+        # Entry n is the previous attention on the columns up to n - 2. At the first step the map is
+        # all zeros, which counts as attention on an extra column just left of the image.
+        so_far = jnp.pad(previous_map.sum(axis=1).cumsum(axis=1), [(0, 0), (1, 0)])
+        so_far = jnp.pad(so_far + 1 - so_far[:, -1:], [(0, 0), (1, 0)])
+        # For each distance and column, this is the attention at least that far to its left.
+        far_enough = so_far[:, (np.arange(width) + 2 - distances[1:, None]).clip(0, width + 1)]
+        return jnp.tile(bonuses[:, :1] + (rises[..., None] * far_enough).sum(axis=1), height)
 
 
 def sweep_prior(length: int, height: int, width: int) -> Float[np.ndarray, "length positions"]:

@@ -63,6 +63,7 @@ class CNN(nn.Module):
     axis_name: str | None = None  # Batch statistics are shared along this axis.
     column_pools: int = 0  # How many of the first blocks also pool horizontally; 0 means all.
     fixed_norm: bool = False  # Batch norm uses its running statistics even in training.
+    layer_norm: bool = False  # Layer norm replaces batch norm.
 
     @nn.compact
     def __call__(self, x: Images, train: bool) -> Layers:
@@ -71,7 +72,9 @@ class CNN(nn.Module):
 
         check_blocks(self.widths, self.depths, self.pools)
         local = {}
-        promote = _promote_with_frozen_bias if train else nn.dtypes.promote_dtype
+        promote = (
+            _promote_with_frozen_bias if train and not self.layer_norm else nn.dtypes.promote_dtype
+        )
         blocks = zip(self.widths, self.depths, self.pools, strict=True)
         for block, (width, depth, pool) in enumerate(blocks, start=1):
             for layer in range(1, depth + 1):
@@ -80,15 +83,7 @@ class CNN(nn.Module):
                 stride = self.first_stride if is_first else 1
                 options = {"kernel_init": xavier, "dtype": self.dtype, "name": name}
                 x = convolve(x, width, 3, stride, train, promote_dtype=promote, **options)
-                x = nn.BatchNorm(
-                    use_running_average=self.fixed_norm or not train,
-                    momentum=self.norm_momentum,
-                    epsilon=1e-3,
-                    dtype=self.dtype,
-                    axis_name=self.axis_name,
-                    name=f"norm{block}_{layer}",
-                )(x)
-                x = nn.relu(x)
+                x = nn.relu(self._norm(f"norm{block}_{layer}", train)(x))
                 local[name] = x
                 if layer < depth:
                     x = drop(x, 0.3 if is_first else 0.4)
@@ -98,3 +93,16 @@ class CNN(nn.Module):
             return Layers(local, x)
         x = Dense(self.hidden, kernel_init=xavier, dtype=self.dtype, name="fc")(x)
         return Layers(local, drop(nn.relu(x), 0.5))
+
+    @nn.nowrap
+    def _norm(self, name: str, train: bool) -> nn.Module:
+        if self.layer_norm:
+            return nn.LayerNorm(epsilon=1e-3, dtype=self.dtype, name=name)
+        return nn.BatchNorm(
+            use_running_average=self.fixed_norm or not train,
+            momentum=self.norm_momentum,
+            epsilon=1e-3,
+            dtype=self.dtype,
+            axis_name=self.axis_name,
+            name=name,
+        )

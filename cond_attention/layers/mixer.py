@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from cond_attention.layers.local_attention import LocalAttention
 from cond_attention.layers.matmul import Dense
 from cond_attention.layers.shapes import FeatureMap
 
@@ -15,6 +16,7 @@ class Mixer(nn.Module):
 
     blocks: int
     dtype: DTypeLike = jnp.float32
+    reach: int = 0  # How many columns a position sees on each side; 0 means all of them.
 
     @nn.compact
     def __call__(self, layer: FeatureMap) -> FeatureMap:
@@ -34,8 +36,12 @@ class Mixer(nn.Module):
                 )
                 for role in ("query", "key", "value")
             )
-            y = nn.dot_product_attention(query, key, value).reshape(*x.shape[:2], -1)
-            x += dense(y, channels, f"out{block}", last=True)
+            if self.reach:
+                attention = LocalAttention(layer.shape[1], self.reach, name=f"local{block}")
+                y = attention(query, key, value)
+            else:
+                y = nn.dot_product_attention(query, key, value)
+            x += dense(y.reshape(*x.shape[:2], -1), channels, f"out{block}", last=True)
             y = nn.RMSNorm(dtype=self.dtype, name=f"norm{block}_2")(x)
             y = nn.relu(dense(y, 2 * channels, f"up{block}"))
             x += dense(y, channels, f"down{block}", last=True)

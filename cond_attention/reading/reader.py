@@ -4,22 +4,23 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
+from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
 
 from cond_attention.data.pixels.crops import Box, Size
 from cond_attention.decoding.alignment import AlignedText, separators
 from cond_attention.decoding.constraints import Constraint
-from cond_attention.decoding.positions import end_scores, most_probable
+from cond_attention.decoding.positions import end_scores, most_probable, until_probable_end
 from cond_attention.engine.predictor import (
     Answer,
     CropAndResize,
     Decoded,
     Entries,
+    Located,
     Predictor,
     Request,
     Search,
@@ -30,6 +31,7 @@ from cond_attention.engine.predictor import (
 from cond_attention.errors import InputError
 from cond_attention.layers.shapes import Images, Pixels
 from cond_attention.reading import boxes
+from cond_attention.reading.alphabet import UNKNOWN
 from cond_attention.reading.decoding.constraints import constraint, describe_limits, example_pattern
 from cond_attention.reading.decoding.direction import to_visual_order, visual_order
 from cond_attention.reading.decoding.longer_texts import (
@@ -38,23 +40,26 @@ from cond_attention.reading.decoding.longer_texts import (
     with_spare_steps,
 )
 from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
-from cond_attention.reading.models.base import Logits, as_output, initialise, labels_argument
+from cond_attention.reading.models.base import as_output, initialise, labels_argument
 from cond_attention.reading.preprocessing import evaluation_inputs
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
 
 # A constrained text is rejected if it is over 100 times less probable than the unconstrained one.
 _MIN_LOG_ODDS = math.log(0.01)
+# This is added to the log-probability of `UNKNOWN`, since a text that has it is never right.
+UNKNOWN_PENALTY = math.log(0.01)
 
 
 class Details(NamedTuple):
     """The reader's own part of a result, which is kept in `Decoded.details`."""
 
-    logits: Logits
-    stops: Bool[Array, " batch"]
+    logits: Float[Any, "*batch length classes"]
+    stops: Bool[Any, " batch"]
     region: Any = None  # The region of a photo that was read, if a locator chose one.
     text: str | None = None  # The text from a search on the host, which overrides the ids.
     unconstrained: tuple[str, float] | None = None  # As in `Answer`.
+    turn: Any = 0  # The image was read after this many quarter turns anticlockwise.
 
 
 class Reader(Predictor):
@@ -90,6 +95,19 @@ class Reader(Predictor):
         is_built_in = find_registered(self.config.model.name).built_in
         return with_spare_steps(self.module, self.blank_input(), is_built_in)
 
+    def _module_for(self, width: int) -> Any:
+        """Returns the module that decodes images of this width."""
+        return self._inference_module
+
+    def _has_spare_steps(self, steps: int) -> bool:
+        """Returns whether a text should end before these steps do, or else may be cut short."""
+        return steps > self.config.data.max_length
+
+    @property
+    def max_length(self) -> int:
+        """The length of the longest text that the reader is meant for."""
+        return self.config.data.max_length
+
     @property
     def _max_steps(self) -> int:
         """The maximum number of characters that this reader can give."""
@@ -109,27 +127,27 @@ class Reader(Predictor):
     def _read(self, variables: PyTree, pixels: Pixels) -> Decoded:
         """Returns the most probable text for each image, using only JAX."""
         images = evaluation_inputs(pixels, self.config.data.trim)
-        result = self._inference_module.apply(
+        result = self._module_for(pixels.shape[2]).apply(
             variables, images, False, **labels_argument(self.module, None)
         )
         logits, attention, stops, *_ = as_output(result)
-        # Spare steps are those beyond the longest label that the reader was trained on.
-        has_spare_steps = self._max_steps > self.config.data.max_length
-        if has_spare_steps:
+        steps = logits.shape[1]
+        if self._has_spare_steps(steps) and not self.config.data.keep_aspect:
             logits = with_clear_end(logits, self.config.data.max_length)
         if bonus := self.config.model.spelling:
             logits = apply_word_prior(
                 logits, variables["spelling"]["words"], self.spec.vocabulary, bonus
             )
         tempered = logits / self.config.model.temperature
-        ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
+        if stops and self.config.data.keep_aspect:
+            ids, log_p = until_probable_end(tempered, self.config.data.no_text)
+        else:
+            ids, log_p = most_probable(tempered, stops, self.config.data.no_text)
         length = (ids < len(self.spec.vocabulary)).sum(axis=1)
-        if has_spare_steps:
-            is_last = np.arange(self._max_steps) == self._max_steps - 1
-            log_p += jnp.where(
-                is_last & (length == self._max_steps)[:, None], TRUNCATION_PENALTY, 0.0
-            )
-        details = Details(logits.astype(float), jnp.full(len(ids), stops))
+        if self._has_spare_steps(steps):
+            is_cut_short = (np.arange(steps) == steps - 1) & (length == steps)[:, None]
+            log_p += jnp.where(is_cut_short, TRUNCATION_PENALTY, 0.0)
+        details = Details(logits.astype(float), jnp.full(len(ids), stops), turn=0 * length)
         return Decoded(ids, log_p, length, dict(attention), details)
 
     def usage(self) -> Usage:
@@ -137,11 +155,15 @@ class Reader(Predictor):
         alphabet = tuple(self.spec.vocabulary)
         expected_input = "a photo" if self.config.locator.boxes else "a tight crop of one text"
         advice = self.advice or f"Give it {expected_input}."
-        hint = f"{advice} It reads {describe_limits(alphabet, data.max_length)}"
+        hint = f"{advice} It reads {describe_limits(alphabet, self.max_length)}"
         option = "pattern" if data.direction != "rtl" else ""
         return Usage("character", option, example_pattern(alphabet, data.max_length), hint)
 
-    def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> "Reader":
+    @property
+    def is_constrained(self) -> bool:
+        return self._constraint is not None
+
+    def with_constraint(self, pattern: str | None, lexicon: Entries | None) -> Self:
         if pattern is None and lexicon is None:
             return self
         reader = copy.copy(self)
@@ -149,10 +171,23 @@ class Reader(Predictor):
         return reader
 
     def run(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
-        results = run_padded(self.decode, inputs, self.batch_size, pad_to)
-        if self._constraint:
-            results = [self._constrained(decoded, self._constraint) for decoded in results]
-        return list(map(self._in_logical_order, results))
+        return list(map(self.with_constraint_applied, self.unconstrained(inputs, pad_to)))
+
+    def unconstrained(self, inputs: Any, pad_to: int = 0) -> list[Decoded]:
+        """Returns the model's own result for each input, for `with_constraint_applied`."""
+        return run_padded(self.decode, inputs, self.batch_size, pad_to)
+
+    def with_constraint_applied(self, decoded: Decoded) -> Decoded:
+        """Returns the finished result, which fits the constraint if there is one."""
+        return self.finished(
+            self._constrained(decoded, self._constraint) if self._constraint else decoded
+        )
+
+    def finished(self, decoded: Decoded) -> Decoded:
+        """Lowers the probability of unknown characters, and puts the text in its logical order."""
+        unknown = [index for index, token in enumerate(self.tokens(decoded)) if token == UNKNOWN]
+        log_p = decoded.log_p + UNKNOWN_PENALTY * np.isin(np.arange(len(decoded.log_p)), unknown)
+        return self._in_logical_order(decoded._replace(log_p=log_p) if unknown else decoded)
 
     def _constrained(self, decoded: Decoded, allowed: Constraint) -> Decoded:
         """Returns the best text that the constraint allows, given the unconstrained result.
@@ -165,7 +200,7 @@ class Reader(Predictor):
         guessed = separators(best.details.text) & (best.log_p[:-1] >= _MIN_LOG_ODDS)
         if best.log_p.sum() - best.log_p[:-1][guessed].sum() - decoded.log_p.sum() >= _MIN_LOG_ODDS:
             return best
-        unconstrained = super().answer(self._in_logical_order(decoded))[:2]
+        unconstrained = super().answer(self.finished(decoded))[:2]
         return best._replace(details=best.details._replace(unconstrained=unconstrained))
 
     def search(self, request: Request) -> Search:
@@ -182,10 +217,14 @@ class Reader(Predictor):
 
         def with_alternatives(best: Decoded) -> list[Decoded]:
             without_maps = best._replace(attention={})  # Alternatives have no attention maps.
-            candidates = map(
-                self._in_logical_order, self._best_texts(without_maps, allowed, request.top)
-            )
-            others = [other for other in candidates if self.tokens(other) != self.tokens(best)]
+            candidates = map(self.finished, self._best_texts(without_maps, allowed, request.top))
+            # A doubtful line's first words, on their own, may be more probable than all of it.
+            others = [
+                other
+                for other in candidates
+                if self.tokens(other) != self.tokens(best)
+                and other.log_p.sum() < best.log_p.sum() + 1e-3
+            ]
             return [best, *others][: request.top]
 
         return with_alternatives
@@ -201,10 +240,10 @@ class Reader(Predictor):
             order = np.r_[aligned.positions, max(aligned.positions, default=-1) + 1 : len(log_p)]
             maps = {name: maps[order.astype(int)] for name, maps in decoded.attention.items()}
             details = decoded.details._replace(text=aligned.text)
-            has_spare_steps = len(log_p) > self.config.data.max_length
-            if has_spare_steps and max(aligned.positions, default=0) + 1 >= len(log_p):
+            uses_last_step = max(aligned.positions, default=0) + 1 >= len(log_p)
+            if uses_last_step and self._has_spare_steps(len(log_p)):
                 aligned.log_p[-1] += TRUNCATION_PENALTY
-            return Decoded(decoded.ids, aligned.log_p, len(aligned.text), maps, details)  # type: ignore[arg-type]
+            return Decoded(decoded.ids, aligned.log_p, len(aligned.text), maps, details)
 
         return list(map(to_decoded, allowed.best(log_p[:, :-1], ends, count)))
 
@@ -231,17 +270,41 @@ class Reader(Predictor):
 
     def decode_window_for_export(self, window: Box | None, crop: CropAndResize) -> Decoded:
         """Decodes one window of an image, using only JAX so that it can be exported."""
+        return self.decode_pixels_for_export(
+            crop(window, self.config.data.height, self.config.data.width)
+        )
+
+    def decode_pixels_for_export(self, pixels: Pixels) -> Decoded:
         if self.config.data.direction == "rtl":
             raise InputError("data.direction=rtl puts the text in order outside the model")
-        pixels = crop(window, self.config.data.height, self.config.data.width)
-        return jax.tree.map(lambda x: x[0], self._read(self.variables, pixels))
+        decoded = jax.tree.map(lambda x: x[0], self._read(self.variables, pixels))
+        if UNKNOWN not in self.spec.vocabulary:
+            return decoded
+        is_unknown = decoded.ids == self.spec.vocabulary.index(UNKNOWN)
+        return decoded._replace(log_p=decoded.log_p + UNKNOWN_PENALTY * is_unknown)
 
     def answer(self, decoded: Decoded, size: Size | None = None) -> Answer:
         return super().answer(decoded, size)._replace(unconstrained=decoded.details.unconstrained)
 
+    def regions(self, decoded: Decoded, size: Size) -> list[Located]:
+        return [
+            x._replace(corners=np.roll(x.corners, -decoded.details.turn, axis=0))
+            for x in one_region(self, decoded, size)
+        ]
+
     def location(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
         box_around = functools.partial(boxes.box_around, lone_height=boxes.LONE_HEIGHT * size[1])
         return text_location(self, decoded, size, box_around)
+
+
+def one_region(model: Predictor, decoded: Decoded, size: Size) -> list[Located]:
+    """Returns the region of a model that reads one text: its box, or else the whole image."""
+    if not decoded.length:
+        return []
+    location = model.location(decoded, size)
+    return [
+        Located(np.array((location[0] if location else Box(0, 0, *size)).corners, float), decoded)
+    ]
 
 
 def text_location(

@@ -13,6 +13,7 @@ from cond_attention.engine.bootstrap import resampled_sums
 from cond_attention.engine.predictor import Answer
 from cond_attention.engine.scorer import MarkedText
 from cond_attention.reading.metrics.locations import box_scores, point_scores
+from cond_attention.reading.metrics.regions import detection_f1, outside_unreadable, word_f1
 from cond_attention.reading.metrics.texts import (
     accuracies,
     accuracy,
@@ -37,12 +38,35 @@ _MEANINGS = {
     "threshold_at_98": (
         "The lowest confidence at which 98% of the kept answers are right, for --min-confidence."
     ),
+    "word_f1": (
+        "The F1 score of the words, matched within an image, ignoring order, case and punctuation."
+    ),
+    "detection_f1": "The F1 score of the regions. A match must overlap by over half of the union.",
     "first_pass_accuracy": "The images that the first pass reads right from the whole photo.",
     "box_iou": "The overlap of the found box and the true one, over their union; 1 is perfect.",
     "centre_box_iou": "The same for a box in the middle of each image, as a baseline.",
     "digit_hit_rate": "The characters whose attention point lies in their true box.",
     "centre_digit_hit_rate": "The same for a point in the middle of each image, as a baseline.",
 }
+
+
+def has_several_texts(truths: Sequence[GroundTruth]) -> bool:
+    return any(len(truth.regions) > 1 for truth in truths)
+
+
+def _region_scores(
+    answers: Sequence[Answer], labels: Sequence[str], truths: Sequence[GroundTruth]
+) -> Scores:
+    """Scores the words, and the regions too if the data has boxes."""
+    if not any(truth.regions for truth in truths):
+        return {"word_f1": word_f1([answer.text for answer in answers], labels)}
+    true = [truth.regions for truth in truths]
+    found = [
+        outside_unreadable(answer.regions or (), regions)
+        for answer, regions in zip(answers, true, strict=True)
+    ]
+    texts = [" ".join(text for text, _ in regions) for regions in found]
+    return {"word_f1": word_f1(texts, labels), "detection_f1": detection_f1(found, true)}
 
 
 class ReaderScorer:
@@ -59,6 +83,8 @@ class ReaderScorer:
     ) -> Scores:
         texts, confidences, *_ = zip(*answers, strict=True)
         true_texts = [label for (label,) in labels]
+        if has_several_texts(truths):
+            return {"examples": len(texts)} | _region_scores(answers, true_texts, truths)
         scores = accuracy(texts, true_texts)
         if not quick:
             scores |= deployment_scores(texts, true_texts, confidences)
@@ -76,6 +102,8 @@ class ReaderScorer:
         ]
         if points:
             scores |= point_scores(*zip(*points, strict=True))
+        if any(truth.regions for truth in truths) or any("\n" in text for text in true_texts):
+            scores |= _region_scores(answers, true_texts, truths)
         return scores
 
     def resampled(self, answers: Sequence[Answer], labels: Labels) -> dict[str, np.ndarray]:
@@ -87,6 +115,15 @@ class ReaderScorer:
         return [
             {"file": name, "text": answer.text, "confidence": answer.confidence, "label": label}
             | ({"box": answer.box, "points": answer.points} if answer.box else {})
+            | (
+                {
+                    "regions": [
+                        {"text": text, "corners": corners} for text, corners in answer.regions
+                    ]
+                }
+                if answer.regions
+                else {}
+            )
             | ({"accepted": False} if answer.unconstrained else {})
             for name, answer, (label,) in zip(examples.names, answers, examples.texts, strict=True)
         ]

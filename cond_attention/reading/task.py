@@ -3,18 +3,19 @@
 import contextlib
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int, PyTree
+from jaxtyping import Float, Int, PyTree
 from ml_collections import ConfigDict
 
+from cond_attention.data.labels.options import Options, table_options
 from cond_attention.data.records import RecordFormat, Source, Split
 from cond_attention.decoding.positions import best_temperature
 from cond_attention.engine.evaluation import decode_all
 from cond_attention.engine.inputs import Inputs
-from cond_attention.engine.predictor import Predictor
+from cond_attention.engine.predictor import Decoded, Predictor
 from cond_attention.engine.resuming import FREE_KEYS
 from cond_attention.engine.step import Keys, Loss
 from cond_attention.engine.task import Batch, TableRules, Task, Validation
@@ -25,6 +26,7 @@ from cond_attention.reading.exporter import ReaderExporter
 from cond_attention.reading.models.base import labels_argument
 from cond_attention.reading.reader import Reader
 from cond_attention.reading.scorer import ReaderScorer
+from cond_attention.reading.training.initial_model import adapted_values
 from cond_attention.reading.training.input_size import choose_size
 from cond_attention.reading.training.loss import reading_loss
 from cond_attention.runtime.console import note, say
@@ -49,8 +51,11 @@ class Reading(Task):
     scorer = ReaderScorer()
     exporter = ReaderExporter()
     best_by = "sequence_accuracy"
+    tuning_configs: Mapping[str, str] = {"crops": "reader", "regions": "photo_reader"}
+    scores_given_texts = True
+    box_crop = "box"  # The value that data.crop=auto takes if the labels have boxes.
     rules: Mapping[str, Rule] = {
-        "data.crop": one_of("auto", "box", "square", "none"),
+        "data.crop": one_of("auto", "box", "square", "line", "none"),
         "data.label_pattern": Rule(
             r"a regular expression with one group, as (.+)_\d+", _has_one_group
         ),
@@ -59,9 +64,10 @@ class Reading(Task):
         "model.temperature": ABOVE_0,
         "augment.zoom augment.shear augment.overlong": BELOW_1,
         "augment.wear": Rule("from 0 to 1", lambda x: 0 <= x <= 1),
-        "locator.name": one_of("", "attention", "supervised"),
+        "locator.name": one_of("", "attention", "supervised", "regions"),
         "locator.height locator.width": Rule("8 or more", lambda x: x >= 8),
-        "locator.share": Rule("between 0 and 1", lambda x: 0 < x < 1),
+        "locator.share": Rule("from 0 to 1", lambda x: x <= 1),
+        "train.echo": ABOVE_0,
     }
     free_keys = FREE_KEYS | {
         *("data.label_pattern", "data.corpus", "data.no_text"),
@@ -90,7 +96,13 @@ class Reading(Task):
     def source(self, model: Spec | None = None) -> Source:
         from cond_attention.reading.datasets.sources import open_data
 
-        return open_data(self.config.data, model)
+        return open_data(self.config.data, model, self.label_options(model))
+
+    def label_options(self, model: Spec | None = None) -> Options:
+        options = table_options(
+            self.config.data, model, label_pattern=self.config.data.label_pattern
+        )
+        return options._replace(whole_images=self.record_format.whole_images)
 
     @property
     def record_format(self) -> RecordFormat:
@@ -99,6 +111,10 @@ class Reading(Task):
         return RecordFormat(
             data.crop, (data.height, data.width), labelled=True, no_text=data.no_text
         )
+
+    def adapt_model(self, initial_config: ConfigDict | None) -> None:
+        if self.config.data.keep_aspect:
+            self.config.update_as_preset(adapted_values(self.config, initial_config))
 
     def check_before_data(self, stored: Spec | None) -> None:
         if self.config.train.attention_loss and not self.config.data.corpus:
@@ -111,9 +127,16 @@ class Reading(Task):
         """Chooses `data.crop` and the input size from the training images, if they are not set."""
         data = self.config.data
         if data.crop == "auto":
-            data.crop = "box" if any(record.box for record in train.records()) else "none"
+            data.crop = self.box_crop if any(record.box for record in train.records()) else "none"
         if not (data.height and data.width):
             choose_size(self.config, train)
+
+    def training_texts(self) -> list[str]:
+        return [text for (text,) in self.prepared["train"].texts]
+
+    def inherited_alphabet(self) -> Sequence[str]:
+        """Returns the characters that the reader knows besides those of its labels."""
+        return ()
 
     def read_labels(self) -> list[str]:
         """Fills in the text direction and the maximum length, and returns the alphabet.
@@ -121,7 +144,7 @@ class Reading(Task):
         It also sets `usable` to the examples whose labels fit that length and alphabet.
         """
         data = self.config.data
-        self._texts = [text for (text,) in self.prepared["train"].texts]
+        self._texts = self.training_texts()
         if data.direction == "auto":
             data.direction = direction_of(self._texts)
         if data.direction == "rtl":
@@ -133,7 +156,7 @@ class Reading(Task):
         if not any(self._texts):
             raise InputError("Every training label is empty; fill in the texts.")
         data.max_length = data.max_length or max(map(len, self._texts))
-        alphabet = sorted(set(data.alphabet or "".join(self._texts)))
+        alphabet = sorted(set(data.alphabet or "".join([*self._texts, *self.inherited_alphabet()])))
         self.usable = _usable_indices(self._texts, set(alphabet), data.max_length)
         label_summary = f"up to {data.max_length} characters, of {len(alphabet)} kinds"
         say(f"Input: {data.height}x{data.width} pixels; {label_summary}")
@@ -171,15 +194,20 @@ class Reading(Task):
         validation = super().validate(model, held_out, variables)
         if not self.config.train.calibrate:
             return validation
-        labels = self.prepared["validation"].texts
-        decoded = dict(decode_all(model, held_out, len(labels)))
-        correct = np.array(
-            [model.answer(result).text in labels[i] for i, result in decoded.items()]
-        )
-        logits = np.stack([result.details.logits for result in decoded.values()])
-        stops = bool(decoded[0].details.stops)
+        readings = list(self.checked_readings(model, held_out))
+        if not readings:
+            return validation
+        correct = np.array([is_right for _, is_right in readings])
+        logits = _padded([decoded.details.logits for decoded, _ in readings])
+        stops = bool(readings[0][0].details.stops)
         temperature = best_temperature(logits, correct, stops, self.config.data.no_text)
         return validation._replace(model={"temperature": temperature})
+
+    def checked_readings(self, model: Any, held_out: Inputs) -> Iterator[tuple[Decoded, bool]]:
+        """Yields the reader's result for each validation text, and whether it is right."""
+        labels = self.prepared["validation"].texts
+        for index, decoded in decode_all(model, held_out, len(labels)):
+            yield decoded, model.answer(decoded).text in labels[index]
 
     def cost(self, model: Reader, variables: PyTree) -> tuple[float, int]:
         module = model.module
@@ -187,6 +215,12 @@ class Reading(Task):
         apply = functools.partial(module.apply, **labels_argument(module, None))
         forward = flops(lambda variables: apply(variables, images, False)[0], variables)
         return forward, 2 * 3 * self.config.data.height * self.config.data.width
+
+
+def _padded(logits: Sequence[np.ndarray]) -> Float[np.ndarray, "images length classes"]:
+    """Stacks the logits of images that had different numbers of steps, repeating each last step."""
+    length = max(map(len, logits))
+    return np.stack([np.pad(x, [(0, length - len(x)), (0, 0)], "edge") for x in logits])
 
 
 def _plateau_warning(config: ConfigDict) -> str:

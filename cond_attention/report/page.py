@@ -25,7 +25,7 @@ from cond_attention.storage.files import Location, location
 from cond_attention.storage.metric_log import read_log
 from cond_attention.storage.outputs import Output
 from cond_attention.storage.spec import METRICS_FILE
-from cond_attention.views.pictures import data_url, one_map
+from cond_attention.views.pictures import data_url
 
 _CARDS_PER_SECTION = 12
 
@@ -109,12 +109,14 @@ def _card(record: Record, prediction: Prediction, scorer: Scorer, unit: str) -> 
 
     `unit` is the name of a token, "character" or "word".
     """
+    outlined, parts, maps = prediction._parts(prediction._backdrop)
     tokens = []
-    for index, token in enumerate(prediction.tokens):
-        text = html.escape(token.text.replace(" ", "␣"))
-        if prediction.attention:
-            attention_map = one_map(prediction._backdrop, prediction.attention, index)
-            picture = _picture_tag(attention_map, f"Attention for {token.text}", "map")
+    for index, token in enumerate(parts):
+        text = html.escape(
+            token.text.replace(" ", "␣") if parts is prediction.tokens else token.text
+        )
+        if maps:
+            picture = _picture_tag(maps[index], f"Attention for {token.text}", "map")
             text = f'<button title="Probability {token.probability:.2f}">{text}</button>{picture}'
         tokens.append(text)
     direction = "auto"
@@ -123,7 +125,7 @@ def _card(record: Record, prediction: Prediction, scorer: Scorer, unit: str) -> 
     if len(tokens) == len(prediction.text):
         tokens = [tokens[index] for index in visual_order(prediction.text)]
         direction = "ltr"
-    picture = _picture_tag(prediction._backdrop.outlined(prediction.box), record.name)
+    picture = _picture_tag(outlined, record.name)
     token_texts = [token.text for token in prediction.tokens]
     predicted, *labels = map(
         marked_html, scorer.differences(prediction.text, token_texts, record.texts)
@@ -166,7 +168,7 @@ def _curves(rows: list[dict[str, Any]]) -> str:
     """Returns the HTML for a chart of the training and validation metrics in a run's log."""
     if not rows:
         return "<p>Only a workdir has training curves.</p>"
-    metrics = ("box_iou", "sequence_accuracy", "digit_accuracy", "Bleu_4", "CIDEr")
+    metrics = ("box_iou", "word_f1", "sequence_accuracy", "digit_accuracy", "Bleu_4", "CIDEr")
     panels = {
         "Training": ["loss", "reward"],
         "Validation": [f"validation/{name}" for name in metrics],

@@ -25,6 +25,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 # The seconds of remaining work that justify worker processes, which take about a second to start.
 _MIN_PARALLEL_SECONDS = 3.0
+# loky replaces a worker whose memory has grown by this many bytes. Under its own limit of 300 MB, a
+# worker that renders text is replaced before it has finished caching glyphs and textures.
+_MAX_WORKER_GROWTH = 2 * 10**9
 
 
 def cores() -> int:
@@ -76,7 +79,7 @@ def _new_pool(workers: int) -> Any:
     options = {
         "initializer": _init_worker,
         "initargs": (os.getpid(),),
-        "env": {"OMP_NUM_THREADS": "1"},
+        "env": {"OMP_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": str(_MAX_WORKER_GROWTH)},
     }
     return loky.ProcessPoolExecutor(workers, **options)
 

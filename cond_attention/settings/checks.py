@@ -55,6 +55,7 @@ def check_config(config: ConfigDict, task_rules: Mapping[str, Rule]) -> None:
         if key not in defaults:
             raise InputError(f"There is no config key {key!r}; {suggest(key, defaults)}")
         check_value(key, value, defaults[key], rules.get(key))
-    if not (config.train.steps or config.train.epochs or config.get("fallback")):
+    is_tuning = config.get("fallback") or config.get("init_from")  # Then the data sets the steps.
+    if not (config.train.steps or config.train.epochs or is_tuning):
         raise InputError("train.steps is 0; it must be above 0, unless train.epochs is.")
     check_model(config)

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
@@ -9,11 +10,14 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from cond_attention.engine.predictor import Predictor
 from cond_attention.errors import InputError
-from cond_attention.inference.model import Model, model_from_weights
+from cond_attention.inference.model import model_from_weights
 from cond_attention.inference.prediction import Prediction, predictions
 from cond_attention.reading.datasets.rendered import house_number
+from cond_attention.runtime.console import say
 from cond_attention.settings.config import with_changes
+from cond_attention.shipping.onnx_branches import joined
 from cond_attention.shipping.onnx_program import program
 from cond_attention.storage.files import Location, write_atomically
 from cond_attention.storage.spec import Spec
@@ -41,10 +45,16 @@ def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
     # The converter does not support device meshes, so the variables are moved to a single device.
     model.predictor.variables = jax.device_put(jax.device_get(model.predictor.variables))
     try:
-        graph = program(model.predictor)
+        branches = model.predictor.for_export()
+        # Unrolled loops run faster, but would make a graph with several branches very large.
+        graphs = {
+            aspect: _simplified(program(x, unroll=len(branches) == 1))
+            for aspect, x in branches.items()
+        }
+        graph = joined(graphs, [*spec.vocabulary, ""])
         onnx.helper.set_model_props(graph, {"terms": terms_text(spec.terms)} if spec.terms else {})
-        content = _simplified(graph)
-        _check(content, model)
+        content = graph.SerializeToString()
+        _check(content, branches)
     except ImportError:  # The converter imports most of its libraries lazily.
         raise
     except Exception as error:  # The converter's and the runtime's errors have no common class.
@@ -54,6 +64,8 @@ def write_onnx(folder: Location, spec: Spec, weights: NamedArrays) -> None:
             "Use it through this package."
         ) from error
     write_atomically(folder / ONNX_FILE, content)
+    if len(branches) > 1:
+        say(f"{ONNX_FILE} reads an upright crop of one line. Only the package finds or turns text.")
 
 
 def _session_options() -> onnxruntime.SessionOptions:
@@ -62,8 +74,8 @@ def _session_options() -> onnxruntime.SessionOptions:
     return options
 
 
-def _simplified(graph: onnx.ModelProto) -> bytes:
-    """Returns the serialised graph with its constants folded, so that it loads quickly.
+def _simplified(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """Returns the graph with its constants folded, so that it loads quickly.
 
     ONNX Runtime does the folding at its basic level, which uses only standard operators.
     """
@@ -81,18 +93,24 @@ def _simplified(graph: onnx.ModelProto) -> bytes:
         folded = onnx.load(path)
     del folded.opset_import[:]  # The runtime lists every domain that it knows, even unused ones.
     folded.opset_import.extend(graph.opset_import)
-    return folded.SerializeToString()
+    return folded
 
 
-def _check(content: bytes, model: Model) -> None:
+def _check(content: bytes, branches: Mapping[float, Predictor]) -> None:
     """Runs the ONNX file on synthetic images, and raises an error if too few match the model."""
-    session = onnxruntime.InferenceSession(content, _session_options(), ["CPUExecutionProvider"])
+    # ONNX Runtime 1.24 can open a graph with branches only from a file.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, ONNX_FILE)
+        path.write_bytes(content)
+        session = onnxruntime.InferenceSession(path, _session_options(), ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     agreeing = 0
     for seed in range(_TEST_IMAGES):
         image = np.asarray(house_number("", np.random.default_rng(seed)).picture("none"))
+        image = np.tile(image, (1, 1 + seed // 4 * (len(branches) // 2), 1))
+        model = next(x for aspect, x in branches.items() if image.shape[1] / len(image) <= aspect)
         outputs = dict(zip(names, session.run(None, {"image": image}), strict=True))
-        agreeing += agrees(outputs, *predictions(model.predictor, [image]))
+        agreeing += agrees(outputs, *predictions(model, [image]))
     if agreeing < _MIN_AGREEING:
         raise InputError(
             f"it answered as the package does on only {agreeing} of {_TEST_IMAGES} images"

@@ -1,4 +1,4 @@
-"""Converts a predictor to one ONNX graph, from an image of any size to its tokens.
+"""Converts a predictor to one ONNX graph, from an image of any size to its token ids.
 
 jax2onnx converts the predictor's `decode_for_export` method. In that graph each cropped and resized
 view of the image is an input, and the window that the view is cropped from is an output. Nodes that
@@ -57,8 +57,8 @@ _RESIZE = """
 """
 
 
-def program(model: Predictor) -> onnx.ModelProto:
-    """Returns the ONNX model for a predictor."""
+def program(model: Predictor, unroll: bool) -> onnx.ModelProto:
+    """Returns the ONNX model for a predictor. Its loops are written out if `unroll` is true."""
     # For each view, this lists whether it is cropped, its height and its width.
     view_specs: list[tuple[bool, int, int]] = []
 
@@ -86,14 +86,15 @@ def program(model: Predictor) -> onnx.ModelProto:
         f"view{index}": jax.ShapeDtypeStruct((1, height, width, 3), np.uint8)
         for index, (_, height, width) in enumerate(view_specs)
     }
-    # jax2onnx fails on Flax's scans, so the function is traced first with its scans unrolled.
-    with jax.disable_jit():
+    # jax2onnx fails on Flax's transforms, so the function is traced first.
+    with jax.disable_jit(unroll):
         jaxpr, outputs = jax.make_jaxpr(run, return_shape=True)(size, *views.values())
     names = {"input_names": ["size", *views], "output_names": sorted(outputs)}
     function = jax.extend.core.jaxpr_as_fun(jaxpr)
     converted = to_onnx(function, [size, *views.values()], opset=_OPSET, **names)
     _add_image_input(converted.graph, view_specs)
-    _add_token_output(converted.graph, [*model.spec.vocabulary, ""])
+    for output in [x for x in converted.graph.output if x.name.startswith("window")]:
+        converted.graph.output.remove(output)
     ir_model = onnx_ir.from_proto(converted)
     for graph_pass in (
         passes.TopologicalSortPass(),
@@ -144,19 +145,3 @@ def _add_image_input(graph: onnx.GraphProto, view_specs: list[tuple[bool, int, i
     del graph.input[:]
     shape = "height", "width", 3
     graph.input.append(onnx.helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, shape))
-
-
-def _add_token_output(graph: onnx.GraphProto, vocabulary: list[str]) -> None:
-    """Replaces the graph's token ids with strings, and removes the windows from its outputs."""
-    words = onnx.numpy_helper.from_array(np.array(vocabulary, object), "vocabulary")
-    graph.initializer.append(words)
-    graph.node.append(onnx.helper.make_node("Gather", ["vocabulary", "ids"], ["tokens"]))
-    outputs = {
-        output.name: output for output in graph.output if not output.name.startswith("window")
-    }
-    tokens = outputs.pop("ids")
-    tokens.name = "tokens"
-    tokens.type.tensor_type.elem_type = onnx.TensorProto.STRING
-    ordered = [tokens, outputs.pop("probabilities"), outputs.pop("confidence"), *outputs.values()]
-    del graph.output[:]
-    graph.output.extend(ordered)

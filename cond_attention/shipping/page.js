@@ -52,11 +52,11 @@ async function ask() {
   if (turn === asked) answer.error ? tell(answer.error) : show(answer);
 }
 
-// Splits the text into a span for each token, which shows the token's attention map when it is pointed at or focused.
+// Splits the text into a span for each token, or for each of several regions, which shows its attention when it is pointed at or focused.
 // The spans are inline, so that scripts such as Arabic keep their joined letters and their direction.
-function tokenParts({ text, tokens, maps, given }, view, plain) {
+function tokenParts({ text, parts, maps, given }, view, plain) {
   let rest = text;
-  return tokens.flatMap((token, index) => {
+  return parts.flatMap((token, index) => {
     const gap = rest.slice(0, Math.max(rest.indexOf(token.text), 0));
     rest = rest.slice(gap.length + token.text.length);
     const own = index < given;
@@ -72,7 +72,7 @@ function tokenParts({ text, tokens, maps, given }, view, plain) {
 
 // Fills in the page from the server's answer.
 function show(answer) {
-  const { file, text, tokens, given, box, alternatives, picture, maps, layers, unconstrained, pages = [], warnings = [] } = answer;
+  const { file, text, tokens, regions, given, box, alternatives, picture, maps, layers, unconstrained, pages = [], warnings = [] } = answer;
   const view = (src, alt) => () => Object.assign($("picture"), { src, alt });
   const plain = view(picture, file);
   const item = (other, before = "") => {
@@ -81,11 +81,12 @@ function show(answer) {
     return line;
   };
   $("text").classList.toggle("rejected", !answer.accepted);
+  $("text").classList.toggle("regions", regions.length > 1);
   $("text").replaceChildren(...tokenParts(answer, view, plain));
   $("alternatives").replaceChildren(...alternatives.map((other) => item(other)));
   $("pages").replaceChildren(...pages.slice(1).map((other) => item(other, `Page ${other.page}: `)));
   const seen = `${layers}` === "channels" ? "its mask, which is over channels, not spatial positions" : "where the model looked";
-  const hint = `Point at a ${about.token} above, or reach it with Tab, to see ${seen}.`;
+  const hint = `Point at a ${regions.length > 1 ? "text" : about.token} above, or reach it with Tab, to see ${seen}.`;
   $("hint").textContent = !layers.length ? "This model has no attention." : maps.length ? hint : "";
   $("box").textContent = box ? `Box (x, y, width, height): ${box.join(", ")}` : "";
 

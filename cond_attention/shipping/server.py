@@ -14,11 +14,9 @@ import anyio
 from PIL import Image
 from starlette.applications import Starlette
 from starlette.datastructures import FormData, UploadFile
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Message
 
 from cond_attention.data.labels.text_files import decoded
 from cond_attention.data.pixels.images import open_pages
@@ -28,12 +26,13 @@ from cond_attention.inference.prediction import as_json
 from cond_attention.runtime.console import held_notes
 from cond_attention.runtime.process import drop_damaged_cache_entry, release_freed_memory
 from cond_attention.shipping.page_answers import TOP, for_page
-
-MAX_REQUEST_BYTES = 32_000_000
-_CONTENT_SECURITY_POLICY = (
-    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
-    "style-src 'unsafe-inline'; frame-ancestors 'none'"
+from cond_attention.shipping.routes import (
+    ERROR_HANDLERS,
+    MAX_REQUEST_BYTES,
+    static_file,
+    with_size_limit,
 )
+
 _BOOLEANS = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 # For each form field, its parser, and what an error message asks for if the parser fails.
 _FIELDS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -52,7 +51,7 @@ def application(model: Model, name: str) -> Starlette:
 
     def predict_handler(with_pictures: bool) -> Callable[[Request], Any]:
         async def respond(request: Request) -> Response:
-            async with _with_size_limit(request).form(
+            async with with_size_limit(request).form(
                 max_files=4, max_part_size=MAX_REQUEST_BYTES
             ) as form:
                 work = functools.partial(_answer, model, form, with_pictures)
@@ -60,27 +59,19 @@ def application(model: Model, name: str) -> Starlette:
 
         return respond
 
-    def static_file_handler(file: str, media_type: str) -> Callable[[Request], Response]:
-        content = Path(__file__).with_name(file).read_bytes()
-        return lambda _: Response(
-            content, 200, {"Content-Security-Policy": _CONTENT_SECURITY_POLICY}, media_type
-        )
-
     about = {
         "name": name,
         "most_bytes": MAX_REQUEST_BYTES,
         "top": TOP,
     } | model.predictor.usage()._asdict()
     routes = [
-        Route("/", static_file_handler("page.html", "text/html")),
-        Route("/page.js", static_file_handler("page.js", "text/javascript")),
-        Route("/camera.js", static_file_handler("camera.js", "text/javascript")),
+        static_file("/", Path(__file__).with_name("page.html")),
+        *(static_file(f"/{script.name}", script) for script in Path(__file__).parent.glob("*.js")),
         Route("/page/about", lambda _: JSONResponse(about)),
         Route("/page/predict", predict_handler(with_pictures=True), methods=["POST"]),
         Route("/predict", predict_handler(with_pictures=False), methods=["POST"]),
     ]
-    error_handlers = dict.fromkeys((InputError, HTTPException, ClientDisconnect), _error_response)
-    return Starlette(routes=routes, exception_handlers=error_handlers)
+    return Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
 
 
 def warm_up(model: Model) -> None:
@@ -90,38 +81,6 @@ def warm_up(model: Model) -> None:
     for options in ({}, {option: example} if option else {}):
         with contextlib.suppress(InputError):  # A caption may be too short for any prefix.
             _predict(model, blank, "", {"top": TOP, **options}, with_pictures=True)
-
-
-def _with_size_limit(request: Request) -> Request:
-    """Returns a request that raises an HTTP 413 error if its body is too large.
-
-    Starlette has a limit of its own, but that answers in plain text where clients expect JSON.
-    """
-    declared_size = int(request.headers.get("content-length", 0))
-    received = 0
-
-    def check(size: int) -> None:
-        if size > MAX_REQUEST_BYTES:
-            raise HTTPException(
-                413, f"A request may hold {MAX_REQUEST_BYTES // 10**6} MB; shrink the image."
-            )
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(declared_size)
-    return Request(request.scope, receive)
-
-
-def _error_response(_: Request, error: Exception) -> Response:
-    """Returns an error as JSON, with status 400 unless the error has its own status."""
-    status = getattr(error, "status_code", 400)
-    reason = getattr(error, "detail", str(error))
-    return JSONResponse({"error": reason}, status, getattr(error, "headers", None))
 
 
 def _answer(model: Model, form: FormData, with_pictures: bool) -> dict[str, Any]:

@@ -15,7 +15,7 @@ NOTICES = "\n---\n"  # In that file, third-party notices come after this separat
 # that has since been reused for one of its own descendants.
 _MAX_GENERATIONS = 8
 # Stored copies of these bundled models may have other weights than today's, and no recorded terms.
-_RELEASED_VOCABULARIES = {"captions": 1138339520}
+_RELEASED_VOCABULARIES = {"captions": 1138339520, "text": 1104406330}
 
 
 def terms_of(spec: Spec) -> dict[str, str]:

@@ -49,6 +49,11 @@ _OMITTED_AT_VALUE = {
     "decode.repeats": True,
     "decode.english": False,
     "train.calibrate": False,
+    "train.echo": 1,
+    "data.keep_aspect": False,
+    "locator.single": False,
+    "model.reach": 0,
+    "model.layer_norm": False,
 }
 Outcome = dict[str, Any]
 

@@ -56,6 +56,13 @@ def thumbnail(image: Image.Image) -> Image.Image:
     return image.resize(size, Image.Resampling.BICUBIC)
 
 
+def fitted(image: Image.Image, size: Size, most: float = math.inf) -> Image.Image:
+    """Scales an image down to fit a size, or up by a factor of at `most`."""
+    scale = min(size[0] / image.width, size[1] / image.height, most)
+    scaled = max(round(image.width * scale), 8), max(round(image.height * scale), 8)
+    return image.resize(scaled, Image.Resampling.BICUBIC, reducing_gap=2)
+
+
 def encoded(picture: Image.Image, path: PathLike, **options: Any) -> bytes:
     """Returns the picture as the bytes of a file, in the format that the path's extension names."""
     image_format = Image.registered_extensions().get(os.path.splitext(path)[1].lower())

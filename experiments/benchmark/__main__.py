@@ -44,6 +44,7 @@ def _cases(accelerated: bool) -> dict[str, Case]:
         },
         "score": Case("score_case.score", "coco_peer.score", (5000,)),
         "onnx_text": Case("onnx_case.ours", "onnx_case.peer", (64,)),
+        "receipt": Case("receipt_case.ours", "receipt_case.peer"),
         "svhn_input": Case("input_case.svhn", arguments=(4096, 512)),
         "coco_input": Case("input_case.coco", "loader_peer.training", (1024, 32)),
         "coco_decode": Case("input_case.coco_decode", "loader_peer.decoding", (1024, 32)),
@@ -61,6 +62,7 @@ def _missing_requirements(case: Case) -> list[str]:
         "coco_peer": ["pycocoevalcap"],
         "input_case": ["tensorflow_datasets", "grain"],
         "onnx_case": ["jax2onnx", "rapidocr"],
+        "receipt_case": ["rapidocr", "onnxruntime"],
     }
     modules = [function.partition(".")[0] for function in (case.ours, case.peer)]
     packages = [name for module in modules for name in packages_by_module.get(module, [])]

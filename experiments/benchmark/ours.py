@@ -95,8 +95,7 @@ def reading(workload: Workload, dtype: str = "float32") -> Side:
         return (errors * counted).mean() + sum(map(jnp.mean, terms)), output.logits
 
     answers = functools.partial(_logits_and_gradients, model, loss, workload.variables["params"])
-    statistics = to_named(workload.variables["batch_stats"])
-    return _side(workload, workload.variables, answers, views=views, batch_stats=statistics)
+    return _side(workload, workload.variables, answers, views=views)
 
 
 def captioning(workload: Workload, dtype: str = "float32") -> Side:

@@ -52,13 +52,12 @@ def reading(given: Given) -> Side:
     model: Any
     if settings["ctc"]:
         model = TextReader(settings, views.shape[2:], length, classes)
-        weights.load_statistics(model, given["batch_stats"])
     else:
         model = Reader(settings, views.shape[-1], length, classes)
+        for layer in model.encoder.values():
+            if isinstance(layer, nn.Conv2d):  # We do not train a bias before batch norm either.
+                layer.get_parameter("bias").requires_grad_(False)
     model.to(DEVICE, memory_format=torch.channels_last)
-    for layer in model.encoder.values():
-        if isinstance(layer, nn.Conv2d):  # As on our side, a bias before batch norm is not trained.
-            layer.get_parameter("bias").requires_grad_(False)
 
     def loss_and_logits(forward: Any, images: Tensor) -> tuple[Tensor, Tensor]:
         targets = labels[: len(images)]

@@ -34,7 +34,7 @@ def test_eval_and_predict_agree_on_every_example(cli, folder, workdir, tmp_path)
 
     status, out, _ = cli("predict", workdir, *(folder / name for name in rows), "--json")
     for row, line in zip(rows.values(), map(json.loads, out.splitlines()), strict=True):
-        assert list(line) == ["file", "text", "confidence", "tokens", "box", "accepted"]
+        assert list(line) == ["file", "text", "confidence", "tokens", "box", "accepted", "regions"]
         assert line["text"] == row["text"] == "".join(token["text"] for token in line["tokens"])
         assert line["confidence"] == pytest.approx(row["confidence"], rel=1e-4)
         assert line["confidence"] <= math.prod(t["probability"] for t in line["tokens"]) + 1e-6

@@ -82,7 +82,7 @@ def test_data_is_known_by_its_content(layout, tmp_path, written, monkeypatch):
     written.clear()
     assert contents(prepare(settings(config, new, crop="none"))) == first
     with monkeypatch.context() as patch:
-        patch.setattr(hashing, "_hash", None)  # Unchanged files are not even read.
+        patch.setattr(hashing, "file_hashes", None)  # Unchanged files are not even read.
         prepare(settings(config, new, crop="none"))
     assert not written
 

@@ -50,7 +50,9 @@ def test_each_table_is_in_the_split_that_its_tool_would_take(tmp_path, capsys, w
     for name in wanted:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    assert {str(x.path.relative_to(tmp_path)): x.split for x in named_tables(tmp_path)} == wanted
+    assert {
+        str(x.path.relative_to(tmp_path)): x.split for x in named_tables(tmp_path, False)
+    } == wanted
     assert ("pools" in capsys.readouterr().err) == (len(set(wanted.values())) < len(wanted))
 
 

@@ -5,12 +5,14 @@ import sys
 import jax
 import numpy as np
 import one_step
+import optax
 import pytest
 from helpers import tiny_config
 from one_step import captioning_step, reading_step
 
 from cond_attention.engine.optimizer import learning_rates, make_optimizer
 from cond_attention.engine.stages import Stage
+from cond_attention.engine.step import SeedAndRate, State, replica_step
 from cond_attention.runtime import devices
 
 
@@ -44,6 +46,26 @@ def test_bfloat16_step_is_close_to_float32(step, accelerated, monkeypatch):
     assert full["1/loss"] != half["1/loss"] == pytest.approx(full["1/loss"], rel=1e-2)
     assert half["1/gradient_norm"] == pytest.approx(full["1/gradient_norm"], rel=5e-2)
     assert {x.dtype.name for x in half.values()} == {"float32", "int32"}
+
+
+def test_accumulating_over_parts_of_a_batch_gives_the_same_step():
+    def objective(variables, batch, keys):
+        noise = jax.vmap(jax.random.normal)(keys.examples)
+        errors = (batch["inputs"] @ variables["params"]["layer"] + noise) ** 2
+        return errors.mean(), ({}, {"noise": noise.mean()})
+
+    params, optimizer = {"layer": np.ones(3, np.float32)}, optax.sgd(1.0)
+    state = State(np.int32(0), {"params": params}, optimizer.init(params))
+    batch = {"inputs": np.random.default_rng(0).normal(size=(1, 12, 3))}
+    whole, in_parts = (
+        jax.vmap(
+            replica_step(objective, optimizer, ["layer"], parts),
+            (None, 0, None),
+            axis_name=devices.AXIS,
+        )(state, batch, SeedAndRate(0, 1.0))
+        for parts in (1, 8)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), whole, in_parts)
 
 
 def test_muon_s_first_step_is_about_the_gradient_s_nearest_orthogonal_matrix():

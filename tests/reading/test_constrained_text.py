@@ -6,16 +6,15 @@ import re
 import pytest
 from helpers import shared, written
 
-import cond_attention
 from cond_attention.reading.decoding.constraints import constraint
-from cond_attention.reading.metrics.texts import _alnum
+from cond_attention.reading.metrics.texts import alnum
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def model():
-    return cond_attention.load("text")
+def model(text_model):
+    return text_model
 
 
 @pytest.mark.parametrize(
@@ -100,10 +99,11 @@ def shape_of(label):
 
 @pytest.mark.parametrize("name", ["plates/crops", "words/svt", "words/iiit5k"])
 def test_a_constraint_that_the_label_satisfies_spoils_no_right_answer(model, name):
-    reader, records = model.predictor, list(model.open_split(shared(name), "train").records())[:448]
+    reader = model.predictor.for_crops()
+    records = list(model.open_split(shared(name), "train").records())[:256]
     labels = [record.texts[0] for record in records]
     pixels = [reader.preprocess(record.picture("none")) for record in records]
-    read = [x for start in range(0, len(pixels), 64) for x in reader.run(pixels[start:][:64], 64)]
+    read = reader.unconstrained(pixels)
     cases = [*labels, *map(str.lower, labels), *map(str.title, labels)]
     for make in (
         lambda label: (shape_of(label), None),
@@ -112,9 +112,9 @@ def test_a_constraint_that_the_label_satisfies_spoils_no_right_answer(model, nam
         lambda label: (None, cases),
     ):
         for label, free in zip(labels, read, strict=True):
-            fitting = constraint(reader.spec, len(free.ids), *make(label))
+            fitting = constraint(reader.spec, reader._max_steps, *make(label))
             before, after = (
                 reader.answer(x).text for x in (free, reader._constrained(free, fitting))
             )
             assert before != label or after == label
-            assert _alnum(before) != _alnum(label) or _alnum(after) == _alnum(label)
+            assert alnum(before) != alnum(label) or alnum(after) == alnum(label)

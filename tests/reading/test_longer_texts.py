@@ -24,21 +24,29 @@ def test_a_reader_tuned_on_five_digits_reads_more(tmp_path):
     settings = {"data.path": tmp_path, "train.steps": 4, "train.batch_size": 4}
     settings |= {"optimizer.learning_rate": 5e-3, "train.calibrate": False}
     model = cond_attention.train(configured("reader", settings), tmp_path / "run")
-    texts = ["48213", "896396", "6526672", "903172645810"]
-    *whole, cut = model.predict(list(map(written, texts)))
-    assert [x.text for x in whole] == texts[:3]
+    texts = ["48213", "896396", "903172645810", "Meter 903172645810 was read in März"]
+    assert [x.text for x in model.predict(list(map(written, texts)))] == texts
+    assert model.predict(written(texts[2]), pattern=r"\d+")[0].text == texts[2]
+    assert model.predict(written("896396"), lexicon=["89639", "896396"])[0].text == "896396"
+    others = [written("48213").rotate(90, expand=True), written("4\n8\n2\n1\n3")]
+    assert [x.text for x in model.predict(others)] == ["48213"] * 2
+
+
+def at_one_size(max_length):
+    """Returns the reader of `text` as one that squeezes every image to the same size."""
+    spec, weights = read_model("text")
+    changes = {"data.max_length": max_length, "data.keep_aspect": False, "locator.name": ""}
+    weights = {name: x for name, x in weights.items() if "/locator/" not in name}
+    return model_from_weights(spec._replace(config=with_changes(spec.config, changes)), weights, "")
+
+
+def test_a_reader_of_one_size_reads_a_little_more_and_is_then_unsure():
+    model, texts = at_one_size(5), ["48213", "6526672", "903172645810"]
+    longest, longer, cut = model.predict(list(map(written, texts)))
+    assert [longest.text, longer.text] == texts[:2]
+    assert longest.confidence == pytest.approx(np.prod([x.probability for x in longest.tokens]))
     assert cut.confidence < 0.02
     assert model.predict(written(texts[-1]), pattern=r"\d+")[0].confidence < 0.02
-    assert model.predict(written("896396"), lexicon=["89639", "896396"])[0].text == "896396"
-
-
-def test_a_text_of_the_longest_length_keeps_the_confidence_of_its_characters():
-    spec, weights = read_model("text")
-    model = model_from_weights(
-        spec._replace(config=with_changes(spec.config, {"data.max_length": 5})), weights, ""
-    )
-    [found] = model.predict(written("48213"))
-    assert found.confidence == pytest.approx(np.prod([x.probability for x in found.tokens]))
 
 
 def test_a_reader_from_scratch_is_unsure_of_one_block_more(folder, tmp_path):

@@ -87,11 +87,9 @@ def test_reader_loads_all_of_text_and_takes_its_steps_from_the_data(
     status, out, _ = cli("train", "--config=reader", f"--workdir={tmp_path}", *own)
     assert (status, "from text. Not loaded: none" in out) == (0, True)
     assert json.loads((tmp_path / "config.json").read_text())["config"]["train"]["steps"] == 3
-    (text, before), (_, after) = read_model("text"), read_model(tmp_path)
-    shared = [*map(text.vocabulary.index, "bgr"), -1]
-    name = "params/classifier/kernel"
-    np.testing.assert_allclose(after[name], before[name][:, shared], atol=1e-6)
-    statistics = [name for name in before if name.startswith("batch_stats/")]
-    assert len(statistics) == 14
-    for name in statistics:
-        np.testing.assert_array_equal(after[name], before[name])
+    (text, before), (tuned, after) = read_model("text"), read_model(tmp_path)
+    assert tuned.vocabulary == text.vocabulary
+    weights = [name for name in before if name.startswith("params/") and "locator" not in name]
+    assert len(weights) > 80
+    for name in weights:
+        np.testing.assert_allclose(after[name], before[name], atol=1e-6)

@@ -33,6 +33,7 @@ CONFIGS = {get_config(name).model.name: name for name in names_in(CONFIGS_FOLDER
 OTHER = {"attend": ("conv1_1",), "transfer": "relu", "compatibility": "cosine"}
 SMALLER = {"widths": (4, 4, 4), "depths": (2, 1, 1), "pools": (2, 2, 1), "attend": ("conv2_1",)}
 SMALLER |= {"hidden": 3, "attributes": 12, "dimensions": 2, "heads": 1}
+SMALLER |= {"layer_norm": False}  # Some fields act only on batch norm.
 KEY = jax.random.key(0)
 
 

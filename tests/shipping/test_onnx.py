@@ -9,7 +9,7 @@ import jax
 import jax.extend
 import numpy as np
 import pytest
-from helpers import ROOT, TINY, TINY_CAPTIONS, Tokens, configured, randomised
+from helpers import ROOT, TINY, TINY_CAPTIONS, Tokens, configured, randomised, written
 from ml_collections import ConfigDict
 from PIL import Image
 
@@ -69,6 +69,13 @@ def assert_same_answers(folder, model, images):
             np.testing.assert_allclose(found[f"attention_{name}"][:count], maps, atol=5e-3)
 
 
+def assert_a_batch_gives_each_image_s_answer(folder, images):
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    alone = zip(*(session.run(None, {"image": image}) for image in images), strict=True)
+    for found, wanted in zip(session.run(None, {"image": np.stack(images)}), alone, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
 @pytest.mark.parametrize("kind", MODELS)
 def test_an_export_answers_as_the_package_does(kind, tmp_path, cli):
     folder = untrained(tmp_path / "model", *MODELS[kind])
@@ -78,6 +85,21 @@ def test_an_export_answers_as_the_package_does(kind, tmp_path, cli):
     if "decode" in (model := cond_attention.load(folder)).config:
         model.config.decode.beam_size = 1
     assert_same_answers(tmp_path / "out", model, IMAGES)
+    assert_a_batch_gives_each_image_s_answer(tmp_path / "out", [IMAGES[0], 255 - IMAGES[0][::-1]])
+
+
+def test_the_bundled_text_reads_a_line_of_any_length(tmp_path, cli, text_model):
+    assert cli("export", "text", tmp_path, "--format=onnx")[0] == 0
+    lines = [
+        "Café",
+        "Gate 27 is closed",
+        "The museum opens at 9:30 on weekdays, and at noon on Sundays.",
+    ]
+    images = [np.asarray(written(line)) for line in lines]
+    assert [x.text for x in text_model.predict(images)] == lines
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert ["".join(session.run(["tokens"], {"image": x})[0]) for x in images] == lines
+    assert_a_batch_gives_each_image_s_answer(tmp_path, [images[1], images[1][:, ::-1]])
 
 
 @pytest.mark.parametrize("encoder", ["vgg16", "resnet18"])

@@ -12,11 +12,12 @@ import urllib.parse
 
 import pytest
 import requests
+from browser import needs_chromium, opened
 from helpers import ROOT, serving
 from PIL import Image
 
 pytestmark = pytest.mark.slow
-CHROMIUM, NUMBER = shutil.which("chromium"), ROOT / "docs" / "number.png"
+NUMBER = ROOT / "docs" / "number.png"
 HOSTILE = "../<img src=x onerror=alert(1)>'$(id)&amp; 京.png"
 
 
@@ -103,27 +104,6 @@ def test_a_port_that_is_taken_is_named(cli):
     assert (status, "change --port" in err) == (2, True)
 
 
-@contextlib.contextmanager
-def opened(url, **options):
-    """Fails if the page asks another host, shows a dialog or throws."""
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
-        flags += ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        page, events, asked = browser.new_page(**options), [], []
-        for event in ("dialog", "pageerror", "requestfailed"):
-            page.on(event, lambda what: events.append(what))
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("filechooser", lambda _: None)  # Only then does the browser hand them over.
-        page.goto(url)
-        page.locator("label:visible").wait_for()
-        yield page
-        assert not events
-        assert all(address.startswith((url, "data:")) for address in asked)
-
-
 def given(event, content):
     """A script that drops or pastes a file."""
     kind = "DragEvent" if event == "drop" else "ClipboardEvent"
@@ -135,7 +115,7 @@ def given(event, content):
     }}"""
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@needs_chromium
 def test_the_page_by_keyboard_at_a_phones_width(url):
     from playwright.sync_api import expect
 
@@ -175,7 +155,7 @@ def test_the_page_by_keyboard_at_a_phones_width(url):
         expect(picture).to_have_attribute("alt", "photo.jpg")
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@needs_chromium
 def test_a_captioners_page_has_a_prefix():
     from playwright.sync_api import expect
 
@@ -193,7 +173,7 @@ def test_a_captioners_page_has_a_prefix():
         expect(page.locator("#warnings")).to_contain_text("does not know 'zebra'")
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@needs_chromium
 def test_the_webcam_is_off_after_a_cancel_a_double_click_or_a_file(url):
     record = """() => {
         const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
@@ -221,7 +201,7 @@ def test_the_webcam_is_off_after_a_cancel_a_double_click_or_a_file(url):
             assert page.evaluate("tracks.map((x) => x.readyState)") == ["ended"] * count
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@needs_chromium
 def test_the_page_outlasts_a_changed_file_and_says_when_nothing_fits(url, tmp_path):
     from playwright.sync_api import expect
 

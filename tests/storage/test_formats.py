@@ -69,11 +69,13 @@ def test_the_command_that_began_a_run_continues_it_as_its_release_did(
     assert "Resuming from step 3" in cli(*command, "--config.train.steps=3")[1]
 
 
-def array_names(config_name, **model):
+def array_names(config_name, locator=None, **model):
     config = cond_attention.get_config(f"{config_name}:small")
     config.model.update({key: value for key, value in model.items() if key in config.model})
     if config.task == "captioning":
         config.encoder.name = "tiny"
+    if locator is not None:
+        config.locator.name = locator
     model = task_for(config).predictor(Spec(config, list("0123456789")))
     return sorted(named_leaves(jax.eval_shape(model.initial_variables, jax.random.key(0))))
 
@@ -85,8 +87,11 @@ def test_every_other_built_in_model_keeps_its_array_names():
     later = json.loads((STORED / "v2" / "names.json").read_text())
     assert {name: " ".join(array_names(name)) for name in later} == later
     words = json.loads((STORED / "v2" / "text_names.json").read_text())
-    assert {name: " ".join(array_names(name, spelling=0.0)) for name in words} == words
-    assert array_names("text") == [*words["text"].split(), "spelling/words"]
+    # The first `text` was a reader of words, with these settings and no locator.
+    first = {"mixers": 2, "reach": 0, "layer_norm": False, "locator": ""}
+    assert {name: " ".join(array_names(name, spelling=0.0, **first)) for name in words} == words
+    assert array_names("text", **first) == [*words["text"].split(), "spelling/words"]
+    assert array_names("text") == json.loads((STORED / "v3" / "text_names.json").read_text())
     assert {name for name, model in MODELS.items() if model.built_in} | {"narrow"} == {
         *(cond_attention.get_config(name).model.name for name in pinned),
         *(cond_attention.get_config(name).model.name for name in words),

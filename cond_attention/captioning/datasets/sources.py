@@ -9,10 +9,10 @@ from cond_attention.captioning.datasets.coco_files import ids_from_names
 from cond_attention.captioning.datasets.scenes import scene
 from cond_attention.data.labels.columns import UnknownColumnsError
 from cond_attention.data.labels.labelled_folder import (
-    Options,
     read_native_layout,
     read_other_layout,
 )
+from cond_attention.data.labels.options import Options, table_options
 from cond_attention.data.pixels.images import find_images
 from cond_attention.data.records import Record, Source, Split, synthetic_source
 from cond_attention.data.sources import (
@@ -20,7 +20,6 @@ from cond_attention.data.sources import (
     data_folder,
     local_copy,
     split_source,
-    table_options,
 )
 from cond_attention.data.splits import LabelledFiles, file_key, listed_source
 from cond_attention.errors import InputError

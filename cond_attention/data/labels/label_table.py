@@ -3,15 +3,22 @@
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cond_attention.data.labels.columns import ROLES, Columns
 from cond_attention.data.labels.delimited import Lines, is_image_name, read_lines
-from cond_attention.data.labels.paddle import paddle_lines
+from cond_attention.data.labels.paddle import holds_regions, paddle_lines, paddle_regions
+from cond_attention.data.labels.predictions import (
+    is_json_output,
+    json_output_lines,
+    plain_output_lines,
+)
 from cond_attention.data.labels.sheets import (
     ConvertedCell,
     json_lines,
+    json_objects,
     parquet_lines,
     workbook_lines,
 )
@@ -25,6 +32,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx", ".token")
 _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(("training", "trainset"), "train")
 _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "dev", "eval"), "validation")
 _SPLIT_NAMES |= dict.fromkeys(("testing", "testset", "evaluation"), "test")
+# These texts mark a region as unreadable or not yet labelled.
+_UNREADABLE = ("###", "*", "TEMPORARY", "待识别")
 # A decimal comma is accepted, except as in 1,234, where it could be a thousands separator.
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d\d?|,\d{4,})?|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\.\d{3}")  # The dot in 1.200 could be a thousands separator too.
@@ -40,10 +49,24 @@ class Row(NamedTuple):
     source: Path = Path()  # The file that has the label.
     line: int = 1
     encoding: str = UTF_8
+    corners: Sequence[tuple[float, float]] = ()  # The text's own, if the box is around them.
+    is_model_labelled: bool = False
 
     @property
     def location(self) -> str:
         return f"{self.source}, line {self.line}"
+
+
+def region_row(file: str, text: str, corners: Sequence[tuple[float, float]]) -> Row:
+    """Returns the row of a text in a detector's labels. One marked unreadable has no text."""
+    box = Box(*(round(side, 1) for side in Box.around(corners)))
+    return Row(
+        file.replace("\\", "/"),
+        "" if label(text) in _UNREADABLE else label(text),
+        "",
+        box,
+        corners=corners,
+    )
 
 
 def label(text: str) -> str:
@@ -81,10 +104,21 @@ def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> 
                 f"{path} is no text, or is UTF-16 with no byte-order mark; save it as UTF-8, or "
                 "give --config.data.encoding=utf-16-le."
             )
+        if holds_regions(text):
+            return [
+                row._replace(source=path, line=line, encoding=encoding)
+                for line, file, regions in paddle_regions(path, text)
+                for row in [region_row(file, *region) for region in regions]
+                or [Row(file.replace("\\", "/"), "")]
+            ]
+        if is_json_output(text):
+            return _model_rows(path, json_output_lines(path, json_objects(path, text)), encoding)
         if path.suffix.lower() == ".jsonl":
             sheets = {"": json_lines(path, text, columns.text_names)}
         else:
             sheets = {"": paddle_lines(path, text) or read_lines(path, text, columns.is_header)}
+            if answers := plain_output_lines(path, sheets[""]):
+                return _model_rows(path, answers, encoding)
     if len(sheets) > 1 and not all(map(split_in, sheets)):
         raise InputError(
             f"{path} has labels in the sheets {', '.join(sheets)}; keep one, or name them train, "
@@ -95,11 +129,16 @@ def read_table(path: Path, columns: Columns = Columns(), encoding: str = "") -> 
             split=row.split or (split_in(name) if len(sheets) > 1 else ""), encoding=encoding
         )
         for name, lines in sheets.items()
-        for row in _parse_rows(path, lines, columns)
+        for row in parse_rows(path, lines, columns)
     ]
 
 
-def _parse_rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
+def _model_rows(path: Path, lines: Lines, encoding: str) -> list[Row]:
+    rows = parse_rows(path, lines, Columns())
+    return [row._replace(encoding=encoding, is_model_labelled=True) for row in rows]
+
+
+def parse_rows(path: Path, lines: Lines, columns: Columns) -> list[Row]:
     """Converts a table's lines to rows, skipping blank lines and any copies of the header."""
     first = lines[0][1] if lines else []
     if _is_headerless(path, first, columns):

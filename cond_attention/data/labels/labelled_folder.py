@@ -4,37 +4,25 @@ import itertools
 import os
 import re
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 from cond_attention.data.labels import layouts
-from cond_attention.data.labels.columns import Columns
 from cond_attention.data.labels.delimited import is_image_name
+from cond_attention.data.labels.icdar import icdar_rows
 from cond_attention.data.labels.image_paths import image_folder, locate, strip_foreign_prefix
 from cond_attention.data.labels.label_checks import check_labels, remark
 from cond_attention.data.labels.label_table import Row, read_table, split_in
 from cond_attention.data.labels.lmdb_sets import LMDB_FILE, read_lmdb
 from cond_attention.data.labels.named_images import named_rows
+from cond_attention.data.labels.options import Options
 from cond_attention.data.labels.split_folders import splits_of
-from cond_attention.data.records import Record
+from cond_attention.data.pixels.crops import Box
+from cond_attention.data.records import Record, TextRegion
 from cond_attention.data.splits import LabelledFiles, Listing, file_key
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
 Entries = list[tuple[Row, Record]]
-_FILE_NAMES_LAYOUT = "labels in the files' names"
-
-
-class Options(NamedTuple):
-    """The settings that control how label files are read."""
-
-    columns: Columns
-    encoding: str
-    label_pattern: str
-    skip_bad: bool
-    split_by_folder: bool
-    merge_captions: (
-        bool  # Whether the rows of one image are merged into one record with several captions.
-    )
+FILE_NAMES_LAYOUT = "labels in the files' names"
 
 
 def read_native_layout(path: Path, options: Options) -> LabelledFiles | None:
@@ -52,8 +40,10 @@ def read_other_layout(path: Path, options: Options) -> LabelledFiles | None:
     """
     if not path.is_dir():
         return None
-    tables = layouts.named_tables(path)
+    tables = layouts.named_tables(path, options.whole_images)
     if not tables:
+        if not options.merge_captions and (rows := icdar_rows(path, options.encoding)):
+            return _from_rows("ICDAR's file of boxes for each image", path, rows, options)
         if files := _from_sidecars(path, options, mirrored=False):
             return files
         tables = layouts.other_tables(path)
@@ -63,7 +53,7 @@ def read_other_layout(path: Path, options: Options) -> LabelledFiles | None:
     if files := _from_sidecars(path, options, mirrored=True):
         return files
     rows = [] if options.merge_captions else named_rows(path, options.label_pattern)
-    return _from_rows(_FILE_NAMES_LAYOUT, path, rows, options) if rows else None
+    return _from_rows(FILE_NAMES_LAYOUT, path, rows, options) if rows else None
 
 
 def _from_sidecars(root: Path, options: Options, mirrored: bool) -> LabelledFiles | None:
@@ -78,7 +68,8 @@ def _from_sidecars(root: Path, options: Options, mirrored: bool) -> LabelledFile
 
 def _from_rows(layout: str, root: Path, rows: list[Row], options: Options) -> LabelledFiles:
     entries = [
-        (row, Record(row.file, (row.text,), None, str(root / row.file), row.file)) for row in rows
+        (row, Record(row.file, (row.text,), row.box, str(root / row.file), row.file))
+        for row in rows
     ]
     return _labelled_files(layout, entries, options)
 
@@ -92,7 +83,8 @@ def _from_tables(root: Path, tables: list[layouts.Table], options: Options) -> L
     if len(tables) > 1:  # Each table may have its own 1.jpg, so the IDs include the folder.
         entries = [(row, record._replace(id=record.name)) for row, record in entries]
     layout = ", ".join(str(table.path.relative_to(root)) for table in tables)
-    return _labelled_files(layout, entries, options)
+    files = _labelled_files(layout, entries, options)
+    return files._replace(is_model_labelled=any(row.is_model_labelled for row, _ in entries))
 
 
 def _split_by_folder(entries: Entries) -> Entries:
@@ -149,7 +141,7 @@ def _table_entries(root: Path, table: layouts.Table, options: Options) -> Entrie
 
 def _labelled_files(layout: str, entries: Entries, options: Options) -> LabelledFiles:
     """Checks the labels, and returns the records with their given splits."""
-    if options.label_pattern and layout != _FILE_NAMES_LAYOUT:
+    if options.label_pattern and layout != FILE_NAMES_LAYOUT:
         note(f"data.label_pattern is not used, because the labels are taken from {layout}.")
     rows = [row for row, _ in entries]
     check_labels(rows)
@@ -160,6 +152,12 @@ def _labelled_files(layout: str, entries: Entries, options: Options) -> Labelled
         return LabelledFiles(
             layout, _merge_captions([(row.split, record) for row, record in entries]), encodings
         )
+    if options.whole_images:
+        _warn_of_repeats(entries)
+        return LabelledFiles(layout, _merge_regions(entries), encodings)
+    # A detector's labels also list unreadable regions and images without text, which are no crops.
+    if any(row.corners for row in rows):
+        entries = [(row, record) for row, record in entries if row.text]
     _warn_of_repeats(entries)
     first_on_line: dict[object, str] = {}
     first_in_group = {}
@@ -193,6 +191,33 @@ def _warn_of_repeats(entries: Entries) -> None:
         conflicting,
         "Both count; remove the wrong one, or give each a box.",
     )
+
+
+def _merge_regions(entries: Entries) -> Listing:
+    """Merges the rows of each image that have boxes into one record, with a region for each."""
+    by_image: dict[tuple[str, str], Entries] = {}
+    for row, record in entries:
+        by_image.setdefault((row.split, file_key(record.name)), []).append((row, record))
+    listing: Listing = []
+    for (split, _), of_image in by_image.items():
+        boxed = [
+            TextRegion(row.text, tuple(row.corners or row.box.corners))
+            for row, _ in of_image
+            if row.box
+        ]
+        if not boxed:
+            listing += [(split, record) for _, record in of_image]
+            continue
+        if unboxed := next((row for row, _ in of_image if row.text and not row.box), None):
+            raise InputError(
+                f"{unboxed.location} has no box, unlike its image's other texts; add one."
+            )
+        regions = tuple(dict.fromkeys(boxed))
+        readable = [region for region in regions if region.text]
+        text = "\n".join(region.text for region in readable)
+        box = Box.around(readable[0].corners) if len(readable) == 1 else None
+        listing.append((split, of_image[0][1]._replace(texts=(text,), box=box, regions=regions)))
+    return listing
 
 
 def _merge_captions(listing: Listing) -> Listing:

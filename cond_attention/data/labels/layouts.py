@@ -9,6 +9,7 @@ from cond_attention.data.labels.delimited import is_image_name
 from cond_attention.data.labels.label_table import SUFFIXES, Row, label, split_in, words_in
 from cond_attention.data.labels.lmdb_sets import LMDB_FILE
 from cond_attention.data.labels.paddle import holds_regions
+from cond_attention.data.labels.predictions import is_json_output
 from cond_attention.data.labels.split_folders import note_pooled, splits_of
 from cond_attention.data.labels.text_files import decoded, read_text
 from cond_attention.errors import InputError
@@ -33,27 +34,30 @@ def own_table(path: Path) -> list[Table]:
     Such a table takes precedence over every other layout.
     """
     if path.is_file():
-        return [Table(path)] if path.suffix.lower() in SUFFIXES or path.name == LMDB_FILE else []
+        is_table = path.suffix.lower() in SUFFIXES or path.name == LMDB_FILE
+        return [Table(path)] if is_table or is_json_output(_beginning(path)) else []
     return [Table(path / name) for name in os.listdir(path) if name.lower() == "labels.csv"][:1]
 
 
-def named_tables(root: Path) -> list[Table]:
+def named_tables(root: Path, whole_images: bool) -> list[Table]:
     """Returns the tables that are recognised by name, in `root` or else in its subfolders."""
-    files = _named_files(root, _MAX_DEPTH)
+    files = _named_files(root, _MAX_DEPTH, whole_images)
     tables = _with_splits(root, files)
     if len({file.parent for file in files}) > 1 and not all(table.split for table in tables):
         raise _several_tables_error(root, files)
     return tables
 
 
-def _named_files(folder: Path, depth: int) -> list[Path]:
+def _named_files(folder: Path, depth: int, whole_images: bool) -> list[Path]:
     """Returns a folder's LMDB file or recognised tables, or else those of its subfolders.
 
     Tables that are named for a split are preferred if one of them is for training.
     """
     if (folder / LMDB_FILE).is_file():
         return [folder / LMDB_FILE]
-    named = _prefer_crop_lists([file for file in _table_files(folder) if _is_table_name(file.stem)])
+    named = _of_one_kind(
+        [file for file in _table_files(folder) if _is_table_name(file.stem)], whole_images
+    )
     by_split = [file for file in named if split_in(file.stem)]
     if any(split_in(file.stem) == "train" for file in by_split):
         chosen = by_split
@@ -61,22 +65,25 @@ def _named_files(folder: Path, depth: int) -> list[Path]:
         chosen = [file for file in named if file not in by_split] or by_split
     if chosen or not depth:
         return _require_one_per_split(folder, chosen)
-    return _prefer_crop_lists(
-        [file for subfolder in subfolders(folder) for file in _named_files(subfolder, depth - 1)]
-    )
+    below = (_named_files(subfolder, depth - 1, whole_images) for subfolder in subfolders(folder))
+    return _of_one_kind([file for files in below for file in files], whole_images)
 
 
-def _prefer_crop_lists(files: list[Path]) -> list[Path]:
-    """Drops the files that list text regions, unless no other files would remain.
+def _of_one_kind(files: list[Path], whole_images: bool) -> list[Path]:
+    """Keeps either the files that list regions of whole images, or the others, if there are any.
 
     PPOCRLabel lists each text twice: by its box for a detector, and as a crop for a reader.
     """
+    return [
+        file
+        for file in files
+        if (file.suffix == ".txt" and holds_regions(_beginning(file))) == whole_images
+    ] or files
 
-    def has_boxes(file: Path) -> bool:
-        with file.open("rb") as content:
-            return holds_regions(decoded(content.read(2000), "", str(file)).content)
 
-    return [file for file in files if file.suffix != ".txt" or not has_boxes(file)] or files
+def _beginning(file: Path) -> str:
+    with file.open("rb") as content:
+        return decoded(content.read(2000), "", str(file)).content
 
 
 def _with_splits(root: Path, files: list[Path]) -> list[Table]:
@@ -134,14 +141,14 @@ def sidecar_rows(root: Path, encoding: str, mirrored: bool) -> list[Row]:
     rows = []
     unlabelled = []
     for folder in folders(root, depth=8):
-        images = list(filter(is_image_name, _file_names(folder)))
+        images = list(filter(is_image_name, file_names(folder)))
         if not images:
             continue
         label_folders = _label_folders(root, folder) if mirrored else [folder]
         exact = {
             name: label_folder / name
             for label_folder in label_folders
-            for name in _file_names(label_folder)
+            for name in file_names(label_folder)
         }
         files = {fold_name(name): file for name, file in exact.items()} | exact
         for image in images:
@@ -189,7 +196,7 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(Path(entry) for entry in visible if entry.is_dir() and os.access(entry, os.R_OK))
 
 
-def _file_names(folder: Path) -> list[str]:
+def file_names(folder: Path) -> list[str]:
     """Returns the sorted names of a folder's files, except hidden files and Excel's lock files."""
     entries = (entry for entry in os.scandir(folder) if entry.is_file())
     return sorted(entry.name for entry in entries if not entry.name.startswith((".", "~$")))
@@ -213,7 +220,7 @@ def _table_files(folder: Path) -> list[Path]:
 
     An image's own text file does not count, nor does a Parquet copy of another table.
     """
-    names = _file_names(folder)
+    names = file_names(folder)
     tables = [name for name in names if name.lower().endswith(SUFFIXES)]
     copies = {f"{Path(name).stem}.parquet" for name in tables if not name.endswith(".parquet")}
     sidecars = {

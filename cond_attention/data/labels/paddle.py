@@ -1,7 +1,9 @@
 """Reads the two kinds of list with JSON in them that PaddleOCR and its tool PPOCRLabel write."""
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from cond_attention.data.labels.delimited import Lines
@@ -10,8 +12,8 @@ from cond_attention.errors import InputError
 
 _IMAGES = re.compile(r'^ *\[ *".*" *\] *\t', re.MULTILINE)  # Several images of one text.
 _REGIONS = re.compile(r'[^\t\n]+\t\[(\{"|\]\s*$)', re.MULTILINE)  # The texts in one image.
-# Placeholder transcriptions, which mark a region as unreadable or not yet labelled.
-_UNREADABLE = ("###", "*", "TEMPORARY", "待识别", "")
+# A line's number and image, and each region's text and corners. A difficult region has no text.
+ImageRegions = tuple[int, str, list[tuple[str, list[tuple[float, float]]]]]
 
 
 def holds_regions(text: str) -> bool:
@@ -20,26 +22,52 @@ def holds_regions(text: str) -> bool:
 
 
 def paddle_lines(path: Path, text: str) -> Lines | None:
-    """Returns a header and a row for each image or region, or None for any other kind of table."""
-    has_regions = holds_regions(text)
-    if not (has_regions or _IMAGES.search(text)):
+    """Returns a header and a row for each image, if some line lists several images of one text."""
+    if not _IMAGES.search(text):
         return None
-    lines: Lines = [(0, ["file", "text", *Box._fields])]
+    lines: Lines = [(0, ["file", "text"])]
+    for number, first, rest in _split_lines(text):
+        with _as_json_error(path, number):
+            files = json.loads(first) if _IMAGES.match(f"{first}\t") else [first]
+            # Adding "" raises a TypeError for anything but a string.
+            lines += [(number, [file + "", rest]) for file in files]
+    return lines
+
+
+def paddle_regions(path: Path, text: str) -> Iterator[ImageRegions]:
+    """Yields the regions of each image in a file for which `holds_regions` is true."""
+    for number, file, regions_json in _split_lines(text):
+        with _as_json_error(path, number):
+            regions = [
+                (
+                    "" if region.get("difficult") else region["transcription"] + "",
+                    _four_corners(region["points"]),
+                )
+                for region in json.loads(regions_json)
+            ]
+        yield number, _resolve_image_path(path, file), regions
+
+
+def _split_lines(text: str) -> Iterator[tuple[int, str, str]]:
+    """Yields the number of each line that is not blank, and what is before and after its tab."""
     for number, line in enumerate(re.split("\r\n?|\n", text), start=1):
         first, _, rest = (part.strip() for part in line.partition("\t"))
-        try:
-            if first and has_regions:
-                rows = _region_rows(_resolve_image_path(path, first), rest)
-            else:
-                files = json.loads(first) if _IMAGES.match(line) else [first]
-                # Adding "" raises a TypeError for anything but a string.
-                rows = [[file + "", rest] for file in files]
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(
-                f"{path}, line {number} is not PaddleOCR's JSON; repair it."
-            ) from error
-        lines += [(number, row) for row in rows]
-    return lines
+        if first or rest:
+            yield number, first, rest
+
+
+@contextlib.contextmanager
+def _as_json_error(path: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path}, line {number} is not PaddleOCR's JSON; repair it.") from error
+
+
+def _four_corners(points: list[list[float]]) -> list[tuple[float, float]]:
+    """Returns the points of a quadrilateral, or the corners of the box around any other polygon."""
+    corners = [(float(x), float(y)) for x, y in points]
+    return corners if len(corners) == 4 else Box.around(corners).corners
 
 
 def _resolve_image_path(table: Path, file: str) -> str:
@@ -49,16 +77,3 @@ def _resolve_image_path(table: Path, file: str) -> str:
     """
     name = re.split(r"[/\\]", file)[-1]
     return name if (table.parent / name).is_file() and not (table.parent / file).exists() else file
-
-
-def _region_rows(file: str, regions_json: str) -> list[list[str]]:
-    """Returns the file, text and bounding box of each readable region in an image."""
-    rows = []
-    for region in json.loads(regions_json):
-        if region["transcription"] not in _UNREADABLE and not region.get("difficult"):
-            xs, ys = zip(*region["points"], strict=True)
-            box = min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
-            rows.append(
-                [file, region["transcription"].strip(), *(f"{number:.1f}" for number in box)]
-            )
-    return rows

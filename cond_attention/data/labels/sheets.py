@@ -59,7 +59,12 @@ def _cell_text(cell: Any) -> str:
 
 
 def json_lines(path: Path, text: str, list_keys: Collection[str]) -> Lines:
-    """Parses one JSON object per line into a table, keeping numbers as they are written."""
+    """Parses one JSON object per line into a table."""
+    return _object_lines(json_objects(path, text), list_keys)
+
+
+def json_objects(path: Path, text: str) -> list[tuple[int, dict[str, Any]]]:
+    """Returns each line's number and JSON object, keeping numbers as they are written."""
     objects = []
     for number, line in enumerate(io.StringIO(text, newline=""), start=1):
         try:
@@ -68,7 +73,7 @@ def json_lines(path: Path, text: str, list_keys: Collection[str]) -> Lines:
             objects.append((number, {key.casefold(): cell for key, cell in value.items()}))
         except (ValueError, AttributeError, RecursionError) as error:
             raise InputError(f"{path}, line {number} is no JSON object; repair it.") from error
-    return _object_lines(objects, list_keys)
+    return objects
 
 
 def parquet_lines(path: Path, list_keys: Collection[str]) -> Lines:

@@ -24,6 +24,8 @@ def decoded(content: bytes, encoding: str, name: str) -> Text:
     If no encoding is given, a byte-order mark decides. Without one, UTF-8 is tried and then
     Windows-1252. Error messages call the bytes `name`.
     """
+    if not content:  # Beautiful Soup would warn that it could not decode this.
+        return Text("", encoding or UTF_8)
     if not encoding:
         # Beautiful Soup is slow to import, and `predict` seldom needs it.
         from bs4.dammit import UnicodeDammit

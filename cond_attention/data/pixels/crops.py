@@ -1,5 +1,6 @@
 """Crops and resizes an image to the fixed-size pixels that are stored and fed to the model."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,23 @@ class Box(NamedTuple):
     width: float
     height: float
 
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        """The four corners, clockwise from the top left."""
+        right, bottom = self.left + self.width, self.top + self.height
+        return [(self.left, self.top), (right, self.top), (right, bottom), (self.left, bottom)]
+
+    @classmethod
+    def around(cls, points: Iterable[Sequence[float]]) -> "Box":
+        xs, ys = zip(*points, strict=True)
+        return cls(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+
 
 def crop(image: Image.Image, box: Box | None, mode: str) -> Image.Image:
     """Crops an image to a box plus a margin, repeating edge pixels where that leaves the image.
 
-    The mode "square" first extends the box to a square, and "none" returns the whole image.
+    The mode "square" first extends the box to a square, and "none" returns the whole image. With
+    "line", the margin is the same on all sides, so that a long line gets no more at its ends.
     """
     if box is None or mode == "none":
         return image
@@ -36,6 +49,10 @@ def crop(image: Image.Image, box: Box | None, mode: str) -> Image.Image:
         and max(box.width, box.height) ** 2 < MAX_PIXELS
     ):
         raise InputError(f"has a box {tuple(box)} that is empty or off its {image.size} picture")
+    if mode == "line":
+        margin = MARGIN * min(box.width, box.height)
+        left, top, width, height = np.add(box, np.multiply(margin, [-1, -1, 2, 2])).round()
+        return cut(image, Box(left, top, max(width, 1), max(height, 1)))
     width, height = (max(box[2:]),) * 2 if mode == "square" else box[2:]
     left = box.left + (box.width - width) / 2
     top = box.top + (box.height - height) / 2

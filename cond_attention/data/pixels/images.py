@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
+from cond_attention.data.pixels.pdf import pdf_pages
 from cond_attention.data.pixels.values import from_high_bit_depth, remove_transparency, to_uint8
 from cond_attention.errors import InputError
 from cond_attention.storage.files import PathLike
@@ -55,7 +56,7 @@ def open_image(source: ImageLike | bytes, name: str = "The image") -> Image.Imag
 
 
 def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[Page, None, None]:
-    """Yields each page of a TIFF file in turn. Any other image is a single page.
+    """Yields each page of a TIFF or PDF file in turn. Any other image is a single page.
 
     Damaged pages are skipped, and an error that names them is raised after the last good page.
     """
@@ -63,6 +64,12 @@ def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[
         given = source if isinstance(source, Image.Image) else _from_array(source)
         _check_sides(given, name)
         yield Page(_as_viewed(ImageOps.exif_transpose(given), name, bool(given.format)), None)
+        return
+    file = source if isinstance(source, bytes) else Path(os.path.expanduser(source))
+    if _is_pdf(file):
+        yield from itertools.starmap(
+            Page, pdf_pages(file, name if file is source else os.fsdecode(source))
+        )
         return
     with _open_file(source, name) as (image, name):
         frames = _page_frames(image, name)
@@ -81,6 +88,12 @@ def open_pages(source: ImageLike | bytes, name: str = "The image") -> Generator[
             yield Page(viewed, number if len(frames) > 1 else None)
         if damaged:
             raise InputError(f"{name} is truncated or damaged on page {', '.join(damaged[:10])}")
+
+
+def _is_pdf(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return source.startswith(b"%PDF-")
+    return source.suffix.lower() == ".pdf" and os.access(source, os.R_OK) and source.is_file()
 
 
 def _page_frames(image: Image.Image, name: str) -> list[int]:
@@ -164,7 +177,7 @@ def _open_file(source: PathLike | bytes, name: str) -> Iterator[tuple[Image.Imag
     raise InputError(f"{name} {problem}")
 
 
-def find_images(folder: Path) -> Iterator[Path]:
+def find_images(folder: Path, other_suffixes: Collection[str] = ()) -> Iterator[Path]:
     """Yields the image files in a folder and its subfolders, skipping hidden ones.
 
     A file with an image's extension counts even if it is damaged.
@@ -174,8 +187,8 @@ def find_images(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             if not path.is_symlink():
-                yield from find_images(path)
-        elif path.suffix.lower() in SUFFIXES or _has_image_header(path):
+                yield from find_images(path, other_suffixes)
+        elif path.suffix.lower() in {*SUFFIXES, *other_suffixes} or _has_image_header(path):
             yield path
 
 

@@ -12,11 +12,12 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 from cond_attention.data.folders import data_dir, shared_data_dir
+from cond_attention.data.pixels.crops import Size
 from cond_attention.data.pixels.images import open_image
 from cond_attention.data.preparation.builder import BadFilesError, CondAttention
 from cond_attention.data.preparation.shards import RecordAddress, read_pixels, read_stored
 from cond_attention.data.preparation.summary import Example
-from cond_attention.data.records import GroundTruth, RecordFormat, Split, chunks, digest
+from cond_attention.data.records import GroundTruth, RecordFormat, Split, TextRegion, chunks, digest
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 from cond_attention.runtime.workers import parallel_map
@@ -51,9 +52,12 @@ class Prepared:
         self.ids: list[int | str] = metadata["ids"]
         self.texts: list[list[str]] = metadata["texts"]
         self.contents: list[str] = metadata["contents"]
-        self._sizes = metadata["sizes"]
+        self.sizes: list[Size] = metadata["sizes"]  # Of the images, or of the boxes if cropped.
         # Ground truth is stored only for a reader's uncropped photos.
-        self.truths = [GroundTruth(tuple(size), *rest) for size, *rest in metadata["truths"]]
+        self.truths = [
+            GroundTruth(tuple(size), box, digits, [TextRegion(*x) for x in regions])
+            for size, box, digits, regions in metadata["truths"]
+        ]
         if problems := metadata["problems"]:
             note(f"Skipped {len(problems)} bad {name} examples, the first because {problems[0]}.")
         for problem in metadata["excused"]:
@@ -63,7 +67,7 @@ class Prepared:
         return len(self.names)
 
     def examples(self) -> list[Example]:
-        return list(map(Example, self.names, self.texts, self.contents, self._sizes))
+        return list(map(Example, self.names, self.texts, self.contents, self.sizes))
 
     def pixels(self, indices: Sequence[int]) -> UInt8[np.ndarray, "batch height width 3"]:
         return read_pixels(self._record_format, self.shape, self._addresses(indices))

@@ -86,7 +86,9 @@ def write_shard(record_format: RecordFormat, job: tuple[Piece, Path]) -> None:
             listing["contents"].append(record.content or content_hash(content))
             listing["sizes"].append(size)
             if record_format.labelled and record_format.crop == "none":
-                listing["truths"].append(GroundTruth(picture.size, record.box, record.digits))
+                listing["truths"].append(
+                    GroundTruth(picture.size, record.box, record.digits, record.regions)
+                )
         writer.close()
     write_atomically(listing_path(shard), json.dumps(listing))
 
@@ -97,7 +99,7 @@ def _stored_image(
     """Returns what to store for an image: resized pixels, or the bytes of an image file."""
     if record_format.shape:
         return to_pixels(picture, *record_format.shape)
-    if isinstance(record.image, Image.Image):
+    if isinstance(record.image, Image.Image) or (record.box and record_format.crop != "none"):
         encoded = io.BytesIO()
         picture.save(encoded, "PNG", compress_level=1)
         return encoded.getvalue()

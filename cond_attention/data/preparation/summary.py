@@ -95,7 +95,7 @@ def summarise(
     texts = [text for example in all_examples for text in example.texts]
     _warn_of_shared_images(splits)
     if record_format.labelled:
-        _warn_of_odd_characters(splits)
+        _warn_of_odd_characters(splits, ignored="\n" if record_format.whole_images else "")
         advice = (
             "They mean no text. If they are only unlabelled, set data.no_text=False and "
             "data.skip_bad=True."
@@ -151,7 +151,7 @@ def _warn_of_shared_images(splits: Mapping[str, Sequence[Example]]) -> None:
     remark("Images that are in two splits", list(repeats), "They flatter the scores.")
 
 
-def _warn_of_odd_characters(splits: Mapping[str, Sequence[Example]]) -> None:
+def _warn_of_odd_characters(splits: Mapping[str, Sequence[Example]], ignored: str) -> None:
     """Warns of characters that the training split lacks, and of invisible characters."""
 
     def characters(examples: Sequence[Example]) -> dict[str, str]:
@@ -161,6 +161,7 @@ def _warn_of_odd_characters(splits: Mapping[str, Sequence[Example]]) -> None:
             for example in reversed(examples)
             for text in example.texts
             for character in text
+            if character not in ignored
         }
 
     def listed(image_of: dict[str, str]) -> list[str]:

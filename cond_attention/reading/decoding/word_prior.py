@@ -17,11 +17,12 @@ WordList = UInt8[np.ndarray | Array, "words positions"]  # Indices into _SYMBOLS
 _SYMBOLS = "?$" + string.ascii_lowercase
 _NUM_WORDS = 65_000
 _NUM_POSITIONS = 15  # The longest word and its end symbol.
-_WORD = re.compile(f"[a-z]{{3,{_NUM_POSITIONS - 1}}}")
+_MAX_OTHER_PROBABILITY = 0.5
+_WORD = re.compile(f"[a-z]{{2,{_NUM_POSITIONS - 1}}}")
 
 
 def word_list(words: Iterable[str] = ()) -> WordList:
-    """Encodes the first distinct words of 3 to 14 ASCII letters as an array of fixed size.
+    """Encodes the first distinct words of 2 to 14 ASCII letters as an array of fixed size.
 
     If there are too few words, they are repeated to fill it. If there are none, it is all zeros.
     """
@@ -43,6 +44,7 @@ def apply_word_prior(
 
     The logits are each position's marginal under that reweighted distribution. The positions
     therefore stay independent, and a text that is clearly not a listed word is left as it is.
+    So is a text that probably has a digit, an accent or a mark, such as "H0TEL" or "Müller".
     """
     length = logits.shape[1]
     class_names = [*map(str.lower, alphabet), None]  # None stands for the blank.
@@ -62,9 +64,12 @@ def apply_word_prior(
     # For each position, this is the best word's log-probability at all the other positions.
     rest_log_p = scores.max(axis=0)[:, None, None] - (best_word * log_p).sum(axis=2, keepdims=True)
     boost = jax.nn.softplus(bonus + rest_log_p) * (best_word[..., 1:] @ matches[1:])
-    return (
-        logits + jnp.pad(boost, [(0, 0), (0, max(length - _NUM_POSITIONS, 0)), (0, 0)])[:, :length]
-    )
+    # The probability of anything but a letter or the blank counts until the text has ended.
+    is_in_text = jnp.cumsum(symbol_p[..., 1] > 0.5, axis=1) == 0
+    other_p = is_in_text * (1 - symbol_p[..., 1:].sum(axis=2))
+    boost *= other_p.max(axis=1)[:, None, None] < _MAX_OTHER_PROBABILITY
+    padding = (0, max(length - _NUM_POSITIONS, 0))
+    return logits + jnp.pad(boost, [(0, 0), padding, (0, 0)])[:, :length]
 
 
 def _word_scores(

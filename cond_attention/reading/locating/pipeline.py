@@ -2,20 +2,17 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
-from jaxtyping import PRNGKeyArray, PyTree
 from PIL import Image
 
 from cond_attention.data.pixels.crops import Box, Size
-from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.predictor import (
     Answer,
     CropAndResize,
     Decoded,
     Entries,
-    Predictor,
+    Located,
     Request,
     Search,
     Usage,
@@ -30,50 +27,19 @@ from cond_attention.reading.locating.photos import (
     TracedPhoto,
     batches_by_pixels,
 )
-from cond_attention.reading.reader import Reader, text_location
-from cond_attention.storage.trees import get_part
-
-if TYPE_CHECKING:
-    from cond_attention.data.preparation.prepared import Prepared
+from cond_attention.reading.locating.two_parts import TwoParts
+from cond_attention.reading.reader import Reader, one_region, text_location
 
 
-class Pipeline(Predictor):
-    """A predictor that finds the text in a photo with a locator, and reads its crop with a reader.
-
-    Its variables are the reader's, with the locator's added as the part "locator".
-    """
-
-    max_pending_images = 1  # Each photo is needed at full size until its crops are cut.
+class Pipeline(TwoParts):
+    """Finds one text in a photo with a locator, and reads its crop with a reader."""
 
     def __init__(self, locator: Locator, reader: Reader) -> None:
         self.locator = locator
-        self.reader = reader
-        self.module = reader.module
-        super().__init__(reader.spec, reader.variables)
-
-    @property
-    def variables(self) -> PyTree:
-        return self.reader.variables
-
-    @variables.setter
-    def variables(self, variables: PyTree) -> None:
-        self.reader.variables = variables
-        self.locator.model.variables = get_part(variables, "locator") if variables else variables
-
-    def initial_variables(self, key: PRNGKeyArray) -> PyTree:
-        variables = self.reader.initial_variables(jax.random.fold_in(key, 1))
-        for collection, tree in self.locator.model.initial_variables(key).items():
-            variables.setdefault(collection, {})["locator"] = tree
-        return variables
+        super().__init__(locator.model, reader)
 
     def usage(self) -> Usage:
         return self.reader.usage()
-
-    def preprocess(self, image: Image.Image) -> Image.Image:
-        return image
-
-    def inputs(self, examples: "Prepared", cache: bool = True) -> Inputs:
-        return examples.pictures
 
     def module_inputs(self, inputs: Sequence[Image.Image]) -> Images:
         crops = [self.located_crops(photos) for photos in batches_by_pixels(inputs, 0)]
@@ -131,6 +97,9 @@ class Pipeline(Predictor):
     def location(self, decoded: Decoded, size: Size) -> tuple[Box, boxes.Points] | None:
         text_box = functools.partial(self.locator.text_box, decoded.details.region)
         return text_location(self, decoded, size, text_box)
+
+    def regions(self, decoded: Decoded, size: Size) -> list[Located]:
+        return one_region(self, decoded, size)
 
     def attended_area(self, decoded: Decoded, size: Size) -> Box:
         return trimmed(decoded.details.region.window, self.config.data)

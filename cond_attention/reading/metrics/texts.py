@@ -38,7 +38,7 @@ def deployment_scores(
 ) -> dict[str, Any]:
     """Returns alphanumeric accuracy, character error rate, and coverage at 98% accuracy."""
     fraction, threshold = coverage(texts, labels, confidences, 0.98)
-    alnum_scores = accuracy([_alnum(text) for text in texts], [_alnum(label) for label in labels])
+    alnum_scores = accuracy([alnum(text) for text in texts], [alnum(label) for label in labels])
     edits = sum(map(Levenshtein.distance, texts, labels))
     return {
         "alnum_accuracy": alnum_scores["sequence_accuracy"],
@@ -48,7 +48,7 @@ def deployment_scores(
     }
 
 
-def _alnum(text: str) -> str:
+def alnum(text: str) -> str:
     """Returns the text's case-folded letters and digits.
 
     Combining marks stay, as they are parts of letters in scripts such as Devanagari and Thai.

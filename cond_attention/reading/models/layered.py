@@ -26,6 +26,8 @@ class LayeredReader(ReaderModel):
     first_stride: Count = 1  # Stride of the first convolution.
     positions: bool = False  # Add a sinusoidal position encoding to the attended layers.
     mixers: int = 0  # Number of self-attention blocks over each attended layer.
+    reach: int = 0  # How many columns the self-attention sees on each side; 0 means all.
+    layer_norm: bool = False  # Use layer norm in the CNN, in place of batch norm.
     cnn_dropout: Multiplier = 1.0  # Multiplier of the paper's dropout rates in the CNN.
     norm_momentum: Share = 0.99  # Momentum of batch norm's running statistics.
     fixed_norm: bool = False  # Freeze batch norm's running statistics, and use them in training.
@@ -48,6 +50,7 @@ class LayeredReader(ReaderModel):
             axis_name=self.axis_name,
             column_pools=self.column_pools,
             fixed_norm=self.fixed_norm,
+            layer_norm=self.layer_norm,
             name="encoder",
         )
         features = cnn(images, train)
@@ -55,6 +58,6 @@ class LayeredReader(ReaderModel):
         if self.positions:
             memory = {name: with_positions(layer) for name, layer in memory.items()}
         if self.mixers:
-            mixer = functools.partial(Mixer, self.mixers, self.dtype)
+            mixer = functools.partial(Mixer, self.mixers, self.dtype, self.reach)
             memory = {name: mixer(name=f"mixer_{name}")(layer) for name, layer in memory.items()}
         return memory, features.summary

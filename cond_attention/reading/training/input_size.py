@@ -67,7 +67,8 @@ def _size_by_characters(data: ConfigDict, aspect: float, width: float, lengths: 
     filled = 1.3 * aspect / length
     data.height = data.height or min(max(16 * round(22 / filled / 16), 32), 64)
     width_for_detail = 32 * round(min(32 * length, width, 256) / 32)
-    width_for_legibility = 32 * math.ceil(6 * max(lengths) / 32)
+    # A reader of lines widens its input for a long text.
+    width_for_legibility = 0 if data.keep_aspect else 32 * math.ceil(6 * max(lengths) / 32)
     data.width = data.width or max(width_for_detail, width_for_legibility, 128)
 
 

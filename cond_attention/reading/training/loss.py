@@ -27,6 +27,8 @@ def reading_loss(model: Reader, variables: PyTree, batch: PyTree, keys: Keys) ->
     labels = batch["labels"]
     mutable = [collection for collection in variables if collection != "params"]
     module = model.build(AXIS)
+    if model.config.data.keep_aspect:  # A batch of narrow images has shorter labels.
+        module = module.clone(length=labels.shape[1])
     result, updates = module.apply(
         variables, views, True, **labels_argument(module, labels), rngs=keys.model, mutable=mutable
     )

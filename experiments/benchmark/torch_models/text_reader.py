@@ -13,15 +13,42 @@ _KNOTS = np.array([-8, -1, 0, 1, 2, 3, 5, 8, 13, 21])
 Tokens = Float[Tensor, "batch positions channels"]
 
 
+class ChannelNorm(nn.LayerNorm):
+    """Layer norm over the channels of a feature map."""
+
+    def forward(self, x: Float[Tensor, "batch channels h w"]) -> Tensor:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class OffsetBias(nn.Module):
+    """A learnt bias for each offset between two positions, which masks those out of reach."""
+
+    sides: Tensor
+    distances: Tensor
+
+    def __init__(self, heads: int, rows: int, columns: int, reach: int) -> None:
+        super().__init__()
+        self.reach = reach
+        self.bias = nn.Parameter(torch.zeros(heads, 3, 2 * reach + 1))
+        row, column = torch.tensor(np.mgrid[:rows, :columns].reshape(2, -1))
+        self.register_buffer("sides", (row - row[:, None]).sign() + 1)
+        self.register_buffer("distances", column - column[:, None])
+
+    def forward(self) -> Float[Tensor, "heads positions positions"]:
+        bias = self.bias[:, self.sides, self.distances.clamp(-self.reach, self.reach) + self.reach]
+        return bias.masked_fill(self.distances.abs() > self.reach, -torch.inf)
+
+
 class Mixer(nn.ModuleDict):
     """Transformer blocks over a feature map's spatial positions."""
 
-    def __init__(self, blocks: int, channels: int) -> None:
+    def __init__(self, blocks: int, channels: int, rows: int, columns: int, reach: int) -> None:
         super().__init__()
         self.blocks = range(1, blocks + 1)
         for block in self.blocks:
             for role in ("query", "key", "value"):
                 self[f"{role}{block}"] = nn.Linear(channels, channels, bias=False)
+            self[f"local{block}"] = OffsetBias(channels // _HEAD_WIDTH, rows, columns, reach)
             self[f"out{block}"] = nn.Linear(channels, channels)
             self[f"up{block}"] = nn.Linear(channels, 2 * channels, bias=False)
             self[f"down{block}"] = nn.Linear(2 * channels, channels)
@@ -36,7 +63,7 @@ class Mixer(nn.ModuleDict):
                 self[f"{role}{block}"](y).unflatten(-1, (-1, _HEAD_WIDTH)).transpose(1, 2)
                 for role in ("query", "key", "value")
             )
-            y = functional.scaled_dot_product_attention(query, key, value)
+            y = functional.scaled_dot_product_attention(query, key, value, self[f"local{block}"]())
             x = x + self[f"out{block}"](y.transpose(1, 2).flatten(2))
             y = self[f"up{block}"](self[f"norm{block}_2"](x)).relu()
             x = x + self[f"down{block}"](y)
@@ -66,9 +93,7 @@ class LocationPrior(nn.Module):
 
 
 class TextReader(nn.Module):
-    """The reader `text`, with fixed batch statistics, for images of this height and width."""
-
-    positions: Tensor
+    """The reader `text`, for images of this height and width."""
 
     def __init__(
         self, settings: Settings, size: tuple[int, ...], length: int, classes: int
@@ -85,15 +110,15 @@ class TextReader(nn.Module):
                 name = f"{block}_{layer}"
                 stride, padding = (2, 0) if block == layer == 1 else (1, 1)
                 self.encoder[f"conv{name}"] = nn.Conv2d(channels, width, 3, stride, padding)
-                self.encoder[f"norm{name}"] = nn.BatchNorm2d(width, 1e-3).eval()
+                self.encoder[f"norm{name}"] = ChannelNorm(width, 1e-3)
                 self.encoder[f"relu{name}"] = nn.ReLU(inplace=True)
                 channels = width
             if pool > 1:
                 columns = pool if block <= settings["column_pools"] else 1
                 self.encoder[f"pool{block}"] = nn.MaxPool2d((pool, columns))
         self.rows, self.columns = size[0] // 16, size[1] // 4
-        self.register_buffer("positions", _position_code(self.rows, self.columns, channels))
-        self.add_module(f"mixer_{self.attended}", Mixer(settings["mixers"], channels))
+        mixer = Mixer(settings["mixers"], channels, self.rows, self.columns, settings["reach"])
+        self.add_module(f"mixer_{self.attended}", mixer)
         self.summary = nn.Linear(channels, hidden)
         self.initial_c = InitialState(hidden, 0)
         self.initial_h = InitialState(hidden, 0)
@@ -111,7 +136,7 @@ class TextReader(nn.Module):
         for layer in self.encoder.values():
             x = layer(x)
         mixer = getattr(self, f"mixer_{self.attended}")
-        memory = mixer(x.permute(0, 2, 3, 1).flatten(1, 2) + self.positions)
+        memory = mixer(x.permute(0, 2, 3, 1).flatten(1, 2))
         query = self.summary(memory.mean(1))
         h, c = self.initial_h(query), self.initial_c(query)
         columns = x.new_zeros((len(x), self.columns))
@@ -124,13 +149,3 @@ class TextReader(nn.Module):
             outputs.append(torch.cat([glimpse, query], -1))
         by_column = memory.unflatten(1, (self.rows, -1)).mean(1)
         return self.classifier(torch.stack(outputs, 1)), self.ctc(by_column)
-
-
-def _position_code(height: int, width: int, channels: int) -> Float[Tensor, "positions channels"]:
-    """Returns sines and cosines of each spatial position's column, and then of its row."""
-    rows, columns = np.mgrid[:height, :width].reshape(2, -1, 1) + 0.5
-    angles = (
-        2 * np.pi * coordinate / np.geomspace(4 * side, 4, channels // 4)
-        for coordinate, side in ((columns, width), (rows, height))
-    )
-    return torch.tensor(np.hstack([f(a) for a in angles for f in (np.sin, np.cos)])).float()

@@ -20,7 +20,8 @@ def _torch_parameters(model: nn.Module, name: str) -> list[tuple[Tensor, tuple[i
         path.append(leaf)
     layer: Any = model.get_submodule(".".join(path))
     if name.endswith("/bias"):
-        return [(layer.bias_ih if isinstance(layer, Cell) else layer.bias, (0,))]
+        bias = layer.bias_ih if isinstance(layer, Cell) else layer.bias
+        return [(bias, tuple(range(bias.ndim)))]
     if isinstance(layer, Cell):
         return [(layer.weight_ih, (1, 0)), (layer.weight_hh, (1, 0))]
     axes = {nn.Conv2d: (2, 3, 1, 0), nn.Linear: (1, 0), nn.Embedding: (0, 1)}
@@ -34,14 +35,6 @@ def load(model: nn.Module, params: Mapping[str, np.ndarray]) -> None:
         views = [tensor.permute(axes) for tensor, axes in _torch_parameters(model, name)]
         for view, part in zip(views, torch.tensor(array).split([*map(len, views)]), strict=True):
             view.copy_(part)
-
-
-@torch.no_grad()
-def load_statistics(model: nn.Module, statistics: Mapping[str, np.ndarray]) -> None:
-    """Copies our batch norms' running means and variances into the PyTorch model."""
-    for name, array in statistics.items():
-        *path, leaf = name.split("/")
-        model.get_buffer(".".join([*path, f"running_{leaf}"])).copy_(torch.tensor(array))
 
 
 def gradients(model: nn.Module, names: list[str]) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ import math
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageChops, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 Colour = tuple[int, int, int]
 _SIDE = 256  # The width and height of a full texture, in pixels.
@@ -27,6 +27,19 @@ def colour(brightness: float, rng: Random, saturation: float = 0) -> Colour:
     return red, green, blue
 
 
+def paper_and_ink(is_paper: bool, rng: Random) -> tuple[Colour, Colour, float]:
+    """Returns the colours of a page or a screen and of its text, and their difference in grey."""
+    light = rng.choice((255, 255, rng.uniform(225, 255), rng.uniform(150, 255)))
+    dark = rng.choice((0, rng.uniform(0, 60), rng.uniform(0, light - (60 if is_paper else 80))))
+    if rng.random() < (0.04 if is_paper else 0.3):
+        return colour(dark, rng), colour(light, rng), light - dark
+    return (
+        colour(light, rng, rng.choice((1, 1, 15, 50))),
+        colour(dark, rng, rng.choice((0, 1))),
+        light - dark,
+    )
+
+
 def texture(size: tuple[int, int], rng: Random) -> Image.Image:
     """Returns a random crop of a random texture, resized to `size`."""
     width = min(size[0] * math.exp(rng.uniform(-1.6, 0.7)), _SIDE)
@@ -36,19 +49,10 @@ def texture(size: tuple[int, int], rng: Random) -> Image.Image:
     return _full_texture(rng.randrange(_TEXTURE_COUNT)).resize(size, Image.Resampling.BILINEAR, box)
 
 
-def with_grain(image: Image.Image, deviation: int, rng: Random) -> Image.Image:
-    """Adds Gaussian noise with about the given standard deviation, in grey levels."""
-    left, top = rng.randrange(512 - image.width), rng.randrange(512 - image.height)
-    grain = _grain(deviation).crop((left, top, left + image.width, top + image.height))
-    return ImageChops.add(image, grain, offset=-128)
-
-
-@functools.cache
-def _grain(deviation: int) -> Image.Image:
-    """Returns an image of Gaussian noise whose mean is 128."""
-    rng = np.random.default_rng(deviation)
-    noise = 0.9 * rng.normal(size=(512, 512, 1)) + 0.4 * rng.normal(size=(512, 512, 3))
-    return Image.fromarray((128 + deviation * noise).clip(0, 255).astype(np.uint8))
+def surface(size: tuple[int, int], base: Colour, roughness: float, rng: Random) -> Image.Image:
+    """Returns a flat colour blended with a random texture, whose weight is `roughness`."""
+    flat = Image.new("RGB", size, base)
+    return Image.blend(flat, texture(size, rng), min(roughness, 1)) if roughness else flat
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""Reads lines of any length and orientation, at their own aspect ratio."""

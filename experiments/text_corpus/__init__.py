@@ -1,0 +1,1 @@
+"""Builds the corpus of fonts and words from which synthetic text is rendered."""
