@@ -237,8 +237,10 @@ class Labeller:
 
     def _start_job(self, checks: bool) -> None:
         folder, settings = self.folder, self._settings
-        self._needs_check &= not checks
-        self._num_new *= checks
+        if checks:
+            self._needs_check = False
+        else:
+            self._num_new = 0
         self._problem = ""
         examples = [
             Example(name, str(folder.file(name)), folder.table.split(name), folder.label(name))

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cond_attention.data.labels.delimited import is_image_name
 from cond_attention.data.labels.label_table import Row, region_row
-from cond_attention.data.labels.layouts import file_names, fold_name, folders
+from cond_attention.data.labels.layouts import beginning, file_names, fold_name, folders
 from cond_attention.data.labels.split_folders import note_pooled, splits_of
-from cond_attention.data.labels.text_files import decoded, read_text
+from cond_attention.data.labels.text_files import read_text
 from cond_attention.data.pixels.crops import Box
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
@@ -59,8 +59,7 @@ def icdar_rows(root: Path, encoding: str) -> list[Row]:
 
 
 def _starts_with_region(file: Path) -> bool:
-    with file.open("rb") as content:
-        line = decoded(content.read(400), "", str(file)).content.strip().partition("\n")[0].strip()
+    line = beginning(file, 400).strip().partition("\n")[0].strip()
     return bool(_CORNERS.fullmatch(line) or _EDGES.fullmatch(line))
 
 

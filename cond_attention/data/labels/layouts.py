@@ -35,7 +35,7 @@ def own_table(path: Path) -> list[Table]:
     """
     if path.is_file():
         is_table = path.suffix.lower() in SUFFIXES or path.name == LMDB_FILE
-        return [Table(path)] if is_table or is_json_output(_beginning(path)) else []
+        return [Table(path)] if is_table or is_json_output(beginning(path)) else []
     return [Table(path / name) for name in os.listdir(path) if name.lower() == "labels.csv"][:1]
 
 
@@ -77,13 +77,14 @@ def _of_one_kind(files: list[Path], whole_images: bool) -> list[Path]:
     return [
         file
         for file in files
-        if (file.suffix == ".txt" and holds_regions(_beginning(file))) == whole_images
+        if (file.suffix == ".txt" and holds_regions(beginning(file))) == whole_images
     ] or files
 
 
-def _beginning(file: Path) -> str:
+def beginning(file: Path, num_bytes: int = 2000) -> str:
+    """Returns the start of a text file, which is enough to recognise its format."""
     with file.open("rb") as content:
-        return decoded(content.read(2000), "", str(file)).content
+        return decoded(content.read(num_bytes), "", str(file)).content
 
 
 def _with_splits(root: Path, files: list[Path]) -> list[Table]:

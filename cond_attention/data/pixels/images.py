@@ -182,13 +182,14 @@ def find_images(folder: Path, other_suffixes: Collection[str] = ()) -> Iterator[
 
     A file with an image's extension counts even if it is damaged.
     """
+    suffixes = {*SUFFIXES, *other_suffixes}
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
         if path.is_dir():
             if not path.is_symlink():
                 yield from find_images(path, other_suffixes)
-        elif path.suffix.lower() in {*SUFFIXES, *other_suffixes} or _has_image_header(path):
+        elif path.suffix.lower() in suffixes or _has_image_header(path):
             yield path
 
 

@@ -17,7 +17,7 @@ from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.predictor import CropAndResize, Decoded, Predictor
 from cond_attention.layers.shapes import Images
 from cond_attention.reading.alphabet import UNKNOWN
-from cond_attention.reading.lines.widths import fitting_width, max_aspect, widths_of
+from cond_attention.reading.lines.widths import TALL, fitting_width, max_aspect, widths_of
 from cond_attention.reading.reader import Details, Reader
 from cond_attention.runtime import devices
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 MAX_LENGTH = 100  # Any line reader can give this many characters, whatever it was trained on.
 _PIXELS_PER_STEP = 5  # No legible character is narrower than this in the reader's input.
 _CERTAIN = 60.0  # A lead of this much makes a class certain after the softmax.
-_TALL = 0.6  # An image that is less wide than this, for its height, is read sideways too.
 _WIDE = 1.6  # An image that is wider than this is never read sideways.
 # The other orientations are tried if the image is at least this likely to be unreadable as it is.
 _MIN_DOUBT = 0.03
@@ -165,9 +164,9 @@ class LineReader(Reader):
 
     def _other_turns(self, size: Size, upright: Decoded) -> tuple[int, ...]:
         aspect = size[0] / size[1]
-        if aspect >= _TALL and self.doubt(upright) < _MIN_DOUBT:
+        if aspect >= TALL and self.doubt(upright) < _MIN_DOUBT:
             return ()
-        return (2,) if aspect > _WIDE else (1, 3) if aspect < _TALL / 2 else (1, 2, 3)
+        return (2,) if aspect > _WIDE else (1, 3) if aspect < TALL / 2 else (1, 2, 3)
 
     def _merit(self, decoded: Decoded) -> float:
         """Scores a reading against those of the same image in other orientations."""

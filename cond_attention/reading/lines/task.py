@@ -15,11 +15,11 @@ from cond_attention.engine.task import Batches, StageFunctions
 from cond_attention.errors import InputError
 from cond_attention.reading.lines.batches import Lines, line_batches
 from cond_attention.reading.lines.reader import LineReader
+from cond_attention.reading.lines.widths import TALL
 from cond_attention.reading.task import Reading
 from cond_attention.runtime import devices
 from cond_attention.storage.spec import Spec
 
-_TALL = 0.6  # An image with several characters that is less wide than this is a column of them.
 # A CPU trains a quarter faster on parts of a batch with this many pixels, which fit in its cache.
 # The gradient is the same, unless the model has batch norm.
 _CACHED_PIXELS = 16 * 32 * 128
@@ -75,7 +75,7 @@ class LineReading(Reading):
         texts = [self._texts[index] for index in self.usable]
         aspects = [train.sizes[index][0] / train.sizes[index][1] for index in self.usable]
         turns: dict[int, int] = {}
-        tall = [i for i, text in enumerate(texts) if len(text) > 1 and aspects[i] < _TALL]
+        tall = [i for i, text in enumerate(texts) if len(text) > 1 and aspects[i] < TALL]
         for chunk in chunks(tall, model.batch_size):
             readings = model.unconstrained(train.pictures([self.usable[i] for i in chunk]))
             turns |= {

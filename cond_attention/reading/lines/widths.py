@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 # The widths are these multiples of `data.width`. Training has fewer, as it compiles more slowly.
 READING_MULTIPLES = (1, 1.5, 2, 3, 4, 6, 8, 12)
 TRAINING_MULTIPLES = (1, 2, 4, 8)
+TALL = 0.6  # A text that is less wide than this, for its height, may be sideways or stacked.
 _MOST_SQUEEZE = 1.1  # A line may be made this many times narrower, to fit a smaller width.
 
 

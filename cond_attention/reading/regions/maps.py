@@ -52,8 +52,13 @@ class Rectangle(NamedTuple):
     @classmethod
     def around(cls, parts: Sequence["Rectangle"]) -> "Rectangle":
         """Returns the smallest rectangle in the first part's direction that holds every part."""
-        direction = parts[0].direction
-        points = np.concatenate([part.corners for part in parts]).view(complex) / direction
+        points = np.concatenate([part.corners for part in parts]).view(complex)
+        return cls.around_points(points, parts[0].direction)
+
+    @classmethod
+    def around_points(cls, points: Complex[np.ndarray, "..."], direction: complex) -> "Rectangle":
+        """Returns the smallest rectangle in a direction that holds the points."""
+        points = points / direction
         low = complex(points.real.min(), points.imag.min())
         high = complex(points.real.max(), points.imag.max())
         return cls((low + high) / 2 * direction, direction, (high - low).real, (high - low).imag)
@@ -135,13 +140,9 @@ def found_regions(maps: Maps, threshold: float) -> list[tuple[Rectangle, float]]
         spread = complex(((points - points.mean()) ** 2).mean())
         doubled = spread * abs(spread) / height**4 + 0.3 * complex(cos, sin)
         direction = (doubled / abs(doubled)) ** 0.5 if doubled else 1 + 0j
-        turned = points / direction
-        low = complex(turned.real.min(), turned.imag.min())
-        high = complex(turned.real.max(), turned.imag.max())
-        length = (high - low).real + STRIDE + 2 * _SHRINK * height
+        core = Rectangle.around_points(points, direction)
+        length = core.length + STRIDE + 2 * _SHRINK * height
         # A curved core is thicker than the predicted height implies.
-        height = max(height, (high - low).imag + (2 * _SHRINK - 0.1) * height)
-        found.append(
-            (Rectangle((low + high) / 2 * direction, direction, length, height), probability)
-        )
+        height = max(height, core.height + (2 * _SHRINK - 0.1) * height)
+        found.append((core._replace(length=length, height=height), probability))
     return found

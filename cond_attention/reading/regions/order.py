@@ -25,15 +25,13 @@ class _Box(NamedTuple):
 
 def main_direction(regions: Sequence[Rectangle]) -> complex:
     """Returns the direction in which most of the text runs."""
-    total = sum(region.direction * (region.length / region.height) ** 2 for region in regions)
-    aligned = [
-        region
-        for region in regions
-        if (region.direction * total.conjugate()).real > 0.9 * abs(total)
-    ]
-    total = (
-        sum(region.direction * (region.length / region.height) ** 2 for region in aligned) or total
-    )
+
+    def summed(regions: Sequence[Rectangle]) -> complex:
+        return sum(region.direction * (region.length / region.height) ** 2 for region in regions)
+
+    total = summed(regions)
+    aligned = [x for x in regions if (x.direction * total.conjugate()).real > 0.9 * abs(total)]
+    total = summed(aligned) or total
     return total / abs(total) if total else 1 + 0j
 
 

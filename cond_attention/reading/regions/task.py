@@ -21,6 +21,7 @@ from cond_attention.errors import InputError
 from cond_attention.reading.lines.batches import Lines
 from cond_attention.reading.lines.reader import LineReader
 from cond_attention.reading.lines.task import LineReading
+from cond_attention.reading.lines.widths import TALL
 from cond_attention.reading.regions.cutting import cut_rectangle, with_margin
 from cond_attention.reading.regions.finder import Finder, finder_loss, tile_size
 from cond_attention.reading.regions.maps import Rectangle
@@ -176,5 +177,5 @@ def _window(region: TextRegion) -> Rectangle:
     box = Rectangle.fitted(np.array(region.corners))
     box = box._replace(height=max(box.height, 1), length=max(box.length, 1))
     return with_margin(
-        box.turned(1) if len(region.text) > 1 and box.length < 0.6 * box.height else box
+        box.turned(1) if len(region.text) > 1 and box.length < TALL * box.height else box
     )
