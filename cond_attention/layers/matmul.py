@@ -62,7 +62,9 @@ def _bfloat16_matmul(a: Left, b: Right) -> Product:
     # XLA copies the right matrix into a layout of its own for every multiplication. A decoding step
     # has few rows and large weights, so the weights go on the left. XLA transposes them only once,
     # before the loop.
-    return materialised(_multiply("...ci,...ri->...cr", materialised(b.mT), a)).mT
+    transposed = materialised(_multiply("...ci,...ri->...cr", materialised(b.mT), a))
+    # XLA would fold this transpose into the next multiplication, for which it then has no kernel.
+    return materialised(transposed.mT)
 
 
 def _forward(a: Left, b: Right) -> tuple[Product, tuple[Left, Right]]:

@@ -50,3 +50,16 @@ def test_the_dense_layer_is_flax_s_unless_bfloat16_is_asked_for():
     with jax.default_matmul_precision("bfloat16"):
         wanted = rounded(x) @ rounded(np.asarray(variables["params"]["kernel"])) + 1
         np.testing.assert_allclose(apply(variables, x), wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [16, 32, 48, 64])
+def test_a_wide_layer_of_few_rows_can_feed_a_narrow_one(rows):
+    rng = np.random.default_rng(rows)
+    x, up, down = (
+        rng.integers(-1, 2, shape).astype(np.float32)
+        for shape in ((rows, 240), (240, 480), (480, 240))
+    )
+    with jax.default_matmul_precision("bfloat16"):
+        y = jax.jit(lambda x, up, down: matmul(jax.nn.relu(matmul(x, up)), down))(x, up, down)
+    # bfloat16 holds these small integers exactly.
+    np.testing.assert_array_equal(y, np.maximum(x @ up, 0) @ down)
