@@ -81,6 +81,9 @@ class LabelledFolder:
     def __len__(self) -> int:
         return len(self._files)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._files
+
     def file(self, name: str) -> Path:
         """Returns an image's file, after checking that no link leads from it out of the folder."""
         if name not in self._files or not self._files[name].resolve().is_relative_to(self.path):

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cond_attention.data.pixels.crops import Box
+from cond_attention.data.pixels.crops import PHOTO_ASPECT, Box
 from cond_attention.data.pixels.images import upright_size
 from cond_attention.errors import InputError
 from cond_attention.inference.model import load
@@ -74,6 +74,7 @@ class Labeller:
             first.task.scores_given_texts and self._order.num_unchecked >= _MIN_TO_CHECK
         )
         self._num_new = self.folder.num_labelled - self.learner.last_round.get("labels", 0)
+        self._is_tuning_wanted = False  # The user has asked for a round, which has yet to start.
         self._num_models = 1
         self._problem = ""  # Why the last job failed.
         self._lock = threading.RLock()  # It is never held while a model runs.
@@ -139,19 +140,19 @@ class Labeller:
         with self._lock:
             if self.folder.num_labelled < _MIN_TO_TUNE:
                 raise InputError(f"Tuning needs {_MIN_TO_TUNE} labels.")
-            if not self.learner.job:
-                self._start_job(checks=False)
+            self._is_tuning_wanted = not self.learner.job
 
     def status(self) -> dict[str, Any]:
         with self._lock:
             self._refresh()
             job = self.learner.job
+            activity = {"checks": bool(job and job.checks), "progress": self.learner.progress()}
             return {
                 "labelled": self.folder.num_labelled,
                 "images": len(self.folder),
                 "lost": len(self.folder.lost),
                 "unchecked": self._order.num_unchecked,
-                "job": job and {"checks": job.checks, "progress": self.learner.progress()},
+                "job": activity if job or self._is_tuning_wanted else None,
                 "round": self.learner.last_round,
                 "model": self.learner.model,
                 "models": self._num_models,
@@ -216,12 +217,12 @@ class Labeller:
                     self._suspicions_file,
                     [(name, labels[name], x) for name, x in suspicions.items()],
                 )
-            if (
-                not job
-                and self._settings.tune_every != 0
-                and (self._needs_check or self._is_round_due())
-            ):
-                self._start_job(self._needs_check)
+            is_due = self._settings.tune_every != 0 and (self._needs_check or self._is_round_due())
+        if not job and (is_due or self._is_tuning_wanted):
+            try:
+                self._start_job(checks=self._needs_check and not self._is_tuning_wanted)
+            finally:
+                self._is_tuning_wanted = False
         if result.get("is_better"):
             proposer = Proposer(load(self.learner.model), self.whole_images)
             with self._lock:
@@ -236,16 +237,22 @@ class Labeller:
         return num_labelled >= _MIN_TO_TUNE and (self._num_new >= enough or is_last)
 
     def _start_job(self, checks: bool) -> None:
+        """Starts a job. It holds the lock only briefly, since there may be very many labels."""
         folder, settings = self.folder, self._settings
-        if checks:
-            self._needs_check = False
-        else:
-            self._num_new = 0
-        self._problem = ""
-        examples = [
-            Example(name, str(folder.file(name)), folder.table.split(name), folder.label(name))
-            for name in folder.labelled()
-        ]
+
+        def example(name: str) -> Example:
+            file = str(folder.file(name))
+            with self._lock:
+                return Example(name, file, folder.table.split(name), folder.label(name))
+
+        with self._lock:
+            if checks:
+                self._needs_check = False
+            else:
+                self._num_new = 0
+            self._problem = ""
+            names = folder.table.names
+        examples = [x for x in (example(name) for name in names if name in folder) if x.label]
         self.learner.start(
             Job(
                 checks,
@@ -276,5 +283,5 @@ def _are_whole_images(folder: LabelledFolder) -> bool:
     for name in folder.names[:: len(folder) // 20 + 1]:
         with contextlib.suppress(InputError):
             width, height = upright_size(str(folder.file(name)), "")
-            votes += [min(width, height) > 250 and width < 1.85 * height] * 2
+            votes += [min(width, height) > 250 and width < PHOTO_ASPECT * height] * 2
     return statistics.mean(votes) > 0.5

@@ -125,6 +125,14 @@ def test_it_tunes_a_model_that_other_commands_accept(images, truth, workdir):
     assert model.evaluate(images)["sequence_accuracy"] == 1
 
 
+def test_the_button_starts_a_round_of_tuning(images, workdir):
+    with labelling(images, workdir, "--tune-every=0", *QUICK) as (tab, _):
+        assert not tab.call("status")["job"]
+        assert tab.call("tune")["job"]["checks"] is False
+        status = tab.wait_for(lambda status: not status["job"])
+        assert status["scores"].startswith(f"With {len(stored(images))} labels")
+
+
 def test_wrong_labels_are_offered_first(images, workdir):
     labels = stored(images)
     wrong = {name: "rg"[text[0] == "r"] + text[1:] for name, text in list(labels.items())[7::20]}

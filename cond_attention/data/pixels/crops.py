@@ -11,6 +11,7 @@ from cond_attention.data.pixels.images import MAX_PIXELS
 from cond_attention.errors import InputError
 
 MARGIN = 0.15  # The margin on each side. Goodfellow et al. enlarge the digits' box by 30%.
+PHOTO_ASPECT = 1.85  # Photos are at most 16:9, and most crops of text are wider.
 
 
 Size = tuple[int, int]  # Width and height.

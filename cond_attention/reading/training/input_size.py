@@ -8,13 +8,13 @@ import statistics
 
 from ml_collections import ConfigDict
 
+from cond_attention.data.pixels.crops import PHOTO_ASPECT
 from cond_attention.data.pixels.images import upright_size
 from cond_attention.data.records import Split
 from cond_attention.errors import InputError
 from cond_attention.runtime.console import note
 
 _TARGET_AREA = 32 * 192  # The number of input pixels to aim for.
-_PHOTO_ASPECT = 1.85  # Photos are at most 16:9, and most crops of text are wider.
 # Inputs are widened by this factor, because characters are narrow and attention needs a few
 # columns for each.
 _WIDENING = 1.5
@@ -49,7 +49,7 @@ def choose_size(config: ConfigDict, train: Split) -> None:
             "The boxes are small parts of whole photos. This reader learns from their crops, and "
             "will need crops too; --config=photo_reader also learns to find the text."
         )
-    elif aspect < _PHOTO_ASPECT and shrink >= 3.5:
+    elif aspect < PHOTO_ASPECT and shrink >= 3.5:
         note(
             f"The images look like whole photos, and are shrunk {shrink:.0f} times to "
             f"{data.height}x{data.width} pixels, where a small text cannot be read. Crop them to "
