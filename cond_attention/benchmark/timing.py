@@ -14,15 +14,17 @@ class Turn(NamedTuple):
 
     images_per_second: float
     call_seconds: float
+    cpu_seconds_per_image: float  # Summed over this process's threads.
 
 
 def time_turn(run: Callable[[], int], seconds: float) -> Turn:
     """Calls `run`, which returns a number of images, for this many seconds and at least once."""
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     counts = [run()]
     while (elapsed := time.perf_counter() - start) < seconds:
         counts.append(run())
-    return Turn(sum(counts) / elapsed, elapsed / len(counts))
+    cpu_seconds = time.process_time() - cpu_start
+    return Turn(sum(counts) / elapsed, elapsed / len(counts), cpu_seconds / sum(counts))
 
 
 def median_turn(turns: list[Turn]) -> Turn:

@@ -104,6 +104,7 @@ def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
 
     result: dict[str, Any] = {"peer": None, "ratio": None, "ways": {}, "compile_seconds": {}}
     result["peak_gb"] = {side: summary.peak_gb for side, summary in summaries.items()}
+    result["cpu_seconds"] = {}
     for side in pools:
         medians = {
             variant: median_turn([turn[side][variant] for turn in timed])
@@ -111,6 +112,7 @@ def race(case: Case, turns: int, seconds: float) -> dict[str, Any]:
         }
         fastest = max(medians, key=medians.__getitem__)
         result[side] = medians[fastest].images_per_second
+        result["cpu_seconds"][side] = medians[fastest].cpu_seconds_per_image
         result["ways"] |= {variant: turn.images_per_second for variant, turn in medians.items()}
         result["compile_seconds"][side] = compile_seconds(warm_up[side][fastest], medians[fastest])
     if case.peer:
