@@ -33,6 +33,7 @@ def get_config(preset: str = "") -> ConfigDict:
         "height": 64,
         "width": 64,
         "keep_aspect": False,
+        "try_widths": False,
         "trim": 5,
         "alphabet": "0123456789",
         "max_length": 5,

@@ -17,7 +17,7 @@ NO_FAST_PRESET = True
 def get_config(preset: str = "") -> ConfigDict:
     config = cond_attention.get_config("reading_base:small")
     config.data.update(crop="none", height=32, width=128, keep_aspect=True, trim=0)
-    config.data.update(alphabet=ALPHABET + UNKNOWN, max_length=100, no_text=True)
+    config.data.update(alphabet=ALPHABET + UNKNOWN, max_length=100, no_text=True, try_widths=True)
     config.augment.update(zoom=0.0, rotate=0.0, shear=0.1, wear=0.25)
     config.model.update(widths=(32, 64, 128, 240), depths=(2, 2, 2, 1), pools=(2, 2, 2, 1))
     config.model.update(column_pools=1, layer_norm=True, attend=("conv4_1",), mixers=4, reach=16)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from cond_attention.data.pixels.crops import Box, Size
 from cond_attention.decoding.alignment import AlignedText, separators
@@ -40,7 +40,7 @@ from cond_attention.reading.decoding.longer_texts import (
     with_spare_steps,
 )
 from cond_attention.reading.decoding.word_prior import apply_word_prior, word_list
-from cond_attention.reading.models.base import as_output, initialise, labels_argument
+from cond_attention.reading.models.base import Logits, as_output, initialise, labels_argument
 from cond_attention.reading.preprocessing import evaluation_inputs
 from cond_attention.settings.models import build_model, find_registered
 from cond_attention.storage.spec import Spec
@@ -60,6 +60,9 @@ class Details(NamedTuple):
     text: str | None = None  # The text from a search on the host, which overrides the ids.
     unconstrained: tuple[str, float] | None = None  # As in `Answer`.
     turn: Any = 0  # The image was read after this many quarter turns anticlockwise.
+    # The geometric mean of the characters' probabilities, with `data.try_widths`. It leaves out the
+    # word prior, which would favour a reading that overlooks an accent or a digit.
+    clarity: Any = None
 
 
 class Reader(Predictor):
@@ -131,13 +134,25 @@ class Reader(Predictor):
             variables, images, False, **labels_argument(self.module, None)
         )
         logits, attention, stops, *_ = as_output(result)
-        steps = logits.shape[1]
-        if self._has_spare_steps(steps) and not self.config.data.keep_aspect:
+        if self._has_spare_steps(logits.shape[1]) and not self.config.data.keep_aspect:
             logits = with_clear_end(logits, self.config.data.max_length)
+        clarity = None
+        if self.config.data.try_widths:
+            _, log_p, length = self._most_probable(logits, stops)
+            clarity = jnp.exp(log_p.sum(axis=1) / (length + 1))
         if bonus := self.config.model.spelling:
             logits = apply_word_prior(
                 logits, variables["spelling"]["words"], self.spec.vocabulary, bonus
             )
+        ids, log_p, length = self._most_probable(logits, stops)
+        details = Details(
+            logits.astype(float), jnp.full(len(ids), stops), turn=0 * length, clarity=clarity
+        )
+        return Decoded(ids, log_p, length, dict(attention), details)
+
+    def _most_probable(self, logits: Logits, stops: bool) -> tuple[Array, Array, Array]:
+        """Returns the best text's ids, their log-probabilities and its length, for each image."""
+        steps = logits.shape[1]
         tempered = logits / self.config.model.temperature
         if stops and self.config.data.keep_aspect:
             ids, log_p = until_probable_end(tempered, self.config.data.no_text)
@@ -147,8 +162,7 @@ class Reader(Predictor):
         if self._has_spare_steps(steps):
             is_cut_short = (np.arange(steps) == steps - 1) & (length == steps)[:, None]
             log_p += jnp.where(is_cut_short, TRUNCATION_PENALTY, 0.0)
-        details = Details(logits.astype(float), jnp.full(len(ids), stops), turn=0 * length)
-        return Decoded(ids, log_p, length, dict(attention), details)
+        return ids, log_p, length
 
     def usage(self) -> Usage:
         data = self.config.data

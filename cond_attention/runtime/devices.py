@@ -69,6 +69,11 @@ def run_batch(function: Callable[[jax.Array], PyTree], batch: np.ndarray, size: 
     return [jax.tree.map(lambda x, i=i: x[i], outputs) for i in range(len(batch))]
 
 
+def run_alone(function: Callable[[Any], PyTree], row: np.ndarray) -> Any:
+    """Runs `function` on a batch of one row, with less overhead than `run_batch` has."""
+    return jax.tree.map(lambda x: np.asarray(x)[0], function(row[None]))
+
+
 def shard_batch(local_batch: np.ndarray, axis: int = 0) -> jax.Array:
     """Builds a global batch, sharded over all devices along `axis`, from each host's part."""
     sharding = NamedSharding(mesh(), PartitionSpec(*[None] * axis, AXIS))

@@ -51,6 +51,7 @@ _OMITTED_AT_VALUE = {
     "train.calibrate": False,
     "train.echo": 1,
     "data.keep_aspect": False,
+    "data.try_widths": False,
     "locator.single": False,
     "model.reach": 0,
     "model.layer_norm": False,

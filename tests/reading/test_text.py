@@ -5,9 +5,13 @@ import re
 import numpy as np
 import pytest
 from helpers import ROOT, noise, shared, written
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import cond_attention
+from cond_attention.data.pixels.crops import to_pixels
+from cond_attention.reading.lines.reader import LineReader
+from cond_attention.reading.lines.widths import widths_to_try
+from cond_attention.runtime import devices
 from cond_attention.settings.config import flatten
 
 pytestmark = pytest.mark.slow
@@ -106,6 +110,37 @@ def test_it_seldom_invents_text_in_photos(text_model):
     dogs = set(re.findall(r"(?m)^(\S+\.jpg)#0\t.*\bdogs?\b", captions))
     found = text_model.predict(sorted(x for x in folder.rglob("*.jpg") if x.name in dogs)[-500:])
     assert np.mean([bool(x.text) and x.confidence > 0.5 for x in found]) <= 0.01
+
+
+def blurred_words():
+    words = "Bakery", "4821", "open", "Main Street"
+    return [written(x).filter(ImageFilter.GaussianBlur(r)) for x in words for r in (0, 4.5, 5.5)]
+
+
+def test_a_doubtful_text_is_read_again_and_the_clearest_reading_stays(text_model):
+    reader = text_model.predictor.reader
+    plain = LineReader(reader.spec.with_model({"spelling": 0.0}), reader.variables)
+    attempts = set()
+    for image in blurred_words():
+        clarities = {}
+        for width in widths_to_try(image.width / image.height, reader.config.data):
+            result = plain.decode(to_pixels(image, 32, width)[None])
+            clarities[width] = np.exp(np.mean(result.log_p[0, : result.length[0] + 1]))
+            if clarities[width] >= 0.94:
+                break
+        [found] = reader.read_turned([(image, 0)])
+        assert len(found.ids) == reader.steps_for(max(clarities, key=clarities.get))
+        attempts.add(len(clarities))
+    assert attempts >= {1, 3}
+
+
+def test_an_accelerator_s_batches_give_what_single_lines_give(text_model, monkeypatch):
+    reader, images = text_model.predictor.reader, blurred_words()[:3]
+    alone = reader.run(images)
+    monkeypatch.setattr(devices, "accelerated", lambda: True)
+    for one, other in zip(alone, reader.run(images), strict=True):
+        np.testing.assert_array_equal(one.ids, other.ids)
+        np.testing.assert_allclose(one.log_p, other.log_p, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["text", "house-numbers"])

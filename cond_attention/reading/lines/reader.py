@@ -1,8 +1,7 @@
 """The predictor that reads one line of text, of any length and in any orientation."""
 
-import collections
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,13 @@ from cond_attention.engine.inputs import Inputs
 from cond_attention.engine.predictor import CropAndResize, Decoded, Predictor
 from cond_attention.layers.shapes import Images
 from cond_attention.reading.alphabet import UNKNOWN
-from cond_attention.reading.lines.widths import TALL, fitting_width, max_aspect, widths_of
+from cond_attention.reading.lines.widths import (
+    TALL,
+    fitting_width,
+    max_aspect,
+    widths_of,
+    widths_to_try,
+)
 from cond_attention.reading.reader import Details, Reader
 from cond_attention.runtime import devices
 
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
 MAX_LENGTH = 100  # Any line reader can give this many characters, whatever it was trained on.
 _PIXELS_PER_STEP = 5  # No legible character is narrower than this in the reader's input.
 _CERTAIN = 60.0  # A lead of this much makes a class certain after the softmax.
+_CLEAR = 0.94  # A reading with this `Details.clarity` is not tried at another width.
 _WIDE = 1.6  # An image that is wider than this is never read sideways.
 # The other orientations are tried if the image is at least this likely to be unreadable as it is.
 _MIN_DOUBT = 0.03
@@ -96,23 +102,38 @@ class LineReader(Reader):
 
         The attention maps are turned back, so that they lie over the image as it was given.
         """
-        by_width = collections.defaultdict(list)
-        for index, (image, turn) in enumerate(views):
-            image = image.rotate(90 * turn, expand=True) if turn else image
-            width = self.width_for(image.size)
-            by_width[width].append((index, to_pixels(image, self.config.data.height, width)))
+        images = [image.rotate(90 * turn, expand=True) if turn else image for image, turn in views]
+        widths = [self._widths_to_try(image.size) for image in images]
+        best = self._read_at({index: (x, widths[index].pop(0)) for index, x in enumerate(images)})
+        while again := {
+            index: (image, widths[index].pop(0))
+            for index, image in enumerate(images)
+            if widths[index] and best[index].details.clarity < _CLEAR
+        }:
+            for index, decoded in self._read_at(again).items():
+                best[index] = max(best[index], decoded, key=lambda x: x.details.clarity)
+        return [_turned_back(best[index], turn) for index, (_, turn) in enumerate(views)]
+
+    def _widths_to_try(self, size: Size) -> list[int]:
+        if not self.config.data.try_widths:
+            return [self.width_for(size)]
+        return widths_to_try(size[0] / size[1], self.config.data)
+
+    def _read_at(self, jobs: Mapping[int, tuple[Image.Image, int]]) -> dict[int, Decoded]:
+        """Reads each image at its width, and returns the results under the same keys."""
+        height = self.config.data.height
+        pixels = {index: to_pixels(image, height, width) for index, (image, width) in jobs.items()}
+        if not devices.accelerated():  # A batch saves a CPU little, and is one more shape.
+            return {index: devices.run_alone(self.decode, x) for index, x in pixels.items()}
         results: dict[int, Decoded] = {}
-        for width, group in by_width.items():
-            # On a CPU, a batch is hardly faster than its images one by one, and is one more shape.
-            size = math.ceil(64 * self.config.data.width / width) if devices.accelerated() else 1
-            for chunk in chunks(group, size):
-                indices, pixels = zip(*chunk, strict=True)
+        for width in {width for _, width in jobs.values()}:
+            size = math.ceil(64 * self.config.data.width / width)
+            for indices in chunks([index for index in jobs if jobs[index][1] == width], size):
+                batch = np.stack([pixels[index] for index in indices])
                 results.update(
-                    zip(
-                        indices, devices.run_batch(self.decode, np.stack(pixels), size), strict=True
-                    )
+                    zip(indices, devices.run_batch(self.decode, batch, size), strict=True)
                 )
-        return [_turned_back(results[index], turn) for index, (_, turn) in enumerate(views)]
+        return results
 
     def for_export(self) -> dict[float, Predictor]:
         widths = widths_of(self.config.data)
@@ -188,6 +209,9 @@ class _AtOneWidth(LineReader):
 
     def width_for(self, size: Size) -> int:
         return self._width
+
+    def _widths_to_try(self, size: Size) -> list[int]:
+        return [self._width]
 
     def _other_turns(self, size: Size, upright: Decoded) -> tuple[int, ...]:
         return ()

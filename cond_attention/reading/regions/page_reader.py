@@ -20,6 +20,7 @@ from cond_attention.engine.predictor import (
 )
 from cond_attention.layers.shapes import Images
 from cond_attention.reading import boxes
+from cond_attention.reading.decoding.constraints import describe_limits
 from cond_attention.reading.lines.reader import LineReader
 from cond_attention.reading.locating.two_parts import TwoParts
 from cond_attention.reading.regions.candidates import (
@@ -49,9 +50,8 @@ class PageReader(TwoParts):
         super().__init__(finder, reader)
 
     def usage(self) -> Usage:
-        usage = self.reader.usage()
-        limits = usage.hint.partition(" It reads ")[2]
-        return usage._replace(
+        limits = describe_limits(tuple(self.spec.vocabulary), self.reader.max_length)
+        return self.reader.usage()._replace(
             hint=f"Give it a crop, a screenshot, a page or a photo. In each line it reads {limits}"
         )
 
