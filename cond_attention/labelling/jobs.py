@@ -17,10 +17,13 @@ from typing import Any, NamedTuple
 from cond_attention.data.contents import file_hashes
 from cond_attention.data.pixels.crops import Box
 from cond_attention.data.pixels.images import open_image
+from cond_attention.data.records import GroundTruth
+from cond_attention.engine.predictor import Predictor
 from cond_attention.errors import InputError
 from cond_attention.inference.model import Model, load
 from cond_attention.labelling.entries import Label, from_json
 from cond_attention.labelling.proposals import Proposer
+from cond_attention.runtime.console import Scores
 from cond_attention.runtime.process import tune_for_jax
 from cond_attention.settings.overrides import override
 from cond_attention.settings.user_code import import_user_code
@@ -70,7 +73,7 @@ def tune(job: Job, folder: Path) -> dict[str, Any]:
 
     def score(model: Model, split: str) -> float:
         predictor = model.predictor if job.whole_images else model.predictor.for_crops()
-        return Model(predictor, tuned.task).evaluate(split=split)[metric]
+        return _scores(predictor, tuned, split)[metric]
 
     first = load(job.first_model)
     present = first if job.present_model == job.first_model else load(job.present_model)
@@ -83,6 +86,20 @@ def tune(job: Job, folder: Path) -> dict[str, Any]:
         "after": score(tuned if is_better else present, "test"),
     }
     return result | scores | {"metric": metric, "held_out": held_out}
+
+
+def _scores(predictor: Predictor, tuned: Model, split: str) -> Scores:
+    """Scores any model on the very images that the tuned model has in a split."""
+    crop = tuned.task.record_format.crop
+    answers, labels, truths = [], [], []
+    for record in tuned.open_split(None, split).records():
+        with contextlib.suppress(InputError):  # The page reports an image that is damaged.
+            picture = record.picture(crop)
+            [decoded] = predictor.run([predictor.preprocess(picture)])
+            answers.append(predictor.answer(decoded, picture.size))
+            labels.append(record.texts)
+            truths.append(GroundTruth(picture.size, None, (), record.regions))
+    return tuned.task.scorer.scores(answers, labels, truths, quick=True)
 
 
 def check(job: Job, folder: Path) -> dict[str, Any]:
@@ -121,8 +138,12 @@ def _train(job: Job, examples: list[Example], workdir: Path, settings: dict[str,
             writer.writerows([path, f" {text}", split, *(box or [""] * 4)] for text, box in label)
     config = get_config(job.config)
     own = {"data.path": str(table), "data.skip_bad": "True"}
-    override(config, settings | job.overrides | own)
-    return train(config, workdir)
+    try:
+        override(config, settings | job.overrides | own)
+        return train(config, workdir)
+    except (InputError, OSError):
+        table.unlink()
+        raise
 
 
 def _exit_with_parent() -> None:

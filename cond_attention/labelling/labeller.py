@@ -101,8 +101,7 @@ class Labeller:
             for index, (text, box) in enumerate(label)
             if box or not self.whole_images or text
         ]
-        for box in [] if label else proposer.boxes(image):
-            proposal = propose(box)
+        for box, proposal in [] if label else proposer.proposals(image, self._conventions):
             origin = 0 if shown and not entries else None  # It fills the image's empty row.
             entries.append(
                 {"text": proposal["texts"][0], "box": box, "origin": origin, "proposal": proposal}

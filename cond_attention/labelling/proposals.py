@@ -23,6 +23,7 @@ from cond_attention.views.pictures import data_url, fitted
 
 _TOP = 5  # The number of texts that are proposed for each entry.
 _CROP_SIZE = 960, 320
+Proposal = dict[str, Any]  # What the page shows of an entry: its best texts, tokens and maps.
 
 
 class Proposer:
@@ -38,22 +39,29 @@ class Proposer:
         [prediction] = predictions(self._of_images, [image])
         return float(np.mean([x.confidence for x in prediction.regions] or prediction.confidence))
 
-    def boxes(self, image: Image.Image) -> list[Box | None]:
-        """Returns the box of each proposed entry. A box of None stands for the whole image."""
+    def proposals(
+        self, image: Image.Image, conventions: Conventions
+    ) -> list[tuple[Box | None, Proposal]]:
+        """Returns the box and the proposal of each entry. A box of None is the whole image."""
         if not self._whole_images:
-            return [None]
+            return [(None, self.proposal(image, None, conventions))]
         [prediction] = predictions(self._of_images, [image])
+        # A region's own crop has been turned level, which its upright box has not.
         return [
-            Box(*(float(round(side)) for side in x.box))
+            (
+                Box(*(float(round(side)) for side in x.box)),
+                self._proposal(x._crop or image, conventions, shows_picture=True),
+            )
             for x in prediction.regions
             if min(x.box[2:]) >= 1
         ]
 
-    def proposal(
-        self, image: Image.Image, box: Box | None, conventions: Conventions
-    ) -> dict[str, Any]:
-        """Returns what the page shows of one entry: its best texts, its tokens and their maps."""
-        picture = crop(image, box, "line")
+    def proposal(self, image: Image.Image, box: Box | None, conventions: Conventions) -> Proposal:
+        return self._proposal(crop(image, box, "line"), conventions, shows_picture=bool(box))
+
+    def _proposal(
+        self, picture: Image.Image, conventions: Conventions, shows_picture: bool
+    ) -> Proposal:
         search = self._of_crops.search(Request(_TOP))
         [prediction] = predict_pages(self._of_crops, pending_pages(self._of_crops, picture), search)
         texts = [prediction.text, *(other.text for other in prediction.alternatives)]
@@ -68,7 +76,8 @@ class Proposer:
             ],
             "maps": _maps(prediction),
             "seen": np.divide(prediction._backdrop.seen, picture.size * 2).tolist(),
-            "picture": data_url(fitted(picture, _CROP_SIZE)) if box else None,
+            "picture": data_url(fitted(picture, _CROP_SIZE)) if shows_picture else None,
+            "aspect": picture.width / picture.height,
         }
 
     def suspicion(self, image: Image.Image, label: Label) -> float:

@@ -90,6 +90,8 @@ def count_keystrokes(labeller: Labeller, labels: dict[str, str]) -> None:
             keys.append(keystrokes(entry["proposal"]["texts"], labels[name]))
             time.sleep(_SECONDS_TO_LOOK + _SECONDS_PER_KEY * keys[-1])
             labeller.save(name, (Entry(labels[name]),), [None], ())
+            if problem := labeller.status()["problem"]:
+                raise SystemExit(problem)
             if len(keys) % 50 == 0:
                 rounds = labeller.status()["models"] - 1
                 say(f"{len(keys)} labels, {rounds} rounds: {sum(keys[-50:]) / 50:.1f} keys each")

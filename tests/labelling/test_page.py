@@ -93,9 +93,25 @@ def test_regions_are_proposed_moved_added_and_deleted(tmp_path):
         drag((36, 236), (186, 286))
         expect(fields.nth(2)).to_have_value("Bridge", timeout=60_000)
         page.keyboard.type("Bridges")
+        page.keyboard.press("Shift+Enter")
+        expect(page.locator("#message")).to_contain_text("would delete all")
+        press(page, "PageDown")
+        press(page, "PageUp")
         press(page, "Control+Enter")
     found = {row["text"]: float(row["top"]) for row in rows(tmp_path)}
     assert found == pytest.approx({"Garden": 145, "River": 45, "Bridges": 236}, abs=7)
+
+
+def test_a_slanted_region_is_proposed_as_predict_reads_it(tmp_path):
+    lines = ["The museum opens at half past nine", "Tickets are sold at the north gate"]
+    photo = Image.new("RGB", (800, 400), "ivory")
+    for index, line in enumerate(lines):
+        photo.paste(written(line, "DejaVuSans"), (60, 130 + 60 * index))
+    photo.rotate(12, Image.Resampling.BICUBIC, fillcolor="ivory").save(tmp_path / "a.png")
+    with labelling(tmp_path, "--regions") as page:
+        assert [x.input_value() for x in page.get_by_label("Label").all()] == lines
+        page.keyboard.press("Insert")
+        expect(page.get_by_label("Label")).to_have_count(3)
 
 
 def test_a_captioner_s_sentence_is_corrected(tmp_path):

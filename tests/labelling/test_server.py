@@ -7,7 +7,7 @@ import time
 
 import pytest
 import requests
-from helpers import TINY, flags, listening, write_folder
+from helpers import TINY, flags, listening, write_folder, written
 
 import cond_attention
 
@@ -118,6 +118,7 @@ def test_it_tunes_a_model_that_other_commands_accept(images, truth, workdir):
             tab.save(item, truth[item["name"]])
         status = tab.wait_for(lambda status: status["models"] == 2)
         assert "before tuning and 100.00% after" in status["scores"]
+        assert "is 100.00% before" not in status["scores"]
         name = next(name for name in truth.keys() - stored(images).keys() if "x" in truth[name])
         assert tab.call("item", name=name)["item"]["entries"][0]["text"] == truth[name]
     assert len(stored(images)) == 45
@@ -125,12 +126,21 @@ def test_it_tunes_a_model_that_other_commands_accept(images, truth, workdir):
     assert model.evaluate(images)["sequence_accuracy"] == 1
 
 
-def test_the_button_starts_a_round_of_tuning(images, workdir):
-    with labelling(images, workdir, "--tune-every=0", *QUICK) as (tab, _):
-        assert not tab.call("status")["job"]
+def test_the_button_tunes_the_default_model(tmp_path):
+    """The labels are in capitals, so `text` has none right before it is tuned."""
+    words = "river", "garden", "bridge", "market", "museum", "station"
+    labels = {f"{x}{i}.png": f"{x} {i}" for x in words for i in range(5)}
+    for name, text in labels.items():
+        written(text).save(tmp_path / name)
+    rows = [f"{name},{text.upper()}\n" for name, text in labels.items()]
+    (tmp_path / "labels.csv").write_text("".join(["file,text\n", *rows]))
+    settings = "--tune-every=0", f"--workdir={tmp_path / '.tuned'}", "--config.train.steps=2"
+    with listening("label", tmp_path, *settings) as (url, _):
+        tab = Tab(url)
         assert tab.call("tune")["job"]["checks"] is False
         status = tab.wait_for(lambda status: not status["job"])
-        assert status["scores"].startswith(f"With {len(stored(images))} labels")
+        assert (status["problem"], status["model"]) == ("", str(tmp_path / ".tuned"))
+        assert "is 0.00% before tuning" in status["scores"]
 
 
 def test_wrong_labels_are_offered_first(images, workdir):

@@ -175,7 +175,8 @@ def _warn_of_odd_characters(splits: Mapping[str, Sequence[Example]], ignored: st
                 for character, name in in_split.items()
                 if character not in used["train"]
             }
-            remark(f"Characters in {split} but not in train", listed(new), "None can be learnt.")
+            advice = "Training teaches the model none of them."
+            remark(f"Characters in {split} but not in train", listed(new), advice)
     all_characters = {
         character: name for in_split in used.values() for character, name in in_split.items()
     }

@@ -64,7 +64,7 @@ export function entryView(entry, picture, onChange) {
     const button = (text) => made("button", { textContent: text || "(no text)", dir: "auto", tabIndex: -1, ariaPressed: text === entry.text, onclick: () => take(text) });
     alternatives.replaceChildren(...texts.map(button));
     crop.hidden = !proposal.picture;
-    if (proposal.picture) showPicture(crop, proposal.picture, "", entry.box[2] / entry.box[3]);
+    if (proposal.picture) showPicture(crop, proposal.picture, "", proposal.aspect);
     field.value = entry.text;
   }
 

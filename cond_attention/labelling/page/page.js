@@ -3,9 +3,11 @@ import { $, call } from "./calls.js";
 import { editor } from "./editor.js";
 
 const AHEAD = 2; // This many images are fetched before they are needed.
+const DELETE_WARNING = "That would delete all of this image's regions. Choose No text again to do so.";
 // A tab keeps its name, its history and its unsaved work when it is reloaded.
 const kept = JSON.parse(sessionStorage.getItem("labelling")) ?? { tab: `${Math.random()}`, history: [], skipped: [], draft: null };
 let status, item, view, isBusy = false, ahead = [], fetching = Promise.resolve();
+const unsaved = new Map(); // The skipped images, with whatever was typed for them.
 
 const tell = (message) => void ($("message").textContent = message);
 const onError = (error) => tell(error.message);
@@ -27,7 +29,7 @@ function show(next) {
     view = editor(item, status.whole_images, { onChange: keep, onError });
   } else {
     const skipped = kept.skipped.length ? ` ${kept.skipped.length} skipped images come back when you reload the page.` : "";
-    $("name").textContent = status.unchecked ? `Checking the labels, with ${status.unchecked} to go…` : `No image is left.${skipped}`;
+    $("name").textContent = status.unchecked ? `Checking the labels, with ${status.unchecked} to go…` : `No image is left. The labels are in labels.csv, beside the images.${skipped}`;
   }
   keep();
 }
@@ -60,7 +62,9 @@ async function save(entries) {
 }
 
 async function back() {
-  const earlier = (await call("item", { name: kept.history.at(-1) })).item;
+  const name = kept.history.at(-1);
+  const earlier = unsaved.get(name) ?? (await call("item", { name })).item;
+  unsaved.delete(name);
   kept.history.pop();
   if (item) ahead.unshift(item);
   show(earlier);
@@ -104,9 +108,13 @@ async function resume({ draft }) {
 }
 
 $("accept").onclick = action(() => save(item.entries));
-$("no-text").onclick = action(() => save([]));
+$("no-text").onclick = action(async () => {
+  if (!item.entries.some((entry) => entry.box) || $("message").textContent === DELETE_WARNING) return save([]);
+  tell(DELETE_WARNING);
+});
 $("skip").onclick = action(async () => {
   kept.skipped.push(item.name);
+  unsaved.set(item.name, item);
   await advance();
 });
 $("back").onclick = action(back);
@@ -122,7 +130,7 @@ document.onkeydown = (event) => {
   const isOnButton = event.target instanceof HTMLButtonElement && !event.target.matches(".mover");
   const hasControl = event.ctrlKey || event.metaKey;
   const enter = event.shiftKey ? "no-text" : isOnButton && !hasControl ? "" : "accept";
-  const id = { Enter: enter, PageDown: "skip", PageUp: "back" }[event.key];
+  const id = { Enter: enter, PageDown: "skip", PageUp: "back", Insert: status.whole_images && "add" }[event.key];
   if (event.key === "Delete" && event.shiftKey && status.whole_images && item) {
     event.preventDefault();
     view.removeChosen();
