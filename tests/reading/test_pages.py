@@ -83,6 +83,23 @@ def test_a_page_on_which_nothing_fits_is_rejected(text_model):
     assert (found.text, found.accepted, found.unconstrained.text) == ("", False, TEXT)
 
 
+def test_a_column_of_single_digits_is_read(text_model):
+    rows = [("Rye bread", (60, 60 + 45 * digit), str(digit)) for digit in range(10)]
+    texts = {f"{name} no. {digit}0": place for name, place, digit in rows}
+    texts |= {digit: (500, place[1]) for _, place, digit in rows}
+    [found] = text_model.predict(page(texts, size=(850, 1100), height=22)[0])
+    assert found.text.splitlines() == [f"Rye bread no. {x}0 {x}" for x in range(10)]
+
+
+def test_an_image_without_text_is_drawn_like_any_other(cli, tmp_path):
+    Image.new("RGB", (480, 250), "white").save(tmp_path / "a.png")
+    page()[0].save(tmp_path / "b.png")
+    for folder, *flags in (["plain"], ["rejected", r"--pattern=\w+@\w+"]):
+        images = tmp_path / "a.png", tmp_path / "b.png"
+        _, _, err = cli("predict", "text", *images, f"--attention={tmp_path / folder}", *flags)
+        assert (len(list((tmp_path / folder).iterdir())), "no attention" in err) == (2, False)
+
+
 def test_each_alternative_changes_one_region(text_model):
     [found] = text_model.predict(page()[0], top=3)
     assert len(found.alternatives) == 2

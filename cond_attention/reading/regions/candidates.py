@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image
 
 from cond_attention.data.pixels.crops import Size
@@ -49,6 +50,15 @@ class Candidate(NamedTuple):
         score = self.probability * self.typical_probability
         return score > (_MIN_SHORT_SCORE if len(self.text) < 3 else _MIN_SCORE)
 
+    def is_short_text_among(self, heights: Float[np.ndarray, " texts"]) -> bool:
+        """Returns whether this is a clear short text, about as high as one of the image's texts.
+
+        The finder is unsure of a character that stands alone, as a digit in a table does.
+        """
+        ratios = heights / self.reading.rectangle.height
+        is_clear = len(self.text) < 3 and self.text.isalnum() and self.confidence > SURE
+        return is_clear and bool(((ratios > 0.7) & (ratios < 1.6)).any())
+
     @property
     def evidence(self) -> float:
         """Roughly how many characters the region adds to the result, if doubt counts against it."""
@@ -85,7 +95,9 @@ def read_candidates(image: Image.Image, found: Found, reader: LineReader) -> lis
 
 def texts_among(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Returns the candidates that are text. Where some lie in another, the better reading stays."""
-    texts = sorted((x for x in candidates if x.is_text), key=lambda x: x.reading.rectangle.area)
+    heights = np.array([x.reading.rectangle.height for x in candidates if x.is_text])
+    texts = [x for x in candidates if x.is_text or x.is_short_text_among(heights)]
+    texts.sort(key=lambda x: x.reading.rectangle.area)
     centres = np.array([x.reading.rectangle.centre for x in texts])
     evidence = np.array([x.evidence for x in texts])
     is_kept = np.zeros(len(texts), bool)

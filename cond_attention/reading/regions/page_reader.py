@@ -82,7 +82,7 @@ class PageReader(TwoParts):
             return self._of_crop(reader.with_constraint_applied(whole))
         if not texts:
             chances = (x.probability * x.confidence for x in candidates if x.text)
-            return empty_page(math.prod(1 - chance for chance in chances))
+            return empty_page(whole, math.prod(1 - chance for chance in chances))
         if self.config.locator.single and not reader.is_constrained:
             texts = [max(texts, key=lambda x: x.probability * x.confidence)]
         lines = in_lines([x.reading for x in texts])
@@ -91,7 +91,7 @@ class PageReader(TwoParts):
             return page
         if fitting := fitting_readings(image, lines, reader):
             return joined(in_lines(fitting), image.size, reader)
-        return empty_page(0.0, unconstrained=self.answer(page)[:2])
+        return empty_page(whole, 0.0, unconstrained=self.answer(page)[:2])
 
     def _of_crop(self, decoded: Decoded) -> Decoded:
         text = self.reader.answer(decoded).text

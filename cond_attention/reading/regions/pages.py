@@ -67,9 +67,12 @@ def in_lines(readings: Sequence[Reading]) -> list[list[Reading]]:
     return [[readings[index] for index in line] for line in order]
 
 
-def empty_page(confidence: float, unconstrained: tuple[str, float] | None = None) -> Decoded:
+def empty_page(
+    whole: Decoded, confidence: float, unconstrained: tuple[str, float] | None = None
+) -> Decoded:
+    """Returns a result with no text. Its maps are those of `whole`, the image read as one crop."""
     log_p = np.log([max(confidence, 1e-30)])
-    return Decoded(np.zeros(0, int), log_p, 0, {}, PageDetails("", (), unconstrained))
+    return Decoded(np.zeros(0, int), log_p, 0, whole.attention, PageDetails("", (), unconstrained))
 
 
 def joined(lines: Sequence[Sequence[Reading]], size: Size | None, reader: LineReader) -> Decoded:

@@ -23,7 +23,8 @@ _SMALL_HEIGHT = 9  # A lower text, in pixels of the scaled image, calls for a cl
 _LARGE_HEIGHT = 48  # A higher text may have been found better by the look before.
 _DISTANT_SCALE = 1 / 3  # A look from afar, at this part of the first scale, finds very large text.
 _CORE_THRESHOLD = 0.35
-_MIN_PROBABILITY = 0.55
+_MIN_PROBABILITY = 0.48  # A character that stands alone may get little more than this.
+_LIKELY = 0.55  # Only regions with this probability decide whether to look closer.
 
 
 def find_regions(image: Image.Image, network: Network) -> Found:
@@ -49,6 +50,7 @@ def _large(found: Found, scale: float) -> Found:
 
 
 def _needs_closer_look(found: Found, scale: float, pixels: int) -> bool:
+    found = [x for x in found if x[1] >= _LIKELY]
     if scale > 1.3 or 1.3 * scale > math.sqrt(_MAX_PIXELS / pixels):
         return False
     if not found:
