@@ -62,7 +62,8 @@ def main() -> None:
         )
         if (source / "labels.csv").exists():
             shutil.copy(source / "labels.csv", folder)
-        command = [Path(sys.executable).with_name("cond-attention"), "label", folder, "--port=0"]
+        program = Path(sys.executable).with_name("cond-attention")
+        command = [str(program), "label", str(folder), "--port=0"]
         start = time.monotonic()
         with subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, text=True) as server:
             try:
