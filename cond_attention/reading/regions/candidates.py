@@ -1,6 +1,6 @@
 """Reads the regions that the finder proposes, and decides from their readings which are text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -112,17 +112,17 @@ def is_small(size: Size) -> bool:
     return min(size) <= _CROP_SIDE
 
 
-def is_crop(size: Size, confidence: float, texts: Sequence[Candidate]) -> bool:
+def is_crop(size: Size, confidence: Callable[[], float], texts: Sequence[Candidate]) -> bool:
     """Returns whether an image is a crop of one text, and so is best read whole.
 
-    `confidence` is that of the text that was read from the whole image, or 0 if there was none.
+    `confidence` reads the whole image, and returns the confidence in its text, or 0 if it has none.
     """
     if not texts:
-        return is_small(size) or confidence >= 0.9
+        return is_small(size) or confidence() >= 0.9
     main = max(texts, key=lambda x: x.reading.rectangle.area)
-    if not confidence or main.reading.rectangle.height < _MAIN_TEXT_SHARE * min(size):
+    if main.reading.rectangle.height < _MAIN_TEXT_SHARE * min(size) or not confidence():
         return False
     has_others = any(
         x is not main and x.reading.rectangle.is_inside(size) and x.confidence > SURE for x in texts
     )
-    return not has_others and confidence >= 0.8 * main.confidence
+    return not has_others and confidence() >= 0.8 * main.confidence

@@ -1,5 +1,6 @@
 """The predictor that reads every text in an image: a crop, a screenshot, a page or a photo."""
 
+import functools
 import heapq
 import math
 from collections.abc import Iterable, Sequence
@@ -72,17 +73,21 @@ class PageReader(TwoParts):
 
     def _read(self, image: Image.Image) -> Decoded:
         reader = self.reader
-        [whole] = reader.unconstrained([reader.preprocess(image)])
-        confidence = text_and_confidence(whole, reader)[1] if whole.length else 0.0
-        if is_small(image.size) and confidence >= SURE:
-            return self._of_crop(reader.with_constraint_applied(whole))
+        # A page is seldom read whole, since its regions usually show that it is no crop.
+        whole = functools.cache(lambda: reader.unconstrained([reader.preprocess(image)])[0])
+
+        def confidence() -> float:
+            return text_and_confidence(whole(), reader)[1] if whole().length else 0.0
+
+        if is_small(image.size) and confidence() >= SURE:
+            return self._of_crop(reader.with_constraint_applied(whole()))
         candidates = read_candidates(image, self.finder.find(image), reader)
         texts = texts_among(candidates)
         if is_crop(image.size, confidence, texts):
-            return self._of_crop(reader.with_constraint_applied(whole))
+            return self._of_crop(reader.with_constraint_applied(whole()))
         if not texts:
             chances = (x.probability * x.confidence for x in candidates if x.text)
-            return empty_page(whole, math.prod(1 - chance for chance in chances))
+            return empty_page(whole(), math.prod(1 - chance for chance in chances))
         if self.config.locator.single and not reader.is_constrained:
             texts = [max(texts, key=lambda x: x.probability * x.confidence)]
         lines = in_lines([x.reading for x in texts])
@@ -91,7 +96,7 @@ class PageReader(TwoParts):
             return page
         if fitting := fitting_readings(image, lines, reader):
             return joined(in_lines(fitting), image.size, reader)
-        return empty_page(whole, 0.0, unconstrained=self.answer(page)[:2])
+        return empty_page(whole(), 0.0, unconstrained=self.answer(page)[:2])
 
     def _of_crop(self, decoded: Decoded) -> Decoded:
         text = self.reader.answer(decoded).text
