@@ -17,5 +17,4 @@ def get_config(preset: str = "") -> ConfigDict:
     config.fallback = ""
     config.data.update(crop="none", height=32, width=128)
     config.locator.update(name="regions", boxes=True, share=0.3, height=320, width=320)
-    config.train.eval_every = 2000  # Reading whole images is slow.
     return config

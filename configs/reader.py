@@ -24,4 +24,7 @@ def get_config(preset: str = "") -> ConfigDict:
     config.model.fixed_norm = True
     config.optimizer.update(name="sgd", learning_rate=2e-2, weight_decay=0.0)
     config.train.update(steps=0, calibrate=True)
+    # A short run validates only at its end. A few dozen validation images would often choose an
+    # earlier checkpoint by chance, and that is worse on new images.
+    config.train.eval_every = 2000
     return config
