@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import statistics
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -145,13 +144,15 @@ class Labeller:
         with self._lock:
             self._refresh()
             job = self.learner.job
-            activity = {"checks": bool(job and job.checks), "progress": self.learner.progress()}
+            activity = None
+            if job or self._is_tuning_wanted:
+                activity = {"checks": bool(job and job.checks), "progress": self.learner.progress()}
             return {
                 "labelled": self.folder.num_labelled,
                 "images": len(self.folder),
                 "lost": len(self.folder.lost),
                 "unchecked": self._order.num_unchecked,
-                "job": activity if job or self._is_tuning_wanted else None,
+                "job": activity,
                 "round": self.learner.last_round,
                 "model": self.learner.model,
                 "models": self._num_models,
@@ -278,9 +279,9 @@ def _are_whole_images(folder: LabelledFolder) -> bool:
     """Returns whether the images are photos or pages, by their labels or else by their sizes."""
     if labelled := folder.labelled():
         return any(entry.box for name in labelled for entry in folder.label(name))
-    votes = [False]
+    votes = []
     for name in folder.names[:: len(folder) // 20 + 1]:
         with contextlib.suppress(InputError):
             width, height = upright_size(str(folder.file(name)), "")
-            votes += [min(width, height) > 250 and width < PHOTO_ASPECT * height] * 2
-    return statistics.mean(votes) > 0.5
+            votes.append(min(width, height) > 250 and width < PHOTO_ASPECT * height)
+    return sum(votes) > len(votes) / 2

@@ -90,10 +90,11 @@ def count_keystrokes(labeller: Labeller, labels: dict[str, str]) -> None:
             keys.append(keystrokes(entry["proposal"]["texts"], labels[name]))
             time.sleep(_SECONDS_TO_LOOK + _SECONDS_PER_KEY * keys[-1])
             labeller.save(name, (Entry(labels[name]),), [None], ())
-            if problem := labeller.status()["problem"]:
-                raise SystemExit(problem)
+            status = labeller.status()
+            if status["problem"]:
+                raise SystemExit(status["problem"])
             if len(keys) % 50 == 0:
-                rounds = labeller.status()["models"] - 1
+                rounds = status["models"] - 1
                 say(f"{len(keys)} labels, {rounds} rounds: {sum(keys[-50:]) / 50:.1f} keys each")
     say(f"{len(keys)} labels took {(time.monotonic() - start) / 60:.0f} minutes.")
     for way, total in (totals | {"label": sum(keys)}).items():

@@ -43,12 +43,16 @@ class Candidate(NamedTuple):
         return float(np.exp(self.reading.decoded.log_p.sum() / (len(self.text) + 1)))
 
     @property
+    def is_short(self) -> bool:
+        return len(self.text) < 3
+
+    @property
     def is_text(self) -> bool:
         """Whether the region is worth reporting. A short text needs more evidence."""
         if not self.text.strip(UNKNOWN + " "):
-            return len(self.text) > 2 and self.probability > _MIN_UNREADABLE_PROBABILITY
+            return not self.is_short and self.probability > _MIN_UNREADABLE_PROBABILITY
         score = self.probability * self.typical_probability
-        return score > (_MIN_SHORT_SCORE if len(self.text) < 3 else _MIN_SCORE)
+        return score > (_MIN_SHORT_SCORE if self.is_short else _MIN_SCORE)
 
     def is_short_text_among(self, heights: Float[np.ndarray, " texts"]) -> bool:
         """Returns whether this is a clear short text, about as high as one of the image's texts.
@@ -56,7 +60,7 @@ class Candidate(NamedTuple):
         The finder is unsure of a character that stands alone, as a digit in a table does.
         """
         ratios = heights / self.reading.rectangle.height
-        is_clear = len(self.text) < 3 and self.text.isalnum() and self.confidence > SURE
+        is_clear = self.is_short and self.text.isalnum() and self.confidence > SURE
         return is_clear and bool(((ratios > 0.7) & (ratios < 1.6)).any())
 
     @property
@@ -74,7 +78,7 @@ def read_candidates(image: Image.Image, found: Found, reader: LineReader) -> lis
     found = [(piece, p) for region, p in found for piece in readable_pieces(image, region)]
     readings = read_regions(image, [region for region, _ in found], reader, turning=True)
     candidates = [Candidate.of(x, p, reader) for x, (_, p) in zip(readings, found, strict=True)]
-    sure = [x.reading.rectangle for x in candidates if len(x.text) > 2 and x.confidence > SURE]
+    sure = [x.reading.rectangle for x in candidates if not x.is_short and x.confidence > SURE]
     if not sure:
         return candidates
     direction = main_direction(sure)
